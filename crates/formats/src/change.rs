@@ -1,0 +1,175 @@
+//! What every text format boils down to, and the checks that hold for all formats.
+
+use ziplake_history::event::Op;
+
+use crate::Options;
+use crate::error::Fault;
+use crate::names::same;
+use crate::text::json::Node;
+use crate::value::declared::Declared;
+use crate::value::time::{is_displayable, timestamp_text};
+use crate::value::{Cell, Dialect};
+
+/// Positions are stored as decimals of 38 digits.
+const POSITION_LIMIT: u128 = 10u128.pow(38);
+
+/// One change to one row, or a truncate.
+#[derive(Clone, Copy)]
+pub(crate) struct Change<'a> {
+    pub op: Op,
+    pub time: Option<i64>,
+    pub position: Option<i128>,
+    /// The row after an upsert, or before a delete.
+    pub row: &'a [Cell<'a>],
+    /// As much of the row before an update as the message has.
+    pub old: &'a [Cell<'a>],
+    /// Columns that the message names, but only to say that they did not change.
+    pub withheld: &'a [Cell<'a>],
+    /// Whether a column that `row` lacks is unchanged, and not null.
+    pub partial: bool,
+    /// The names of the key's columns.
+    pub key: &'a [&'a str],
+}
+
+impl Change<'_> {
+    pub fn new(op: Op, time: Option<i64>) -> Self {
+        Change { op, time, position: None, row: &[], old: &[], withheld: &[], partial: false, key: &[] }
+    }
+}
+
+/// The members of a row's object.
+pub(crate) fn cells<'a>(object: Option<Node<'a>>, declared: &'a Declared) -> Vec<Cell<'a>> {
+    let mut cells = Vec::with_capacity(if object.is_some() { 16 } else { 0 });
+    for (place, (name, value)) in object.into_iter().flat_map(Node::members).enumerate() {
+        cells.push(Cell { name, value: value.into(), declared: declared.member(name, place) });
+    }
+    cells
+}
+
+/// The strings of an array.
+pub(crate) fn strings(array: Option<Node<'_>>) -> Vec<&str> {
+    array.into_iter().flat_map(Node::elements).filter_map(Node::as_str).collect()
+}
+
+pub(crate) trait Consumer {
+    /// Starts a record, which may hold many changes.
+    fn begin(&mut self, line: u64);
+    /// Takes a change whose time is set.
+    fn take(&mut self, table: Option<&str>, change: &Change, dialect: &Dialect) -> Result<(), Fault>;
+    /// Takes back the present record.
+    fn undo(&mut self);
+}
+
+/// Where a format's module puts the changes that it finds in a block.
+pub(crate) struct Changes<'a> {
+    pub options: &'a Options,
+    pub dialect: Dialect,
+    pub consumer: &'a mut dyn Consumer,
+    pub heartbeat: Option<i64>,
+    /// The selected source tables, in order of first appearance.
+    pub tables: Vec<String>,
+    /// Only the names of tables are still wanted.
+    pub failed: bool,
+    table: Option<usize>,
+    name: String,
+}
+
+impl<'a> Changes<'a> {
+    pub fn new(options: &'a Options, dialect: Dialect, consumer: &'a mut dyn Consumer) -> Self {
+        let (tables, name) = Default::default();
+        Changes { options, dialect, consumer, heartbeat: None, tables, failed: false, table: None, name }
+    }
+
+    /// Names the table of the next changes, from its database down, and says whether they are wanted.
+    pub fn select<'n>(&mut self, parts: impl IntoIterator<Item = Option<&'n str>>) -> bool {
+        self.name.clear();
+        for part in parts.into_iter().flatten().filter(|part| !part.is_empty()) {
+            self.name.extend([if self.name.is_empty() { "" } else { "." }, part]);
+        }
+        if self.name.is_empty() {
+            self.table = None;
+        } else if self.table.is_none_or(|last| self.tables[last] != self.name) {
+            if self.options.source_table.as_ref().is_some_and(|wanted| !is_meant(wanted, &self.name)) {
+                return false;
+            }
+            self.table = Some(self.tables.iter().position(|table| *table == self.name).unwrap_or_else(|| {
+                self.tables.push(self.name.clone());
+                self.tables.len() - 1
+            }));
+        }
+        !self.failed
+    }
+
+    pub fn emit(&mut self, change: Change) -> Result<(), Fault> {
+        if change.op.has_key() && change.row.is_empty() && change.old.is_empty() {
+            return Err(format!("the {} has no row, and so no key", change.op.name()).into());
+        }
+        let (time, position) = stamp(self.options, change.op, change.time, change.position)?;
+        let partial = change.partial && !self.options.dump && !self.options.rows_only;
+        let change = Change { time: Some(time), position, partial, ..change };
+        self.consumer.take(self.table.map(|table| self.tables[table].as_str()), &change, &self.dialect)
+    }
+
+    pub fn beat(&mut self, time: i64) {
+        if self.options.latest.is_none_or(|latest| time < latest) {
+            self.heartbeat = self.heartbeat.max(Some(time));
+        }
+    }
+}
+
+/// The tables must be the same. Either name may leave out qualifiers that the other has.
+fn is_meant(wanted: &str, name: &str) -> bool {
+    let (mut wanted, mut name) = (wanted.rsplit('.'), name.rsplit('.'));
+    let same_table = wanted.next().zip(name.next()).is_some_and(|(wanted, name)| same(wanted, name));
+    same_table && (name.clone().next().is_none() || wanted.all(|wanted| name.any(|part| same(wanted, part))))
+}
+
+/// An event's time and position under the options, or why it is a bad record.
+#[inline]
+pub(crate) fn stamp(
+    options: &Options,
+    op: Op,
+    time: Option<i64>,
+    position: Option<i128>,
+) -> Result<(i64, Option<i128>), String> {
+    if options.rows_only {
+        return Ok((0, None));
+    }
+    if options.dump && op != Op::Upsert {
+        return Err(format!("a dump holds only rows, but this is a {}; leave out --dump to ingest changes", op.name()));
+    }
+    let (time, position) = if options.dump { (options.at, None) } else { (time.or(options.at), position) };
+    let time = time.ok_or("the row has no time; give one with --at, or name its column with --time-column")?;
+    let outside = |relation: &str, bound: Option<i64>| {
+        let text = |time: i64| timestamp_text(i128::from(time) * 1000, true);
+        let bound = bound.map_or_else(String::new, text);
+        let hint = if bound.is_empty() || options.window_hint.is_empty() { "" } else { ", " };
+        let hint = if hint.is_empty() { String::new() } else { format!("{hint}{}", options.window_hint) };
+        Err(format!("event time {} is {relation}{bound}{hint}", text(time)))
+    };
+    match position {
+        _ if options.earliest.is_some_and(|earliest| time < earliest) => outside("before ", options.earliest),
+        _ if options.latest.is_some_and(|latest| time >= latest) => outside("not before ", options.latest),
+        _ if !is_displayable(time) => outside("outside the years 1 to 9999", None),
+        Some(position) if position.unsigned_abs() >= POSITION_LIMIT => {
+            Err(format!("position {position} has more than 38 digits"))
+        }
+        None if options.needs_position && !options.dump => {
+            Err("the event has no position, which --order position needs; name its column with --sequence-column"
+                .into())
+        }
+        _ => Ok((time, position)),
+    }
+}
+
+pub(crate) fn null_key(column: &str) -> Fault {
+    Fault::Bad(format!("the key column {column} is null or missing"))
+}
+
+pub(crate) fn unknown_column(name: &str) -> Fault {
+    Fault::Outgrown(format!("the table has no column {name}"))
+}
+
+pub(crate) fn repeated_column(name: &str) -> Fault {
+    Fault::Bad(format!("the column {name} appears twice (names compare without letter case); rename one"))
+}

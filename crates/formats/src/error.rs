@@ -1,0 +1,79 @@
+//! What can go wrong, named by the caller's next step.
+
+use std::fmt::Display;
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The input has a column that the target lacks, or a value that its column cannot hold exactly.
+    /// Run [`survey`](crate::survey), evolve the table, and decode again.
+    #[error("{0}")]
+    Outgrown(String),
+    /// The input or an option must be corrected.
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+impl Error {
+    pub fn is_outgrown(&self) -> bool {
+        matches!(self, Error::Outgrown(_))
+    }
+
+    pub fn is_io(&self) -> bool {
+        matches!(self, Error::Io(_))
+    }
+
+    pub(crate) fn invalid(place: impl Display, cause: impl Display) -> Error {
+        Error::Invalid(format!("{place}: {cause}"))
+    }
+
+    /// Decompressors report damaged data as I/O errors too, but those are the input's fault.
+    pub(crate) fn reading(file: impl Display, error: io::Error) -> Error {
+        match error.raw_os_error() {
+            Some(_) => Error::Io(io::Error::new(error.kind(), format!("cannot read {file}: {error}"))),
+            None => Error::invalid(file, format_args!("the file is damaged or cut short ({error})")),
+        }
+    }
+}
+
+/// What is wrong with one record, before its file and line are known.
+#[derive(Debug)]
+pub(crate) enum Fault {
+    Bad(String),
+    Outgrown(String),
+}
+
+impl Fault {
+    pub fn into_cause(self) -> String {
+        let (Fault::Bad(cause) | Fault::Outgrown(cause)) = self;
+        cause
+    }
+
+    pub fn at(self, place: impl Display) -> Error {
+        match self {
+            Fault::Bad(cause) => Error::invalid(place, cause),
+            Fault::Outgrown(cause) => Error::Outgrown(format!("{place}: {cause}")),
+        }
+    }
+}
+
+impl From<String> for Fault {
+    fn from(cause: String) -> Fault {
+        Fault::Bad(cause)
+    }
+}
+
+impl From<&str> for Fault {
+    fn from(cause: &str) -> Fault {
+        Fault::Bad(cause.to_owned())
+    }
+}
+
+/// The start of a text, short enough for a message and safe for a terminal.
+pub(crate) fn excerpt(text: &str) -> String {
+    let mut chars = text.chars().map(|c| if c.is_control() { ' ' } else { c });
+    let start: String = chars.by_ref().take(80).collect();
+    if chars.next().is_some() { start + "..." } else { start }
+}

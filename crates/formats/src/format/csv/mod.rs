@@ -1,0 +1,154 @@
+//! Delimited text, with or without a header, DMS's among it.
+//!
+//! Fields are split here and not by the `csv` crate, which cannot tell `""` from an empty field: the one is an
+//! empty string, the other null.
+
+mod fields;
+mod header;
+mod sample;
+
+use ziplake_history::event::Op;
+
+use super::dms;
+use super::plain::{self, Role, Roles};
+use crate::change::{Change, Changes, repeated_column};
+use crate::error::{Fault, excerpt};
+use crate::names::Names;
+use crate::options::MAX_COLUMNS;
+use crate::text::Text;
+use crate::text::framing::Framing;
+use crate::value::declared::Declared;
+use crate::value::{Cell, Dialect, Value};
+use crate::{Error, Format, Input, Options, Target};
+use fields::Style;
+use sample::Sample;
+
+pub(super) struct Layout {
+    style: Style,
+    /// A column without a name may hold no value.
+    columns: Vec<(String, Role)>,
+    /// As written, since files that were joined with `cat` repeat it.
+    header: Option<String>,
+    /// How many fields a row must have: spreadsheets differ on whether they write the empty ones at its end.
+    width: usize,
+    dms: bool,
+}
+
+impl Layout {
+    /// Reads `text` up to its first row, and settles what its first rows show of `dialect`.
+    pub fn open(
+        input: &Input,
+        text: &mut Text,
+        options: &Options,
+        target: Option<&Target>,
+        dialect: &mut Dialect,
+    ) -> Result<(Layout, Framing), Error> {
+        let (mut style, framing) = sample::style(text, options)?;
+        let sample = Sample::of(text, style, framing);
+        let invalid = |(row, cause): (usize, String)| {
+            Error::invalid(format_args!("{}:{}", input.name(), sample.line(row)), cause)
+        };
+        let is_dms =
+            options.format.map_or_else(|| input.is_full_load() || sample.starts_with_ops(0), |f| f == Format::Dms);
+        let is_dms = is_dms && !options.rows_only;
+        let (header, names) = match header::find(&sample, options, target, is_dms).map_err(invalid)? {
+            Some(row) => (Some(row), sample.names(row).map_err(invalid)?),
+            None => (
+                None,
+                header::assume(&sample, options, target, is_dms, input.is_full_load())
+                    .map_err(|cause| invalid((0, cause)))?,
+            ),
+        };
+        let first_row = header.map_or(0, |row| row + 1);
+        let has_dms_header =
+            names.first().is_some_and(|name| name == plain::DMS_OP) && sample.starts_with_ops(first_row);
+        let dms = is_dms || (options.format.is_none() && has_dms_header && !options.rows_only);
+        let roles = Roles::new(options, dms);
+        check(&names, &roles, target).map_err(|cause| invalid((header.unwrap_or(0), cause)))?;
+        style.padded = sample.is_padded(header.unwrap_or(0));
+        style.trailing = sample.has_trailing_delimiter(first_row);
+        sample.settle(first_row, dialect);
+        let layout = Layout {
+            style,
+            width: names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1),
+            columns: names
+                .into_iter()
+                .map(|name| (name.clone(), if name.is_empty() { Role::default() } else { roles.of(&name) }))
+                .collect(),
+            header: header.map(|row| sample.rows[row].text.clone()),
+            dms,
+        };
+        text.skip(header.map_or(0, |row| sample.rows[row].span.end), framing.newline());
+        Ok((layout, framing))
+    }
+
+    pub fn stored_columns(&self) -> impl Iterator<Item = &str> {
+        // Which of DMS's columns are a before image shows only in a row.
+        self.columns.iter().filter(|column| column.1.stored && !self.dms).map(|column| column.0.as_str())
+    }
+
+    pub fn read(&self, text: &str, changes: &mut Changes) -> Result<(), Fault> {
+        let mut row = Vec::with_capacity(self.columns.len());
+        let (mut count, mut stray) = (0, false);
+        self.style.split(text, |field, quoted| {
+            let is_null = !quoted && (field.is_empty() || field == "\\N" || (self.dms && field == "NULL"));
+            let name = self.columns.get(count).map_or("", |column| &column.0);
+            stray |= name.is_empty() && !field.trim().is_empty();
+            count += 1;
+            if count <= self.width {
+                row.push(Cell {
+                    name,
+                    value: if is_null { Value::Null } else { Value::Untyped(field) },
+                    declared: &Declared::Any,
+                });
+            }
+        })?;
+        let is_empty =
+            |cell: &Cell| cell.value.as_str().is_none_or(|text| text.trim_matches([' ', '\t', '\x1a']).is_empty());
+        let is_header = self.header.as_deref() == Some(text.trim_start_matches('\u{feff}')) && self.width > 1;
+        if (!stray && row.iter().all(is_empty)) || is_header {
+            return Ok(());
+        }
+        if count < self.width || stray || (count > self.columns.len() && !self.style.trailing) {
+            return Err(format!(
+                "the row has {count} fields, but there are {} columns; put quotes around a value that holds the separator \
+                 {:?}, or name another with --delimiter",
+                self.width,
+                char::from(self.style.delimiter),
+            )
+            .into());
+        }
+        let mut change = Change { partial: true, ..Change::new(Op::Upsert, None) };
+        plain::take_roles(&mut row, |place, _| self.columns[place].1, &mut change, &changes.dialect)?;
+        let old = if self.dms { dms::take_before_image(&mut row) } else { Vec::new() };
+        changes.emit(Change { row: &row, old: &old, ..change })
+    }
+}
+
+/// A fault of the header spoils every row, so it is not for quarantine.
+fn check(names: &[String], roles: &Roles, target: Option<&Target>) -> Result<(), String> {
+    if names.len() > MAX_COLUMNS {
+        return Err(format!("the header has {} columns, and the limit is {MAX_COLUMNS}", names.len()));
+    }
+    let mut known = target.map(Names::of).unwrap_or_default();
+    let mut taken = vec![false; target.map_or(0, |target| target.fields.len())];
+    for name in names.iter().filter(|name| !name.is_empty()) {
+        let column = known.find(name).unwrap_or_else(|| {
+            known.add(name, taken.len());
+            taken.push(false);
+            taken.len() - 1
+        });
+        if std::mem::replace(&mut taken[column], true) {
+            return Err(repeated_column(name).into_cause());
+        }
+    }
+    let absent = target.and_then(|target| Some(&target.fields[*target.key.iter().find(|&&key| !taken[key])?]));
+    match absent {
+        Some(key) => Err(format!(
+            "the key column {} is not in the header, which reads as: {}; check --delimiter, or name the columns with --columns",
+            key.name(),
+            excerpt(&names.join(" | ")),
+        )),
+        None => roles.check(names.iter().map(String::as_str)),
+    }
+}

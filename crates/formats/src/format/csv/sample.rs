@@ -1,0 +1,156 @@
+//! The first rows of a file, and what they show of how it was saved.
+
+use std::ops::Range;
+
+use itertools::Itertools;
+
+use super::fields::Style;
+use crate::text::framing::{Framing, newline_of};
+use crate::text::{Text, validate};
+use crate::value::Dialect;
+use crate::value::number::Mark;
+use crate::value::time::Moment;
+use crate::{DateOrder, Error, Options};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+const ROWS_FOR_DELIMITER: usize = 50;
+const SAMPLED_ROWS: usize = 1000;
+const SAMPLED_BYTES: usize = 256 << 10;
+
+pub(super) struct Sample {
+    pub rows: Vec<Row>,
+    delimiter: u8,
+}
+
+pub(super) struct Row {
+    pub span: Range<usize>,
+    pub text: String,
+    /// Trimmed.
+    pub fields: Vec<String>,
+    line: u64,
+    fault: Option<&'static str>,
+}
+
+impl Row {
+    pub fn filled(&self) -> impl Iterator<Item = &str> + Clone {
+        self.fields.iter().map(String::as_str).filter(|field| !field.is_empty())
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.filled().next().is_none()
+    }
+}
+
+/// Finds the delimiter, and passes over Excel's `sep=;` line.
+pub(super) fn style(text: &mut Text, options: &Options) -> Result<(Style, Framing), Error> {
+    let newline = newline_of(text.head().0);
+    let framing = |delimiter| Framing::Delimited { delimiter, newline };
+    let declared = match text.head().0 {
+        [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] if delimiter.is_ascii() => Some(*delimiter),
+        _ => None,
+    };
+    text.skip(declared.map_or(0, |_| "sep=;".len()), newline);
+    while !text.head().1 && !text.head().0.contains(&newline) {
+        text.read_more()?;
+    }
+    // The right delimiter gives the most rows the same number of fields.
+    let score = |&delimiter: &u8| {
+        let rows = rows(text, Style::new(delimiter), framing(delimiter)).filter(|row| !row.is_blank());
+        let widths =
+            rows.take(ROWS_FOR_DELIMITER).filter(|row| row.fault.is_none()).map(|row| row.fields.len()).counts();
+        widths.into_iter().map(|(width, rows)| (rows, width)).max().filter(|&(_, width)| width > 1)
+    };
+    match options.delimiter.or(declared).or_else(|| DELIMITERS.into_iter().rev().max_by_key(score)) {
+        Some(delimiter) if delimiter.is_ascii() && !b"\"\r\n".contains(&delimiter) => {
+            Ok((Style::new(delimiter), framing(delimiter)))
+        }
+        _ => Err(Error::Invalid("--delimiter must be an ASCII character other than a quote or a line break".into())),
+    }
+}
+
+fn rows(text: &Text, style: Style, framing: Framing) -> impl Iterator<Item = Row> {
+    let ((head, ended), mut line) = (text.head(), text.line);
+    framing.records(head, ended).map(move |span| {
+        let (bytes, mut fields) = (&head[span.clone()], Vec::new());
+        let written = String::from_utf8_lossy(bytes).into_owned();
+        let fault = style.split(&written, |field, _| fields.push(field.trim().to_owned())).err();
+        let row = Row { span, text: written, fields, line, fault };
+        line += 1 + memchr::memchr_iter(framing.newline(), bytes).count() as u64;
+        row
+    })
+}
+
+impl Sample {
+    pub fn of(text: &Text, style: Style, framing: Framing) -> Sample {
+        let rows = rows(text, style, framing).enumerate().take(SAMPLED_ROWS);
+        let rows = rows.take_while(|(index, row)| *index < 10 || row.span.start < SAMPLED_BYTES).map(|(_, row)| {
+            let unreadable = validate(&text.head().0[row.span.clone()], text.transcoded).err();
+            Row { fault: unreadable.or(row.fault), ..row }
+        });
+        Sample { rows: rows.collect(), delimiter: style.delimiter }
+    }
+
+    pub fn line(&self, row: usize) -> u64 {
+        self.rows.get(row).map_or(1, |row| row.line)
+    }
+
+    /// The rows that are not blank, from `first` on.
+    pub fn filled_rows(&self, first: usize) -> impl Iterator<Item = &Row> + Clone {
+        self.rows.iter().skip(first).filter(|row| !row.is_blank())
+    }
+
+    /// The names in a header. A column that has values and no name, such as pandas's index, is named by its place.
+    pub fn names(&self, header: usize) -> Result<Vec<String>, (usize, String)> {
+        let row = &self.rows[header];
+        if let Some(fault) = row.fault {
+            return Err((header, fault.into()));
+        }
+        let last_named = row.fields.iter().rposition(|name| !name.is_empty()).unwrap_or(0);
+        let has_values = |place| {
+            self.filled_rows(header).any(|row| row.fields.get(place).is_some_and(|field: &String| !field.is_empty()))
+        };
+        let names = row.fields.iter().enumerate().map(|(place, name)| match name.is_empty() {
+            true if place < last_named && has_values(place) => format!("column_{}", place + 1),
+            _ => name.clone(),
+        });
+        Ok(names.collect())
+    }
+
+    /// Whether the rows start with DMS's I, U or D. A few may be damaged.
+    pub fn starts_with_ops(&self, first: usize) -> bool {
+        let mut are_ops =
+            self.filled_rows(first).map(|row| row.fields.len() > 1 && matches!(&*row.fields[0], "I" | "U" | "D"));
+        are_ops.next() == Some(true) && are_ops.clone().filter(|is_op| !is_op).count() * 10 <= are_ops.count()
+    }
+
+    pub fn is_padded(&self, header: usize) -> bool {
+        let Some(row) = self.rows.get(header).filter(|_| self.delimiter != b' ') else { return false };
+        let mut later = row.text.split(char::from(self.delimiter)).skip(1).filter(|field| !field.is_empty()).peekable();
+        later.peek().is_some() && later.all(|field| field.starts_with(' '))
+    }
+
+    pub fn has_trailing_delimiter(&self, first: usize) -> bool {
+        self.filled_rows(first).all(|row| row.text.trim_end_matches(' ').ends_with(char::from(self.delimiter)))
+    }
+
+    /// Takes the order of dates and the decimal mark from the values that leave no doubt, if they agree.
+    pub fn settle(&self, first: usize, dialect: &mut Dialect) {
+        let fields = self.filled_rows(first).flat_map(Row::filled);
+        let fields = fields.filter(|field| field.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit()));
+        let orders = fields.clone().filter(|field| field.contains(['/', '-', '.'])).filter_map(|field| {
+            let is_date = |order| Moment::parse(field, Some(order)).is_ok();
+            let is_telling = !field.contains('.') || field.split('.').nth(2).is_some_and(|year| year.len() >= 4);
+            only([DateOrder::Dmy, DateOrder::Mdy], is_date).filter(|_| is_telling)
+        });
+        dialect.date_order = dialect.date_order.or_else(|| orders.dedup().exactly_one().ok());
+        let marks = fields.filter(|field| field.contains([',', '.']));
+        let marks = marks.filter_map(|field| only([Mark::Point, Mark::Comma], |mark| mark.plain(field).is_some()));
+        // Where commas part the fields too, "1,5" may as well be a list.
+        let mark = marks.dedup().exactly_one().ok().filter(|&mark| mark == Mark::Point || self.delimiter != b',');
+        dialect.mark = dialect.mark.or(mark);
+    }
+}
+
+fn only<T: Copy>(choices: [T; 2], fits: impl Fn(T) -> bool) -> Option<T> {
+    choices.into_iter().filter(|&choice| fits(choice)).exactly_one().ok()
+}

@@ -1,0 +1,200 @@
+//! Debezium's JSON: bare, in its schema envelope, or flattened by `ExtractNewRecordState`.
+
+use ziplake_history::event::Op;
+
+use super::{JsonStream, connect, epoch, not_a, object, plain, unknown_op};
+use crate::Format;
+use crate::change::{Change, Changes, cells};
+use crate::error::Fault;
+use crate::text::json::{Kind, Node};
+use crate::value::declared::Declared;
+use crate::value::{Cell, Value};
+
+/// Stands in for a large Postgres value that an update did not change.
+const TOAST: &str = "__debezium_unavailable_value";
+const TOAST_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
+/// The name-based UUID of [`TOAST`], for arrays of UUIDs.
+const TOAST_UUID: &str = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
+
+const SECOND: i64 = 1_000_000;
+
+/// The members of `source` that name, time and place a change. Flattened rows have them behind a prefix.
+const SOURCE: [&str; 16] = [
+    "db",
+    "schema",
+    "table",
+    "ts_ms",
+    "ts_us",
+    "snapshot",
+    "connector",
+    "lsn",
+    "sequence",
+    "file",
+    "pos",
+    "row",
+    "scn",
+    "commit_scn",
+    "change_lsn",
+    "event_serial_no",
+];
+
+struct Source<'a>([Option<Node<'a>>; SOURCE.len()]);
+
+pub(super) fn read(
+    message: Node,
+    stream: &JsonStream,
+    schemas: &mut connect::Schemas,
+    changes: &mut Changes,
+) -> Result<(), Fault> {
+    let (message, schema) = match connect::payload(message) {
+        Some(payload) => (payload, schemas.of(message)?),
+        None => (message, &Declared::Any),
+    };
+    if message.kind() == Kind::Null {
+        let lost = "this tombstone is a delete without its key; set delete.tombstone.handling.mode=rewrite in Debezium";
+        return if stream.tombstones_delete { Err(lost.into()) } else { Ok(()) };
+    }
+    let [op, before, after, source, clock] = message.pick(["op", "before", "after", "source", "ts_ms"]);
+    let Some(op) = op.filter(|_| !stream.flattened) else {
+        return match clock {
+            Some(_) if is_heartbeat(message) => epoch("ts_ms", clock, 1000).map(|time| changes.beat(time.unwrap_or(0))),
+            _ if is_notice(message) => Ok(()),
+            _ if stream.flattened => read_flattened(message, schema, stream, changes),
+            _ => Err(not_a(Format::Debezium, "op")),
+        };
+    };
+    let source = Source(source.map_or([None; SOURCE.len()], |source| source.pick(SOURCE)));
+    if op.text() == "m" || !source.select(changes) {
+        return Ok(());
+    }
+    let change = source.change(op.text(), clock)?;
+    let before = cells(object("before", before)?, schema.member("before", 0));
+    match change.op {
+        Op::Upsert => emit(change, cells(object("after", after)?, schema.member("after", 1)), before, changes),
+        Op::Delete if before.is_empty() => {
+            Err("the delete has no \"before\", and so no key; in Postgres, check the table's REPLICA IDENTITY".into())
+        }
+        _ => emit(change, before, Vec::new(), changes),
+    }
+}
+
+fn is_heartbeat(message: Node) -> bool {
+    message.has("ts_ms") && message.members().all(|member| matches!(member.0, "ts_ms" | "ts_us" | "ts_ns"))
+}
+
+/// A heartbeat, a transaction's boundary or a schema change.
+pub(super) fn is_notice(message: Node) -> bool {
+    let is_boundary = matches!(message.get_str("status"), Some("BEGIN" | "END")) && message.has("event_count");
+    let is_ddl =
+        (message.has("ddl") || message.has("tableChanges")) && (message.has("source") || message.has("databaseName"));
+    is_boundary || is_ddl || is_heartbeat(message)
+}
+
+fn read_flattened(message: Node, schema: &Declared, stream: &JsonStream, changes: &mut Changes) -> Result<(), Fault> {
+    let mut source = Source([None; SOURCE.len()]);
+    for (name, value) in message.members().filter(|member| member.0 != "__ts_ms" && member.0 != "__ts_us") {
+        let name = name.strip_prefix("__source_").or(name.strip_prefix("__"));
+        if let Some(place) = SOURCE.iter().position(|&member| Some(member) == name) {
+            source.0[place] = Some(value).filter(|value| value.kind() != Kind::Null);
+        }
+    }
+    if !source.select(changes) {
+        return Ok(());
+    }
+    let [op, deleted, clock] = message.pick(["__op", "__deleted", "__ts_ms"]);
+    let op = if deleted.is_some_and(|deleted| deleted.text() == "true") { "d" } else { op.map_or("u", Node::text) };
+    let mut change = source.change(op, clock)?;
+    let mut row = cells(Some(object("payload", Some(message))?.unwrap_or(message)), schema);
+    row.retain(|cell| !is_added(cell.name));
+    plain::take_roles(&mut row, |_, name| stream.roles.of(name), &mut change, &changes.dialect)?;
+    emit(change, row, Vec::new(), changes)
+}
+
+/// Whether the flattening added this member to the row.
+fn is_added(name: &str) -> bool {
+    const OTHERS: [&str; 9] = ["op", "deleted", "ts_ns", "name", "version", "txId", "xmin", "server_id", "gtid"];
+    name.strip_prefix("__").is_some_and(|name| {
+        name.starts_with("source_")
+            || name.starts_with("transaction_")
+            || SOURCE.contains(&name)
+            || OTHERS.contains(&name)
+    })
+}
+
+fn emit<'a>(
+    change: Change,
+    mut row: Vec<Cell<'a>>,
+    mut old: Vec<Cell<'a>>,
+    changes: &mut Changes,
+) -> Result<(), Fault> {
+    let withheld = row.extract_if(.., |cell| is_toast(&cell.value));
+    let withheld: Vec<_> = withheld.map(|cell| Cell { value: Value::Null, ..cell }).collect();
+    old.retain(|cell| !is_toast(&cell.value));
+    if change.op == Op::Upsert && row.is_empty() {
+        return Err("the message has no \"after\", and so no row".into());
+    }
+    changes.emit(Change { row: &row, old: &old, withheld: &withheld, ..change })
+}
+
+fn is_toast(value: &Value) -> bool {
+    match value {
+        Value::Text(text) => text == TOAST || text == TOAST_BASE64,
+        Value::Nested(node) => {
+            let is_only = |text| node.elements().map(Node::text).eq([text]);
+            let is_bytes = node.elements().map(Node::as_i64).eq(TOAST.bytes().map(|byte| Some(byte.into())));
+            is_only(TOAST) || is_only(TOAST_BASE64) || is_only(TOAST_UUID) || is_bytes || node.has(TOAST)
+        }
+        _ => false,
+    }
+}
+
+impl Source<'_> {
+    fn select(&self, changes: &mut Changes) -> bool {
+        let [db, schema, table, ..] = self.0.map(|member| member.and_then(Node::as_str));
+        changes.select([table.and(db), table.and(schema), table])
+    }
+
+    /// `clock` is the connector's own.
+    fn change(&self, op: &str, clock: Option<Node>) -> Result<Change<'static>, Fault> {
+        let [_, _, _, millis, micros, snapshot, connector, _, _, binlog, ..] = self.0;
+        let is_snapshot = op == "r" || snapshot.is_some_and(|snapshot| snapshot.text() != "false");
+        let op = match op {
+            "c" | "u" | "r" => Op::Upsert,
+            "d" => Op::Delete,
+            "t" => Op::Truncate,
+            other => return Err(unknown_op("op", other)),
+        };
+        let is_mysql = binlog.is_some() || connector.is_some_and(|name| matches!(name.text(), "mysql" | "mariadb"));
+        let time = match epoch("source.ts_us", micros, 1)?.or(epoch("source.ts_ms", millis, 1000)?) {
+            // MySQL times changes in whole seconds, and one in the snapshot's own second must still win.
+            Some(time) if is_snapshot && is_mysql => Some(time - time.rem_euclid(SECOND)),
+            // An untimed snapshot stays in 1970: by the connector's clock, a row read late in a long snapshot would
+            // overrule the changes made meanwhile.
+            Some(0) if !is_snapshot => epoch("ts_ms", clock, 1000)?,
+            None => epoch("ts_ms", clock, 1000)?,
+            time => time,
+        };
+        Ok(Change { position: self.position(), ..Change::new(op, time) })
+    }
+
+    fn position(&self) -> Option<i128> {
+        let [.., lsn, sequence, file, offset, row, scn, commit_scn, change_lsn, serial] = self.0;
+        let number = |node: Option<Node>| node?.text().parse::<u64>().ok();
+        // Transactions arrive in commit order, so the commit before a change counts for more than its own place.
+        let pair = |commit: Option<u64>, own: u64| i128::from(commit.unwrap_or(own)) << 64 | i128::from(own);
+        if let Some((commit, own)) = sequence.and_then(|sequence| sequence.text().split_once(',')) {
+            let part = |text: &str| text.trim_matches(['[', ']', '"', ' ']).parse().ok();
+            if let Some(own) = part(own) {
+                return Some(pair(part(commit), own));
+            }
+        }
+        if let Some(file) = file {
+            return plain::binlog_position(file.text(), number(offset)?, number(row).unwrap_or(0).try_into().ok()?);
+        }
+        if let Some(lsn) = change_lsn {
+            let lsn = i128::from_str_radix(&lsn.text().replace(':', ""), 16).ok()?;
+            return lsn.checked_mul(1 << 32)?.checked_add(number(serial).unwrap_or(0).into());
+        }
+        number(scn).map(|scn| pair(number(commit_scn), scn)).or(number(lsn).map(i128::from))
+    }
+}

@@ -1,0 +1,151 @@
+//! Tells from the start of a text whether it is JSON, how its messages are laid out, and who wrote them.
+
+use memchr::memmem;
+
+use super::JsonStream;
+use super::plain::Roles;
+use crate::text::Text;
+use crate::text::framing::{Framing, newline_of};
+use crate::text::json::{Kind, Node, Tape};
+use crate::{Error, Format, Input, Options};
+
+/// Enough to see past a few broken or unusual messages.
+const SAMPLED_RECORDS: usize = 32;
+
+/// Where the text starts after spaces and a `/* licence */` block.
+fn preamble(head: &[u8]) -> usize {
+    let mut rest = head.trim_ascii_start();
+    if rest.starts_with(b"/*") {
+        rest = memmem::find(rest, b"*/").map_or(rest, |end| rest[end + 2..].trim_ascii_start());
+    }
+    head.len() - rest.len()
+}
+
+pub(super) fn is_json(input: &Input, text: &Text, options: &Options) -> Result<bool, Error> {
+    let (head, _) = text.head();
+    if head.iter().take(4).any(|&byte| byte == 0) {
+        let cause = "the file has NUL bytes; if it is text, name its encoding with --encoding, such as utf-16le";
+        return Err(Error::invalid(format_args!("{}:1", input.name()), cause));
+    }
+    let head = &head[preamble(head)..];
+    let is_message = |line: &[u8]| line.starts_with(b"{\"") && line.trim_ascii_end().ends_with(b"}");
+    Ok(match (options.format, head) {
+        (Some(Format::Csv), _) => false,
+        (Some(format), _) if format != Format::Dms => true,
+        (_, [] | [b'{', ..]) => true,
+        // A CSV header may start with a bracket too: [id],[name].
+        (_, [b'[', rest @ ..]) => {
+            matches!(rest.trim_ascii_start(), [] | [b'{' | b']' | b'[', ..] | [b'n', b'u', b'l', b'l', ..])
+        }
+        // A stream can start with a tombstone, or with the end of a line that was cut.
+        _ => head.split(|&byte| byte == b'\n').take(SAMPLED_RECORDS).any(is_message) && options.delimiter.is_none(),
+    })
+}
+
+pub(super) fn json_stream(input: &Input, text: &mut Text, options: &Options) -> Result<(JsonStream, Framing), Error> {
+    text.skip(preamble(text.head().0), b'\n');
+    while !text.head().1 && (Framing::Values { in_array: false }).records(text.head().0, false).next().is_none() {
+        if memchr::memchr(b'\n', text.head().0).is_some() && framing_of(text.head().0).is_lines() {
+            break;
+        }
+        text.read_more()?;
+    }
+    let (head, ended) = text.head();
+    let framing = framing_of(head);
+    let mut sample = Sample::default();
+    let mut tape = Tape::default();
+    for record in framing.records(head, ended).take(SAMPLED_RECORDS) {
+        let record = String::from_utf8_lossy(&head[record]);
+        tape.parse(&record).into_iter().flatten().take(SAMPLED_RECORDS).for_each(|message| sample.add(message));
+    }
+    let told = sample.format.filter(|_| !options.rows_only);
+    let format = options.format.or(told).unwrap_or(Format::Jsonl);
+    let (roles, flattened) = (Roles::new(options, false), sample.flattened);
+    if format != Format::Jsonl && !flattened && roles.any_named() && sample.format.is_some() {
+        return Err(Error::invalid(
+            input.name(),
+            format_args!(
+                "{format} messages carry their own op, time and position; leave out --op-column, --time-column and \
+                 --sequence-column, or pass --format jsonl to read them as plain rows"
+            ),
+        ));
+    }
+    if format == Format::Jsonl && !sample.names.is_empty() {
+        roles.check(sample.names.iter().map(String::as_str)).map_err(|cause| Error::invalid(input.name(), cause))?;
+    }
+    Ok((JsonStream { format, roles, flattened, tombstones_delete: flattened && !sample.marks_deletes }, framing))
+}
+
+/// Lines, unless the first value is an array or goes on over several of them.
+fn framing_of(head: &[u8]) -> Framing {
+    let (values, newline) = (Framing::Values { in_array: false }, newline_of(head));
+    let first_line = head.split(|&byte| byte == newline).next().unwrap_or_default().trim_ascii();
+    let first_value = values.records(head, false).next().map(|span| &head[span]);
+    let is_json = |value: &[u8]| Tape::default().parse(&String::from_utf8_lossy(value)).is_ok();
+    let spans_lines = first_value.is_some_and(|value| value.contains(&newline) && is_json(value));
+    let is_one_line = first_line.len() == head.len() && head.starts_with(b"{") && first_value.is_some();
+    if head.starts_with(b"[") || first_line == b"{" || spans_lines || is_one_line {
+        values
+    } else {
+        Framing::Lines { newline }
+    }
+}
+
+#[derive(Default)]
+struct Sample {
+    format: Option<Format>,
+    flattened: bool,
+    marks_deletes: bool,
+    names: Vec<String>,
+}
+
+impl Sample {
+    fn add(&mut self, message: Node) {
+        if message.kind() == Kind::Array {
+            return message.elements().take(SAMPLED_RECORDS).for_each(|message| self.add(message));
+        }
+        self.names.extend(message.members().map(|member| member.0.to_owned()));
+        let payload = super::connect::payload(message);
+        let row = payload.unwrap_or(message);
+        let is_envelope = is_debezium(row);
+        let has_schema = payload.is_some() && message.get("schema").is_some_and(|schema| schema.has("fields"));
+        if !is_envelope && (row.has("__op") || row.has("__deleted") || (has_schema && row.is_object())) {
+            self.flattened = true;
+            self.marks_deletes |= row.has("__deleted");
+        }
+        self.format =
+            self.format.or((is_envelope || self.flattened).then_some(Format::Debezium)).or_else(|| author(message));
+    }
+}
+
+fn is_debezium(message: Node) -> bool {
+    let has_source = message.get("source").is_some_and(Node::is_object);
+    let is_row = |name| message.get(name).is_some_and(Node::is_object);
+    let is_change = message.has("op") && (is_row("before") || is_row("after") || (has_source && message.has("ts_ms")));
+    is_change || super::debezium::is_notice(message)
+}
+
+fn author(message: Node) -> Option<Format> {
+    let has_all = |names: &[&str]| names.iter().all(|name| message.has(name));
+    let is = |name, kind| message.get(name).is_some_and(|value| value.kind() == kind);
+    let only = |names: &[&str]| message.members().all(|member| names.contains(&member.0));
+    let is_wal2json = match message.get_str("action") {
+        Some("B" | "C") => only(&["action", "xid", "timestamp", "lsn", "nextlsn", "origin"]),
+        Some("I" | "U" | "D") => is("columns", Kind::Array) || is("identity", Kind::Array),
+        Some("T") => only(&["action", "xid", "timestamp", "lsn", "origin", "schema", "table"]),
+        _ => is("change", Kind::Array) && only(&["change", "xid", "timestamp", "nextlsn", "origin"]),
+    };
+    if has_all(&["type", "isDdl"]) || (has_all(&["type", "table", "es"]) && is("data", Kind::Array)) {
+        Some(Format::Canal)
+    } else if has_all(&["type", "database", "ts"]) && (is("data", Kind::Object) || message.has("sql")) {
+        Some(Format::Maxwell)
+    } else if message.has("op_type")
+        && (is("before", Kind::Object) || is("after", Kind::Object) || only(super::ogg::METADATA))
+    {
+        Some(Format::Ogg)
+    } else if message.get("metadata").is_some_and(|metadata| metadata.has("record-type")) {
+        Some(Format::Dms)
+    } else {
+        is_wal2json.then_some(Format::Wal2json)
+    }
+}

@@ -1,0 +1,59 @@
+//! AWS DMS's JSON for Kinesis and Kafka. Its files on S3 are plain rows, read as CSV or Parquet.
+
+use std::collections::HashSet;
+
+use ziplake_history::event::Op;
+
+use super::{not_a, object, plain, unknown_op};
+use crate::Format;
+use crate::change::{Change, Changes, cells};
+use crate::error::Fault;
+use crate::text::json::Node;
+use crate::value::declared::Declared;
+use crate::value::{Cell, Value};
+
+const BEFORE_IMAGE: &str = "BI_";
+
+pub(super) fn read(message: Node, changes: &mut Changes) -> Result<(), Fault> {
+    let [data, metadata] = message.pick(["data", "metadata"]);
+    let [kind, operation, schema, table, built, committed] = metadata
+        .ok_or_else(|| not_a(Format::Dms, "metadata"))?
+        .pick(["record-type", "operation", "schema-name", "table-name", "timestamp", "commit-timestamp"]);
+    let op = match operation.map_or("", Node::text) {
+        "load" | "insert" | "update" => Op::Upsert,
+        "delete" => Op::Delete,
+        "truncate-table" => Op::Truncate,
+        _ if kind.is_some_and(|kind| kind.text() == "control") => return Ok(()),
+        other => return Err(unknown_op("operation", other)),
+    };
+    // DMS replicates its own bookkeeping tables too.
+    let is_own = table.is_some_and(|table| table.text().starts_with("awsdms_"));
+    if is_own || !changes.select([schema, table].map(|part| part.map(Node::text))) {
+        return Ok(());
+    }
+    let time = plain::event_time(&committed.or(built).map_or(Value::Null, Value::from), &changes.dialect);
+    let time = time.map_err(|cause| format!("timestamp: {cause}"))?;
+    let mut row = cells(object("data", data)?, &Declared::Any);
+    let mut old = take_before_image(&mut row);
+    // The task's settings name the member that holds a whole before image.
+    let others = message
+        .members()
+        .filter(|(name, value)| !matches!(*name, "data" | "metadata" | "control") && value.is_object());
+    if old.is_empty() {
+        old = cells(others.map(|member| member.1).next(), &Declared::Any);
+    }
+    changes.emit(Change { row: &row, old: &old, ..Change::new(op, time) })
+}
+
+/// Moves the `BI_` columns out of a row.
+///
+/// A source may have a column `BI_score` of its own, so at least one must have its counterpart in the row. Not all
+/// need to, as DMS leaves out the columns that became null.
+pub(super) fn take_before_image<'a>(row: &mut Vec<Cell<'a>>) -> Vec<Cell<'a>> {
+    let old_names: HashSet<_> = row.iter().filter_map(|cell| cell.name.strip_prefix(BEFORE_IMAGE)).collect();
+    if old_names.is_empty() || !row.iter().any(|cell| old_names.contains(cell.name)) {
+        return Vec::new();
+    }
+    let old = row.extract_if(.., |cell| cell.name.starts_with(BEFORE_IMAGE));
+    old.map(|cell| Cell { name: &cell.name[BEFORE_IMAGE.len()..], ..cell }).collect()
+}

@@ -1,0 +1,157 @@
+//! Parquet's batches as events.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray, new_null_array};
+use arrow::compute::{concat_batches, nullif};
+use arrow::datatypes::{DataType, TimestampMicrosecondType};
+use parquet::arrow::ProjectionMask;
+use ziplake_history::event::{Op, timestamptz};
+
+use super::{ParquetFile, Slice, shapes};
+use crate::batch::{Layout, Stamps};
+use crate::change::{null_key, repeated_column, stamp, unknown_column};
+use crate::decode::Outcome;
+use crate::error::Fault;
+use crate::format::plain::{self, Role};
+use crate::value::convert::{Values, json_text, to_type};
+use crate::value::{Dialect, Value};
+use crate::{Error, Options, Reject};
+
+struct Decoder<'a> {
+    file: &'a ParquetFile,
+    layout: &'a Layout<'a>,
+    options: &'a Options,
+    dialect: Dialect,
+    /// For each of the table's columns, the file's.
+    sources: Vec<Option<usize>>,
+    unchanged: Vec<i32>,
+}
+
+impl ParquetFile {
+    pub fn decode(&self, slice: &Slice, layout: &Layout, options: &Options) -> (Vec<RecordBatch>, Outcome) {
+        let (mut batches, mut outcome) = (Vec::new(), Outcome::default());
+        let mut run = || {
+            let decoder = Decoder::new(self, layout, options).map_err(|fault| fault.at(self.input.name()))?;
+            for (rows, first) in self.read(slice, ProjectionMask::all())? {
+                let mut good = Vec::new();
+                decoder.sift(&rows, first, &mut good, &mut outcome.rejects)?;
+                match good.len() {
+                    1 => batches.append(&mut good),
+                    _ => batches.push(
+                        concat_batches(&layout.schema, &good)
+                            .map_err(|error| Error::invalid(self.input.name(), error))?,
+                    ),
+                }
+            }
+            Ok(())
+        };
+        outcome.failure = run().err();
+        (batches, outcome)
+    }
+}
+
+impl<'a> Decoder<'a> {
+    fn new(file: &'a ParquetFile, layout: &'a Layout<'a>, options: &'a Options) -> Result<Self, Fault> {
+        let mut sources = vec![None; layout.target.fields.len()];
+        for (source, field) in
+            file.metadata.schema().fields().iter().enumerate().filter(|(at, _)| file.roles[*at].stored)
+        {
+            let column = layout.names.find(field.name()).ok_or_else(|| unknown_column(field.name()))?;
+            if sources[column].replace(source).is_some() {
+                return Err(repeated_column(field.name()));
+            }
+        }
+        let absent = layout.ids.iter().zip(&sources).filter(|(_, source)| source.is_none()).map(|(&id, _)| id);
+        let unchanged = absent.chain(layout.later_columns).filter(|_| !options.dump && !options.rows_only).collect();
+        Ok(Decoder { file, layout, options, dialect: Dialect::of(options), sources, unchanged })
+    }
+
+    /// Halves a batch that fails until its bad rows stand alone, so that good batches pay nothing for quarantine.
+    fn sift(
+        &self,
+        rows: &RecordBatch,
+        first: u64,
+        good: &mut Vec<RecordBatch>,
+        rejects: &mut Vec<Reject>,
+    ) -> Result<(), Error> {
+        let half = rows.num_rows() / 2;
+        match self.events(rows) {
+            Ok(events) => good.push(events),
+            Err(_) if half > 0 => {
+                self.sift(&rows.slice(0, half), first, good, rejects)?;
+                self.sift(&rows.slice(half, rows.num_rows() - half), first + half as u64, good, rejects)?;
+            }
+            Err(Fault::Bad(reason)) if self.options.quarantine => {
+                let file = self.file.input.name();
+                let json = json_text(&(Arc::new(StructArray::from(rows.clone())) as ArrayRef));
+                let record = json
+                    .map_or_else(|_| format!("{:?}", rows.columns()), |json| json.as_string::<i32>().value(0).into());
+                rejects.push(Reject { file: file.to_owned(), line: first, record, reason });
+            }
+            Err(fault) => return Err(fault.at(self.file.place(first))),
+        }
+        Ok(())
+    }
+
+    fn events(&self, rows: &RecordBatch) -> Result<RecordBatch, Fault> {
+        let stamps = self.stamps(rows)?;
+        let mask = |wanted: fn(Op) -> bool| {
+            let any = stamps.ops.iter().any(|&op| wanted(op));
+            any.then(|| BooleanArray::from(Vec::from_iter(stamps.ops.iter().map(|&op| wanted(op)))))
+        };
+        let (keyless, valueless) = (mask(|op| !op.has_key()), mask(|op| op != Op::Upsert));
+        let columns =
+            self.layout.target.fields.iter().zip(&self.sources).enumerate().map(|(index, (field, source))| {
+                let (held, is_key) = (field.data_type(), self.layout.key.contains(&index));
+                let mut values =
+                    source.map_or_else(|| new_null_array(held, rows.num_rows()), |source| rows.column(source).clone());
+                if let Some(blank) = if is_key { &keyless } else { &valueless }
+                    .as_ref()
+                    .filter(|_| *values.data_type() != DataType::Null)
+                {
+                    values = nullif(&values, blank).map_err(|error| error.to_string())?;
+                }
+                let column = to_type(&values, held, &self.dialect).map_err(|cause| {
+                    let needs = || shapes::of_values(&values, Some(held), &self.dialect);
+                    self.layout.misfit(held, needs, format!("column {}: {cause}", field.name()))
+                })?;
+                let allowed_nulls = keyless.as_ref().map_or(0, BooleanArray::true_count);
+                if is_key && column.null_count() > allowed_nulls { Err(null_key(field.name())) } else { Ok(column) }
+            });
+        let columns = columns.collect::<Result<_, Fault>>()?;
+        Ok(self.layout.batch(columns, stamps).map_err(|error| error.to_string())?)
+    }
+
+    fn stamps(&self, rows: &RecordBatch) -> Result<Stamps, Fault> {
+        let ops = self.column(rows, |role| role.op, |value| plain::op(value))?;
+        let instants = self.file.roles.iter().position(|role| role.time).map(|column| rows.column(column));
+        let instants = instants.filter(|times| matches!(times.data_type(), DataType::Timestamp(..)));
+        let times = match instants.and_then(|times| to_type(times, &timestamptz(), &self.dialect).ok()) {
+            Some(times) => times.as_primitive::<TimestampMicrosecondType>().iter().collect(),
+            None => self.column(rows, |role| role.time, |value| plain::event_time(value, &self.dialect))?,
+        };
+        let positions = self.column(rows, |role| role.position, |value| plain::position(value, &self.dialect))?;
+        let mut stamps = Stamps::default();
+        for row in 0..rows.num_rows() {
+            let op = ops.get(row).copied().unwrap_or(Op::Upsert);
+            let (time, position) = (times.get(row).copied().flatten(), positions.get(row).copied().flatten());
+            let (time, position) = stamp(self.options, op, time, position)?;
+            stamps.push(op, time, position, if op == Op::Upsert { &self.unchanged } else { &[] });
+        }
+        Ok(stamps)
+    }
+
+    /// What `read` makes of each value in the column that has a role; nothing if none has it.
+    fn column<T>(
+        &self,
+        rows: &RecordBatch,
+        has_role: fn(&Role) -> bool,
+        read: impl Fn(&Value) -> Result<T, String>,
+    ) -> Result<Vec<T>, String> {
+        let Some(column) = self.file.roles.iter().position(has_role) else { return Ok(Vec::new()) };
+        let values = Values::of(rows.column(column))?;
+        let all: Result<_, _> = (0..rows.num_rows()).map(|row| read(&values.get(row))).collect();
+        all.map_err(|cause| format!("column {}: {cause}", rows.schema_ref().field(column).name()))
+    }
+}

@@ -1,0 +1,131 @@
+//! Parquet, by whole columns. A column that is already in the table's type is passed on as it was read.
+
+mod events;
+mod shapes;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::errors::ParquetError;
+use parquet::file::reader::ChunkReader;
+
+use super::plain::{DMS_OP, Role, Roles};
+use crate::input::Seekable;
+use crate::options::MAX_COLUMNS;
+use crate::parts::batch_rows;
+use crate::{Error, Format, Input, Options};
+
+const BATCH_BYTES: usize = 32 << 20;
+/// A slice's batches are in memory together. Cutting a row group finer would decode its dictionaries more often.
+const SLICE_BATCHES: usize = 4;
+
+pub(crate) struct ParquetFile {
+    input: Input,
+    metadata: ArrowReaderMetadata,
+    roles: Vec<Role>,
+    batch_rows: usize,
+}
+
+/// Some rows of one row group.
+#[derive(Default)]
+pub(crate) struct Slice {
+    row_group: usize,
+    offset: usize,
+    rows: usize,
+    /// The rows of the file before it.
+    rows_before: u64,
+    /// The share of the file's rows up to its end.
+    pub share_read: f64,
+}
+
+impl ParquetFile {
+    /// `columns` is the width of the table that the rows go to.
+    pub fn open(input: Input, options: &Options, columns: usize) -> Result<ParquetFile, Error> {
+        let metadata = guarded(&input, || {
+            match input.seekable()? {
+                Seekable::File(file) => ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()),
+                Seekable::Memory(bytes) => ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new()),
+            }
+            .map_err(|error| damaged(&input, error))
+        })?;
+        let fields = metadata.schema().fields();
+        if fields.len() > MAX_COLUMNS {
+            let cause = format!("the file has {} columns, and the limit is {MAX_COLUMNS}", fields.len());
+            return Err(Error::invalid(input.name(), cause));
+        }
+        let starts_with_op =
+            fields.first().is_some_and(|first| first.name() == DMS_OP && *first.data_type() == DataType::Utf8);
+        let roles = Roles::new(options, options.format.map_or(starts_with_op, |format| format == Format::Dms));
+        let names = fields.iter().map(|field| field.name().as_str());
+        roles.check(names.clone()).map_err(|cause| Error::invalid(input.name(), cause))?;
+        let row_bytes = metadata.metadata().row_groups().iter().map(|group| {
+            let decoded = group.columns().iter().filter_map(|column| column.unencoded_byte_array_data_bytes());
+            decoded.fold(0, i64::saturating_add).max(group.total_byte_size()) / group.num_rows().max(1)
+        });
+        let by_bytes = BATCH_BYTES / row_bytes.max().unwrap_or(0).max(1) as usize;
+        let batch_rows = batch_rows(columns.max(metadata.parquet_schema().num_columns())).min(by_bytes.max(1));
+        Ok(ParquetFile { roles: names.map(|name| roles.of(name)).collect(), input, metadata, batch_rows })
+    }
+
+    /// At least one, so that an empty file is surveyed too.
+    pub fn slices(&self) -> impl Iterator<Item = Slice> + use<> {
+        let groups = self.metadata.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as usize);
+        let (groups, step, mut rows_before) = (Vec::from_iter(groups), self.batch_rows * SLICE_BATCHES, 0);
+        let total: f64 = groups.iter().map(|&rows| rows as f64).sum();
+        let spans = groups.into_iter().enumerate().flat_map(move |(row_group, rows)| {
+            (0..rows).step_by(step).map(move |offset| (row_group, offset, step.min(rows - offset)))
+        });
+        let slices = spans.map(move |(row_group, offset, rows)| {
+            let before = rows_before;
+            rows_before += rows as u64;
+            Slice { row_group, offset, rows, rows_before: before, share_read: rows_before as f64 / total }
+        });
+        slices.chain((total == 0.0).then(Slice::default))
+    }
+
+    /// The batches of a slice, each with the number of its first row in the file.
+    fn read(&self, slice: &Slice, columns: ProjectionMask) -> Result<Vec<(RecordBatch, u64)>, Error> {
+        if slice.rows == 0 {
+            return Ok(Vec::new());
+        }
+        guarded(&self.input, || {
+            let reader = match self.input.seekable()? {
+                Seekable::File(file) => self.reader(file, slice, columns),
+                Seekable::Memory(bytes) => self.reader(bytes, slice, columns),
+            };
+            let firsts = (slice.rows_before + 1..).step_by(self.batch_rows);
+            let batches = reader.map_err(|error| damaged(&self.input, error))?.zip(firsts);
+            batches.map(|(batch, first)| Ok((batch.map_err(|error| damaged(&self.input, error))?, first))).collect()
+        })
+    }
+
+    fn reader(
+        &self,
+        file: impl ChunkReader + 'static,
+        slice: &Slice,
+        columns: ProjectionMask,
+    ) -> Result<ParquetRecordBatchReader, ParquetError> {
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone());
+        if slice.offset > 0 {
+            builder = builder.with_offset(slice.offset);
+        }
+        let builder = builder.with_limit(slice.rows).with_batch_size(self.batch_rows);
+        builder.with_row_groups(vec![slice.row_group]).with_projection(columns).build()
+    }
+
+    fn place(&self, row: u64) -> String {
+        format!("{}: row {row}", self.input.name())
+    }
+}
+
+fn damaged(input: &Input, error: impl std::fmt::Display) -> Error {
+    Error::invalid(input.name(), format_args!("the Parquet file is damaged or cut short ({error})"))
+}
+
+/// The Parquet reader panics on some damaged pages, and a server must outlive a bad upload.
+fn guarded<T>(input: &Input, read: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(read))
+        .unwrap_or_else(|_| Err(damaged(input, "it cannot be decoded")))
+}

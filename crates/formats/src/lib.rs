@@ -1,0 +1,28 @@
+//! Bytes to Arrow events, a module per format. Internal to ziplake: nothing here is a stable API.
+//!
+//! An input is cut into parts that are read in parallel (`parts`). A format's module turns each record into changes
+//! (`change`), which go to one of two consumers: [`survey`] works out the columns that they need, and [`decode`]
+//! builds batches of a table's columns. Both judge a value by the same code (`value`), so that what the one
+//! proposes, the other can fill. Parquet bypasses the changes and moves whole columns.
+
+mod batch;
+mod change;
+mod decode;
+mod error;
+mod format;
+mod input;
+mod names;
+mod options;
+mod parts;
+mod survey;
+mod text;
+mod value;
+
+pub use decode::{Decoded, Reject, decode};
+pub use error::Error;
+pub use input::Input;
+pub use options::{DateOrder, Format, Options, Target};
+pub use survey::{SourceTable, survey};
+pub use value::convert::{convert, parse_values};
+pub use value::time::{parse_date, parse_time};
+pub use value::types::{parse_columns, parse_type, type_name};

@@ -1,0 +1,66 @@
+//! Finds the column that an input's name means.
+
+use std::collections::HashMap;
+
+use crate::Target;
+
+/// A name as it compares: without letter case and surrounding spaces.
+pub(crate) fn fold(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+/// Whether two names [`fold`] alike, without allocating.
+pub(crate) fn same(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() {
+        return a.trim_ascii().eq_ignore_ascii_case(b.trim_ascii());
+    }
+    a.trim().chars().flat_map(char::to_lowercase).eq(b.trim().chars().flat_map(char::to_lowercase))
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Names {
+    exact: HashMap<String, usize>,
+    folded: HashMap<String, usize>,
+    /// The name last asked for at each place in a row. Rows mostly repeat their order, which spares the hashing.
+    recent: Vec<(String, Option<usize>)>,
+}
+
+impl Names {
+    pub fn of(target: &Target) -> Names {
+        let mut names = Names::default();
+        for (index, field) in target.fields.iter().enumerate() {
+            names.add(field.name(), index);
+        }
+        for (alias, current) in &target.aliases {
+            if let Some(&index) = names.exact.get(current) {
+                names.folded.entry(fold(alias)).or_insert(index);
+            }
+        }
+        names
+    }
+
+    pub fn add(&mut self, name: &str, index: usize) {
+        self.exact.insert(name.to_owned(), index);
+        self.folded.entry(fold(name)).or_insert(index);
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.exact.get(name).or_else(|| self.folded.get(&fold(name))).copied()
+    }
+
+    /// As [`Names::find`], for the cell at `place` in its row.
+    pub fn find_at(&mut self, place: usize, name: &str) -> Option<usize> {
+        if let Some((last, found @ Some(_))) = self.recent.get(place)
+            && last == name
+        {
+            return *found;
+        }
+        let found = self.find(name);
+        if self.recent.len() <= place {
+            self.recent.resize(place + 1, Default::default());
+        }
+        name.clone_into(&mut self.recent[place].0);
+        self.recent[place].1 = found;
+        found
+    }
+}

@@ -1,0 +1,128 @@
+//! How to read an input, and what its events must fit.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::str::FromStr;
+
+use arrow::datatypes::Fields;
+use chrono_tz::Tz;
+use itertools::Itertools;
+
+pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
+pub(crate) const MAX_NESTING: usize = 64;
+pub(crate) const MAX_COLUMNS: usize = 10_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Debezium,
+    Canal,
+    Maxwell,
+    Ogg,
+    Wal2json,
+    Dms,
+    Csv,
+    Jsonl,
+    Parquet,
+}
+
+impl Format {
+    pub const ALL: [Format; 9] = {
+        use Format::*;
+        [Debezium, Canal, Maxwell, Ogg, Wal2json, Dms, Csv, Jsonl, Parquet]
+    };
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Format::Debezium => "debezium",
+            Format::Canal => "canal",
+            Format::Maxwell => "maxwell",
+            Format::Ogg => "ogg",
+            Format::Wal2json => "wal2json",
+            Format::Dms => "dms",
+            Format::Csv => "csv",
+            Format::Jsonl => "jsonl",
+            Format::Parquet => "parquet",
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Format {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Format, String> {
+        let found = Format::ALL.into_iter().find(|format| format.name().eq_ignore_ascii_case(text.trim()));
+        found.ok_or_else(|| format!("unknown format \"{text}\"; use one of {}", Format::ALL.iter().join(", ")))
+    }
+}
+
+/// Whether 03/04/2025 is the third of April or the fourth of March.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DateOrder {
+    Dmy,
+    Mdy,
+}
+
+impl FromStr for DateOrder {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<DateOrder, String> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "dmy" => Ok(DateOrder::Dmy),
+            "mdy" => Ok(DateOrder::Mdy),
+            _ => Err(format!("unknown date order \"{text}\"; use dmy or mdy")),
+        }
+    }
+}
+
+/// Times here are microseconds since 1970, UTC.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// `None`: told from the content of each input.
+    pub format: Option<Format>,
+    pub op_column: Option<String>,
+    pub time_column: Option<String>,
+    pub sequence_column: Option<String>,
+    /// The time of rows that carry none.
+    pub at: Option<i64>,
+    /// Every row is an upsert at `at`, with no position. Any other op is refused.
+    pub dump: bool,
+    /// The rows are not events: no column is special, none is the key, and each is an upsert at time 0.
+    pub rows_only: bool,
+    /// Take only this table: `db.table`, `schema.table`, `db.schema.table` or a bare name.
+    pub source_table: Option<String>,
+    /// The header of a CSV file that has none.
+    pub columns: Option<Vec<String>>,
+    pub encoding: Option<String>,
+    pub delimiter: Option<u8>,
+    pub date_order: Option<DateOrder>,
+    /// Numbers in CSV are written as 1.234,50.
+    pub decimal_comma: bool,
+    /// The zone of times that have no offset and must become instants.
+    pub timezone: Tz,
+    /// Bad records become [`Reject`](crate::Reject)s instead of an error.
+    pub quarantine: bool,
+    /// An event without a position is a bad record.
+    pub needs_position: bool,
+    /// An event before this time is a bad record.
+    pub earliest: Option<i64>,
+    /// An event at or after this time is a bad record.
+    pub latest: Option<i64>,
+    /// Ends the message about an event outside `earliest..latest`.
+    pub window_hint: String,
+}
+
+/// A table's source columns, all nullable and with field ids.
+#[derive(Debug, Clone, Default)]
+pub struct Target {
+    pub fields: Fields,
+    /// Indices in `fields`.
+    pub key: Vec<usize>,
+    /// From an old or source name to the current one.
+    pub aliases: HashMap<String, String>,
+}

@@ -1,0 +1,165 @@
+//! Cuts inputs into parts and works on those in parallel, keeping their order and a bound on memory.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use crate::format::Reader;
+use crate::format::parquet::{ParquetFile, Slice};
+use crate::text::framing::Framing;
+use crate::text::{Block, Text};
+use crate::value::types::leaf_count;
+use crate::{Error, Format, Input, Options, Target};
+
+pub(crate) const BATCH_ROWS: usize = 1 << 16;
+/// A sparse record takes a slot in every column, so the wider a table, the fewer rows a batch has.
+const BATCH_CELLS: usize = 4 << 20;
+
+pub(crate) fn batch_rows(columns: usize) -> usize {
+    (BATCH_CELLS / columns.max(1)).clamp(1, BATCH_ROWS)
+}
+
+pub(crate) enum Part {
+    Text(Arc<Reader>, Block),
+    Parquet(Arc<ParquetFile>, Slice),
+}
+
+enum Open {
+    Text(Arc<Reader>, Text, Framing),
+    Parquet(Arc<ParquetFile>, Box<dyn Iterator<Item = Slice>>),
+}
+
+/// The parts of all inputs, each with the stored bytes read up to its end.
+pub(crate) struct Parts<'a> {
+    inputs: std::slice::Iter<'a, Input>,
+    options: &'a Options,
+    /// Asked only for CSV, whose header it helps to find or stands in for.
+    target: &'a dyn Fn() -> Option<Target>,
+    columns: usize,
+    open: Option<(&'a Input, Open)>,
+    bytes_before: u64,
+}
+
+impl<'a> Parts<'a> {
+    pub fn new(inputs: &'a [Input], options: &'a Options, target: &'a dyn Fn() -> Option<Target>) -> Self {
+        Parts { inputs: inputs.iter(), options, target, columns: 0, open: None, bytes_before: 0 }
+    }
+
+    /// Sizes the parts for batches of this table.
+    pub fn for_table(mut self, target: &Target) -> Self {
+        self.columns = target.fields.iter().map(|field| leaf_count(field.data_type())).sum();
+        self
+    }
+
+    fn open(&self, input: &Input) -> Result<Open, Error> {
+        let content = input.content()?;
+        let is_parquet = content.magic.starts_with(b"PAR1") && content.magic.get(4).is_none_or(u8::is_ascii_control);
+        match self.options.format {
+            None | Some(Format::Dms | Format::Parquet) if is_parquet => {
+                let input = if content.packed { Input::spool(input.name(), content.stream)? } else { input.clone() };
+                let file = ParquetFile::open(input, self.options, self.columns)?;
+                let slices = Box::new(file.slices());
+                Ok(Open::Parquet(Arc::new(file), slices))
+            }
+            Some(Format::Parquet) => {
+                Err(Error::invalid(input.name(), "this is not a Parquet file; leave out --format"))
+            }
+            Some(_) if is_parquet => Err(Error::invalid(input.name(), "this is a Parquet file; leave out --format")),
+            _ if let Some(kind) = foreign_kind(&content.magic) => Err(Error::invalid(
+                input.name(),
+                format_args!(
+                    "this is {kind}, which cannot be read; save it as CSV, JSON or Parquet, plain or in gzip or zstd"
+                ),
+            )),
+            _ => {
+                let mut text = Text::open(input, content, self.options)?;
+                let (reader, framing) = Reader::open(input, &mut text, self.options, self.target)?;
+                Ok(Open::Text(Arc::new(reader), text, framing))
+            }
+        }
+    }
+
+    fn next_part(&mut self) -> Result<Option<(Part, u64)>, Error> {
+        loop {
+            let Some((input, open)) = &mut self.open else {
+                let Some(input) = self.inputs.next() else { return Ok(None) };
+                self.open = Some((input, self.open(input)?));
+                continue;
+            };
+            let found = match open {
+                Open::Text(reader, text, framing) => text
+                    .next_block(framing, batch_rows(self.columns))?
+                    .map(|block| (block.progress, Part::Text(reader.clone(), block))),
+                Open::Parquet(file, slices) => slices
+                    .next()
+                    .map(|slice| ((slice.share_read * input.size() as f64) as u64, Part::Parquet(file.clone(), slice))),
+            };
+            match found {
+                Some((read, part)) => return Ok(Some((part, self.bytes_before + read))),
+                None => (self.bytes_before, self.open) = (self.bytes_before + input.size(), None),
+            }
+        }
+    }
+
+    /// Runs `work` on every part, and gives each result to `deliver` on this thread, in order.
+    ///
+    /// While the pool works on one wave of parts, this thread delivers the wave before and reads the wave after.
+    pub fn process<T: Send>(
+        mut self,
+        work: impl Fn(&Part) -> T + Sync,
+        mut deliver: impl FnMut(&Part, T, u64) -> Result<ControlFlow<()>, Error>,
+    ) -> Result<(), Error> {
+        let (mut unreadable, mut wave, mut done) = (None, Vec::new(), Vec::new());
+        self.fill(&mut wave, &mut unreadable);
+        while !wave.is_empty() || !done.is_empty() {
+            let (parts, finished) = (std::mem::take(&mut wave), std::mem::take(&mut done));
+            let run = |(part, read): (Part, u64)| (work(&part), part, read);
+            let flow = rayon::in_place_scope(|scope| {
+                // A small request is answered sooner without a hand-over to the pool.
+                if parts.len() <= 1 {
+                    done.extend(parts.into_iter().map(run));
+                } else {
+                    scope.spawn(|_| done = parts.into_par_iter().with_max_len(1).map(run).collect());
+                }
+                for (result, part, read) in finished {
+                    if deliver(&part, result, read)?.is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                }
+                self.fill(&mut wave, &mut unreadable);
+                Ok::<_, Error>(ControlFlow::Continue(()))
+            })?;
+            if flow.is_break() {
+                return Ok(());
+            }
+        }
+        unreadable.map_or(Ok(()), Err)
+    }
+
+    /// A failure to read waits in `unreadable`, so that a fault earlier in the input is the one reported.
+    fn fill(&mut self, wave: &mut Vec<(Part, u64)>, unreadable: &mut Option<Error>) {
+        let mut room = rayon::current_num_threads().min(16) * 2;
+        while room > 0 && unreadable.is_none() {
+            match self.next_part() {
+                Ok(Some(part)) => {
+                    room = room.saturating_sub(if matches!(part.0, Part::Parquet(..)) { 2 } else { 1 });
+                    wave.push(part);
+                }
+                Ok(None) => break,
+                Err(error) => *unreadable = Some(error),
+            }
+        }
+    }
+}
+
+/// Files that people try by mistake, and that would otherwise be blamed on their encoding.
+fn foreign_kind(magic: &[u8]) -> Option<&'static str> {
+    match magic {
+        [b'P', b'K', 3, 4, ..] => Some("a zip archive or a spreadsheet"),
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => Some("an Excel workbook"),
+        [b'O', b'b', b'j', 1, ..] => Some("an Avro file"),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => Some("an xz or bzip2 file"),
+        _ => None,
+    }
+}
