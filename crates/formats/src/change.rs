@@ -13,6 +13,8 @@ use crate::value::{Cell, Dialect};
 /// Positions are stored as decimals of 38 digits.
 const POSITION_LIMIT: u128 = 10u128.pow(38);
 
+pub(crate) const NO_TIME: &str = "the event has no time; give one with --at, or name its column with --time-column";
+
 /// One change to one row, or a truncate.
 #[derive(Clone, Copy)]
 pub(crate) struct Change<'a> {
@@ -139,18 +141,24 @@ pub(crate) fn stamp(
         return Err(format!("a dump holds only rows, but this is a {}; leave out --dump to ingest changes", op.name()));
     }
     let (time, position) = if options.dump { (options.at, None) } else { (time.or(options.at), position) };
-    let time = time.ok_or("the row has no time; give one with --at, or name its column with --time-column")?;
-    let outside = |relation: &str, bound: Option<i64>| {
-        let text = |time: i64| timestamp_text(i128::from(time) * 1000, true);
-        let bound = bound.map_or_else(String::new, text);
-        let hint = if bound.is_empty() || options.window_hint.is_empty() { "" } else { ", " };
-        let hint = if hint.is_empty() { String::new() } else { format!("{hint}{}", options.window_hint) };
-        Err(format!("event time {} is {relation}{bound}{hint}", text(time)))
+    let time = time.ok_or(NO_TIME)?;
+    let text = |time: i64| timestamp_text(i128::from(time) * 1000, true);
+    let outside = |relation: &str, bound: i64| {
+        let comma = if options.window_hint.is_empty() { "" } else { ", " };
+        Err(format!("event time {} is {relation} {}{comma}{}", text(time), text(bound), options.window_hint))
     };
     match position {
-        _ if options.earliest.is_some_and(|earliest| time < earliest) => outside("before ", options.earliest),
-        _ if options.latest.is_some_and(|latest| time >= latest) => outside("not before ", options.latest),
-        _ if !is_displayable(time) => outside("outside the years 1 to 9999", None),
+        _ if let Some(earliest) = options.earliest
+            && time < earliest =>
+        {
+            outside("before", earliest)
+        }
+        _ if let Some(latest) = options.latest
+            && time >= latest =>
+        {
+            outside("at or after", latest)
+        }
+        _ if !is_displayable(time) => Err(format!("event time {} is outside the years 1 to 9999", text(time))),
         Some(position) if position.unsigned_abs() >= POSITION_LIMIT => {
             Err(format!("position {position} has more than 38 digits"))
         }

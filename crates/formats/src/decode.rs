@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use arrow::array::RecordBatch;
+use itertools::Itertools;
 
 use crate::batch::{Builder, Layout};
 use crate::parts::{Part, Parts};
@@ -63,8 +64,7 @@ pub fn decode(
     let mut tables: Vec<String> = Vec::new();
     Parts::new(inputs, options, &|| Some(target.clone())).for_table(target).process(work, |_, result, bytes_read| {
         let (batches, Outcome { mut rejects, heartbeat, tables: seen, failure }) = result;
-        let known = tables.pop();
-        tables.extend(known.iter().cloned().chain(seen.into_iter().filter(|table| Some(table) != known.as_ref())));
+        tables = tables.drain(..).chain(seen).unique().collect();
         if tables.len() > 1 {
             return Err(Error::Invalid(format!(
                 "the input mixes the source tables {}; pick one with --source-table, or ingest into 'ns.*' to give \

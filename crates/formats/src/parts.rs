@@ -12,7 +12,7 @@ use crate::text::{Block, Text};
 use crate::value::types::leaf_count;
 use crate::{Error, Format, Input, Options, Target};
 
-pub(crate) const BATCH_ROWS: usize = 1 << 16;
+const BATCH_ROWS: usize = 1 << 16;
 /// A sparse record takes a slot in every column, so the wider a table, the fewer rows a batch has.
 const BATCH_CELLS: usize = 4 << 20;
 

@@ -86,7 +86,7 @@ fn is_heartbeat(message: Node) -> bool {
 pub(super) fn is_notice(message: Node) -> bool {
     let is_boundary = matches!(message.get_str("status"), Some("BEGIN" | "END")) && message.has("event_count");
     let is_ddl =
-        (message.has("ddl") || message.has("tableChanges")) && (message.has("source") || message.has("databaseName"));
+        (message.has("ddl") || message.has("tableChanges")) && message.get("source").is_some_and(Node::is_object);
     is_boundary || is_ddl || is_heartbeat(message)
 }
 

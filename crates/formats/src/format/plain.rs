@@ -4,7 +4,7 @@ use itertools::Itertools;
 use ziplake_history::event::{self, Op};
 
 use crate::Options;
-use crate::change::{Change, Changes, cells};
+use crate::change::{Change, Changes, NO_TIME, cells};
 use crate::error::{Fault, excerpt};
 use crate::names::same;
 use crate::text::json::Node;
@@ -31,6 +31,7 @@ pub(super) struct Roles {
     /// The op, time and sequence columns that the options name.
     named: [Option<String>; 3],
     rows_only: bool,
+    needs_time: bool,
     dump: bool,
     dms: bool,
 }
@@ -39,7 +40,8 @@ impl Roles {
     pub fn new(options: &Options, dms: bool) -> Roles {
         let named = [&options.op_column, &options.time_column, &options.sequence_column];
         let named = named.map(|name| name.clone().filter(|_| !options.rows_only));
-        Roles { named, rows_only: options.rows_only, dump: options.dump, dms }
+        let needs_time = options.at.is_none() && !options.rows_only;
+        Roles { named, rows_only: options.rows_only, needs_time, dump: options.dump, dms }
     }
 
     pub fn any_named(&self) -> bool {
@@ -69,6 +71,10 @@ impl Roles {
                 let found = excerpt(&columns.unique().join(", "));
                 return Err(format!("{option} names {named}, but the input's columns are {found}"));
             }
+        }
+        // Said once here, or quarantine would reject every row for it.
+        if self.needs_time && !columns.clone().any(|column| self.of(column).time) {
+            return Err(NO_TIME.into());
         }
         Ok(())
     }

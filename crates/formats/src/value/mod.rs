@@ -63,6 +63,11 @@ impl Dialect {
     /// Text as a plain number, if it can mean only one.
     pub fn number<'t>(&self, text: &'t str) -> Option<Cow<'t, str>> {
         let text = text.trim();
+        // Accountants write a negative amount as (20.25), and SAP as 20.25-.
+        let amount = text.strip_prefix('(').and_then(|text| text.strip_suffix(')')).or(text.strip_suffix('-'));
+        if let Some(amount) = amount.filter(|amount| amount.starts_with(char::is_numeric) && !amount.ends_with('-')) {
+            return Some(format!("-{}", self.number(amount)?).into());
+        }
         let plain = self.mark.unwrap_or(Mark::Point).plain(text)?;
         let ambiguous = self.mark.is_none() && text.contains(',') && Mark::Comma.plain(text).is_some();
         (!ambiguous && !number::is_padded(text)).then_some(plain)
@@ -148,6 +153,7 @@ impl Value<'_> {
             {
                 Some(value)
             }
+            Value::Float(value) => Some(*value as i64).filter(|&whole| whole as f64 == *value && whole != i64::MAX),
             _ => self.to_decimal(38, 0, dialect)?.try_into().ok(),
         }
     }
@@ -164,7 +170,9 @@ impl Value<'_> {
         if let Value::Float(value) = self {
             return Some(*value);
         }
-        let text = self.digits(dialect).or_else(|| self.as_str().map(|text| text.trim().into()).filter(is_word))?;
+        // Of words, floats parse only NaN and the infinities.
+        let word = || self.as_str().map(str::trim).filter(|text| text.ends_with(char::is_alphabetic)).map(Cow::from);
+        let text = self.digits(dialect).or_else(word)?;
         let value = text.parse().ok()?;
         Digits::parse(&text).is_none_or(|digits| digits.denotes(value)).then_some(value)
     }
@@ -227,6 +235,8 @@ impl Value<'_> {
             Value::Date(days) => return Some(Value::Date(days)),
             Value::Timestamp(micros) => return Some(Value::Timestamp(micros)),
             Value::Instant(micros) => return Some(Value::Instant(micros)),
+            // A connector's number counts from 1970, in a unit that only its schema tells.
+            Value::Number(_) if dialect.connector => return None,
             _ => {
                 let text = self.to_text()?;
                 Moment::parse(&text, dialect.date_order).ok().or_else(|| time::compact(&text))?
@@ -301,11 +311,6 @@ pub(crate) struct Cell<'a> {
     pub name: &'a str,
     pub value: Value<'a>,
     pub declared: &'a Declared,
-}
-
-/// Of words, floats parse only NaN and the infinities.
-fn is_word(text: &Cow<'_, str>) -> bool {
-    text.ends_with(|c: char| c.is_ascii_alphabetic())
 }
 
 fn from_hex(text: &str) -> Option<Vec<u8>> {

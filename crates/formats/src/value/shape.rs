@@ -65,6 +65,15 @@ fn number(width: Width, whole: u32, scale: u32) -> Shape {
     Shape::Number(Number { width, whole, scale, beyond_double: false })
 }
 
+/// Text that parses as a number but is likelier something else: +4930123, 12E3, (1), 192.168.100.200.
+fn is_code(text: &str) -> bool {
+    let is_whole = !text.contains(['.', ',']);
+    text.starts_with('+')
+        || (is_whole && text.contains(['e', 'E']) && !text.contains(['+', '-']))
+        || (is_whole && text.ends_with([')', '-']))
+        || text.matches('.').count() == 3
+}
+
 impl Shape {
     /// The shape of all values of one of Iceberg's types.
     pub fn of_type(data_type: &DataType) -> Shape {
@@ -137,12 +146,18 @@ impl Shape {
         if Column::new(held).push(value, declared, dialect).is_some() {
             return Shape::Unknown;
         }
+        // However it is written or declared, a number that only lacks digits before the point keeps the scale.
+        if let DataType::Decimal128(_, scale) = *held
+            && let Some(unscaled) = value.to_decimal(38, scale, dialect)
+        {
+            return Shape::of_value(&Value::Decimal(unscaled, scale.into()), declared, None, dialect);
+        }
         match value.as_str().filter(|_| held.is_nested()) {
             Some(json) => Tape::default()
                 .parse_one(json)
                 .map_or(TEXT, |node| Shape::of_nested(node, declared, Some(held), dialect)),
             None if held.is_nested() => Shape::of_value(value, declared, Some(held), dialect),
-            // A decimal may come as a JSON string, and then needs more digits and not text.
+            // A number may come as a JSON string, and then needs a wider number and not text.
             None if let (Value::Text(text), true) = (value, held.is_numeric()) => Shape::of_untyped(text, dialect),
             None => Shape::of(value, declared, None, dialect),
         }
@@ -188,17 +203,17 @@ impl Shape {
         Shape::Number(Number { width, whole, scale, beyond_double })
     }
 
-    pub fn of_untyped(text: &str, dialect: &Dialect) -> Shape {
+    fn of_untyped(text: &str, dialect: &Dialect) -> Shape {
         let text = text.trim();
-        if text.is_empty() {
-            return Shape::Unknown;
+        match text {
+            "" | "NULL" | "null" => return Shape::Unknown,
+            "NaN" | "nan" | "inf" | "-inf" | "Infinity" | "-Infinity" => return Shape::of_type(&DataType::Float64),
+            _ => {}
         }
         if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {
             return Shape::Simple(DataType::Boolean);
         }
-        // +4930123 is a phone number, and 12E3 a part's.
-        let is_code = text.starts_with('+') || (text.contains(['e', 'E']) && !text.contains(['.', ',', '+', '-']));
-        if let Some(plain) = dialect.number(text).filter(|_| !is_code) {
+        if let Some(plain) = dialect.number(text).filter(|_| !is_code(text)) {
             return Shape::of_number(&plain, &Declared::Any);
         }
         let doubtful =

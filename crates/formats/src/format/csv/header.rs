@@ -2,6 +2,8 @@
 //!
 //! A row is passed over only if it cannot be data. Where that is in doubt, the file is refused.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 use ziplake_history::event;
 
@@ -51,7 +53,9 @@ pub(super) fn find(
     if let Some(target) = target.filter(|target| !target.key.is_empty()) {
         let names = Names::of(target);
         let has_key = |row: &Row| target.key.iter().all(|&key| row.filled().any(|name| names.find(name) == Some(key)));
-        if let Some((index, _)) = top.clone().find(|(_, row)| has_key(row)) {
+        let known = |row: &Row| row.filled().filter(|name| names.find(name).is_some()).count();
+        if let Some((index, _)) = top.clone().filter(|(_, row)| has_key(row)).min_by_key(|(_, row)| Reverse(known(row)))
+        {
             return Ok(Some(index));
         }
         if is_dms {

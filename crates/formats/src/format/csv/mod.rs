@@ -23,6 +23,8 @@ use crate::{Error, Format, Input, Options, Target};
 use fields::Style;
 use sample::Sample;
 
+const TOTALS: [&str; 7] = ["total", "totals", "subtotal", "grand total", "sum", "合计", "总计"];
+
 pub(super) struct Layout {
     style: Style,
     /// A column without a name may hold no value.
@@ -31,6 +33,8 @@ pub(super) struct Layout {
     header: Option<String>,
     /// How many fields a row must have: spreadsheets differ on whether they write the empty ones at its end.
     width: usize,
+    /// The first column holds numbers.
+    numbered: bool,
     dms: bool,
 }
 
@@ -76,6 +80,7 @@ impl Layout {
                 .map(|name| (name.clone(), if name.is_empty() { Role::default() } else { roles.of(&name) }))
                 .collect(),
             header: header.map(|row| sample.rows[row].text.clone()),
+            numbered: sample.starts_with_number(first_row),
             dms,
         };
         text.skip(header.map_or(0, |row| sample.rows[row].span.end), framing.newline());
@@ -85,6 +90,16 @@ impl Layout {
     pub fn stored_columns(&self) -> impl Iterator<Item = &str> {
         // Which of DMS's columns are a before image shows only in a row.
         self.columns.iter().filter(|column| column.1.stored && !self.dms).map(|column| column.0.as_str())
+    }
+
+    /// A spreadsheet's footer, which would otherwise become a key, and make its column text.
+    fn is_total(&self, row: &[Cell]) -> bool {
+        let [label, sums @ ..] = row else { return false };
+        let label = label.value.as_str().unwrap_or_default().trim_end_matches(':');
+        let is_sum = |cell: &Cell| cell.value.as_str().is_none_or(|text| !text.contains(char::is_alphabetic));
+        !label.starts_with(|c: char| c.is_ascii_digit())
+            && TOTALS.iter().any(|total| total.eq_ignore_ascii_case(label))
+            && (self.numbered || (sums.iter().all(is_sum) && sums.iter().any(|cell| cell.value.is_null())))
     }
 
     pub fn read(&self, text: &str, changes: &mut Changes) -> Result<(), Fault> {
@@ -117,6 +132,9 @@ impl Layout {
                 char::from(self.style.delimiter),
             )
             .into());
+        }
+        if self.is_total(&row) {
+            return Err("this is a row of totals, and not one of the table's; remove it".into());
         }
         let mut change = Change { partial: true, ..Change::new(Op::Upsert, None) };
         plain::take_roles(&mut row, |place, _| self.columns[place].1, &mut change, &changes.dialect)?;

@@ -133,24 +133,45 @@ impl Sample {
         self.filled_rows(first).all(|row| row.text.trim_end_matches(' ').ends_with(char::from(self.delimiter)))
     }
 
-    /// Takes the order of dates and the decimal mark from the values that leave no doubt, if they agree.
+    /// Takes the order of dates and the decimal mark from the columns that can be read in only one way.
     pub fn settle(&self, first: usize, dialect: &mut Dialect) {
-        let fields = self.filled_rows(first).flat_map(Row::filled);
-        let fields = fields.filter(|field| field.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit()));
-        let orders = fields.clone().filter(|field| field.contains(['/', '-', '.'])).filter_map(|field| {
-            let is_date = |order| Moment::parse(field, Some(order)).is_ok();
-            let is_telling = !field.contains('.') || field.split('.').nth(2).is_some_and(|year| year.len() >= 4);
-            only([DateOrder::Dmy, DateOrder::Mdy], is_date).filter(|_| is_telling)
-        });
-        dialect.date_order = dialect.date_order.or_else(|| orders.dedup().exactly_one().ok());
-        let marks = fields.filter(|field| field.contains([',', '.']));
-        let marks = marks.filter_map(|field| only([Mark::Point, Mark::Comma], |mark| mark.plain(field).is_some()));
-        // Where commas part the fields too, "1,5" may as well be a list.
-        let mark = marks.dedup().exactly_one().ok().filter(|&mark| mark == Mark::Point || self.delimiter != b',');
-        dialect.mark = dialect.mark.or(mark);
+        let is_date = |field: &str, order| Moment::parse(field, Some(order)).is_ok();
+        // Dots speak for nothing: dates with them are read day first anyway, and 1.20.25 is likelier a version.
+        let order = self.agreed(first, [DateOrder::Dmy, DateOrder::Mdy], is_date, &['/', '-']);
+        dialect.date_order = dialect.date_order.or(order);
+        let is_number = |field: &str, mark: Mark| mark.plain(field.trim_matches(['(', ')', '-'])).is_some();
+        let mark = self.agreed(first, [Mark::Point, Mark::Comma], is_number, &['.', ',']);
+        // Where commas part the fields too, "1,5" may as well be a list. 1.100.200 may be anything.
+        let has_comma = || {
+            self.filled_rows(first)
+                .flat_map(Row::filled)
+                .any(|field| field.contains(',') && is_number(field, Mark::Comma))
+        };
+        dialect.mark =
+            dialect.mark.or(mark.filter(|&mark| mark == Mark::Point || (self.delimiter != b',' && has_comma())));
     }
-}
 
-fn only<T: Copy>(choices: [T; 2], fits: impl Fn(T) -> bool) -> Option<T> {
-    choices.into_iter().filter(|&choice| fits(choice)).exactly_one().ok()
+    /// The one choice that fits all values of some column with one of `signs`, unless another column needs the other.
+    fn agreed<T: Copy + PartialEq>(
+        &self,
+        first: usize,
+        choices: [T; 2],
+        fits: impl Fn(&str, T) -> bool,
+        signs: &[char],
+    ) -> Option<T> {
+        let width = self.filled_rows(first).next()?.fields.len();
+        let votes = (0..width).filter_map(|place| {
+            let column = self.filled_rows(first).filter_map(|row| row.fields.get(place));
+            let column = column.filter(|field| field.contains(signs) && field.contains(|c: char| c.is_ascii_digit()));
+            choices.into_iter().filter(|&choice| column.clone().all(|field| fits(field, choice))).exactly_one().ok()
+        });
+        votes.dedup().exactly_one().ok()
+    }
+
+    pub fn starts_with_number(&self, first: usize) -> bool {
+        self.filled_rows(first)
+            .next()
+            .and_then(|row| row.fields.first())
+            .is_some_and(|field| field.parse::<i64>().is_ok())
+    }
 }

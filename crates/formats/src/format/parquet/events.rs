@@ -31,7 +31,7 @@ struct Decoder<'a> {
 impl ParquetFile {
     pub fn decode(&self, slice: &Slice, layout: &Layout, options: &Options) -> (Vec<RecordBatch>, Outcome) {
         let (mut batches, mut outcome) = (Vec::new(), Outcome::default());
-        let mut run = || {
+        let mut run = || -> Result<(), Error> {
             let decoder = Decoder::new(self, layout, options).map_err(|fault| fault.at(self.input.name()))?;
             for (rows, first) in self.read(slice, ProjectionMask::all())? {
                 let mut good = Vec::new();
@@ -124,7 +124,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn stamps(&self, rows: &RecordBatch) -> Result<Stamps, Fault> {
-        let ops = self.column(rows, |role| role.op, |value| plain::op(value))?;
+        let ops = self.column(rows, |role| role.op, plain::op)?;
         let instants = self.file.roles.iter().position(|role| role.time).map(|column| rows.column(column));
         let instants = instants.filter(|times| matches!(times.data_type(), DataType::Timestamp(..)));
         let times = match instants.and_then(|times| to_type(times, &timestamptz(), &self.dialect).ok()) {

@@ -1,0 +1,12 @@
+//! The crate through its public API, on messages and files written for these tests.
+#![allow(clippy::unwrap_used)]
+
+mod connectors;
+mod csv;
+mod debezium;
+mod evolution;
+mod files;
+mod harness;
+mod jsonl;
+mod parquet;
+mod values;

@@ -1,0 +1,102 @@
+use std::sync::Arc;
+
+use ::parquet::arrow::ArrowWriter;
+use ::parquet::file::properties::WriterProperties;
+use arrow::array::*;
+use arrow::datatypes::{Int16Type, Int32Type};
+use ziplake_formats::*;
+
+use crate::harness::*;
+
+fn file(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(300_000)).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+fn longs(values: impl IntoIterator<Item = i64>) -> ArrayRef {
+    Arc::new(Int64Array::from_iter_values(values))
+}
+
+#[test]
+fn arrow_types_become_icebergs() {
+    let mut map = MapBuilder::new(None, StringBuilder::new(), UInt8Builder::new());
+    map.keys().append_value("k");
+    map.values().append_value(1);
+    map.append(true).unwrap();
+    let cases: [(ArrayRef, _, _); 8] = [
+        (Arc::new(UInt64Array::from(vec![u64::MAX])), "decimal(20,0)", "18446744073709551615"),
+        (Arc::new(TimestampNanosecondArray::from(vec![1000])), "timestamp", "1970-01-01T00:00:00.000001"),
+        (Arc::new(TimestampNanosecondArray::from(vec![1])), "string", "1970-01-01T00:00:00.000000001"),
+        (
+            Arc::new(TimestampMillisecondArray::from(vec![0]).with_timezone("Asia/Tokyo")),
+            "timestamptz",
+            "1970-01-01T00:00:00Z",
+        ),
+        (Arc::new(Time32MillisecondArray::from(vec![1000])), "time", "00:00:01"),
+        (Arc::new(DictionaryArray::<Int32Type>::from_iter(["a"])), "string", "a"),
+        (
+            Arc::new(LargeListArray::from_iter_primitive::<Int16Type, _, _>([Some([Some(1), None])])),
+            "list<int>",
+            "[1, ~]",
+        ),
+        (Arc::new(map.finish()), "map<string, int>", "{k: 1}"),
+    ];
+    for (values, kind, shown) in cases {
+        let loaded = load(file(vec![("id", longs([1])), ("v", values)]), &at());
+        assert_eq!(loaded.columns, format!("id bigint, v {kind}"));
+        assert_eq!(loaded.rows, [format!("upsert 1|{shown}")]);
+    }
+}
+
+#[test]
+fn event_columns_are_read_and_bad_rows_stand_alone() {
+    let content = file(vec![
+        ("_event_op", Arc::new(StringArray::from(vec!["I", "?", "d", "u", "truncate"]))),
+        ("_event_time", Arc::new(TimestampMicrosecondArray::from(vec![AT; 5]))),
+        ("_event_position", longs(1..=5)),
+        ("ID", Arc::new(Int32Array::from(vec![Some(1), Some(2), Some(3), None, Some(5)]))),
+        ("n", longs(10..15)),
+    ]);
+    let columns = "id bigint, n int, other string";
+    let loaded = load_into(columns, &content, &Options { quarantine: true, ..Options::default() }).unwrap();
+    assert_eq!(loaded.rows, ["upsert 1|10|~", "delete 3|~|~", "truncate ~|~|~"]);
+    assert_eq!(loaded.times, ["2025-01-01T00:00:00Z"; 3]);
+    assert_eq!(loaded.positions, [Some(1), Some(3), Some(5)]);
+    assert_eq!(loaded.unchanged, ["[9, -9]", "~", "~"]);
+    assert_eq!(loaded.rejected_lines(), [2, 4]);
+    assert_mentions(&loaded.rejects[1].record, &[r#""ID":null"#, r#""n":13"#]);
+    assert_mentions(load_into(columns, &content, &at()).unwrap_err(), &["row 2", "unknown op"]);
+}
+
+#[test]
+fn a_value_that_does_not_fit_is_named() {
+    let content = file(vec![("id", longs([1, 1 << 40]))]);
+    assert!(load_into("id int", &content, &at()).unwrap_err().is_outgrown());
+    let source = survey_for("id int", &content, &at());
+    assert_eq!(describe(&source.fields), "id bigint");
+    assert_mentions(&source.misfits["id"], &["row 2", "1099511627776"]);
+}
+
+#[test]
+fn row_groups_and_their_slices_keep_their_order() {
+    let (inputs, mut next) = (input(file(vec![("id", longs(0..400_000))])), 0);
+    decode(&inputs, &at(), &table("id bigint"), &mut |decoded| {
+        let rows = decoded.events.num_rows() as i64;
+        assert!(rows <= 1 << 16);
+        assert_eq!(decoded.events.column(0), &longs(next..next + rows));
+        next += rows;
+        std::ops::ControlFlow::Continue(())
+    })
+    .unwrap();
+    assert_eq!(next, 400_000);
+}
+
+#[test]
+fn an_empty_file_has_columns_and_a_cut_one_is_refused() {
+    let content = file(vec![("id", longs([]))]);
+    assert_eq!(load(&content, &at()).columns, "id bigint");
+    assert_refused(&content[..content.len() - 5], &at(), &["damaged"]);
+}
