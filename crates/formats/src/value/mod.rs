@@ -84,7 +84,10 @@ impl Dialect {
         let with_comma = self.mark != Some(Mark::Comma) && Mark::Comma.plain(text.trim()).is_some();
         (with_comma && text.contains(',') && !number::is_padded(text) && self.number(text).is_none()).then(|| {
             let text = excerpt(text);
-            format!("the number \"{text}\" is ambiguous; pass --decimal-comma if the comma starts its fraction, or remove it")
+            format!(
+                "the number \"{text}\" is ambiguous; pass --decimal-comma if the comma starts its fraction, or \
+                 remove it"
+            )
         })
     }
 }

@@ -81,6 +81,11 @@ fn what_is_ambiguous_names_its_option() {
     let numbers = "id,n\n1,\"1,234\"\n";
     assert_refused(numbers, &at(), &["in:2", "1,234", "--decimal-comma"]);
     assert_eq!(load(numbers, &Options { decimal_comma: true, ..at() }).rows, ["upsert 1|1.234"]);
+
+    let thousand = "id;n\n1;1.000\n";
+    assert_refused(thousand, &at(), &["in:2", "1.000", "--decimal-comma"]);
+    assert_eq!(load(thousand, &Options { decimal_comma: true, ..at() }).rows, ["upsert 1|1000"]);
+    assert_eq!(load(thousand, &Options { delimiter: Some(b';'), ..at() }).rows, ["upsert 1|1.0"]);
 }
 
 #[test]

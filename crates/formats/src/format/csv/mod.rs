@@ -72,6 +72,9 @@ impl Layout {
         style.padded = sample.is_padded(header.unwrap_or(0));
         style.trailing = sample.has_trailing_delimiter(first_row);
         sample.settle(first_row, dialect);
+        if dialect.mark.is_none() && options.delimiter.is_none() {
+            sample.check_points(first_row).map_err(invalid)?;
+        }
         let layout = Layout {
             style,
             width: names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1),
@@ -126,8 +129,8 @@ impl Layout {
         }
         if count < self.width || stray || (count > self.columns.len() && !self.style.trailing) {
             return Err(format!(
-                "the row has {count} fields, but there are {} columns; put quotes around a value that holds the separator \
-                 {:?}, or name another with --delimiter",
+                "the row has {count} fields, but there are {} columns; put quotes around a value that holds \
+                 the separator {:?}, or name another with --delimiter",
                 self.width,
                 char::from(self.style.delimiter),
             )
@@ -163,7 +166,8 @@ fn check(names: &[String], roles: &Roles, target: Option<&Target>) -> Result<(),
     let absent = target.and_then(|target| Some(&target.fields[*target.key.iter().find(|&&key| !taken[key])?]));
     match absent {
         Some(key) => Err(format!(
-            "the key column {} is not in the header, which reads as: {}; check --delimiter, or name the columns with --columns",
+            "the key column {} is not in the header, which reads as: {}; check --delimiter, or name the columns \
+             with --columns",
             key.name(),
             excerpt(&names.join(" | ")),
         )),

@@ -168,6 +168,22 @@ impl Sample {
         votes.dedup().exactly_one().ok()
     }
 
+    /// Refuses 1.000 where nothing settles the mark: semicolons mostly come from places that mean a thousand by it.
+    pub fn check_points(&self, first: usize) -> Result<(), (usize, String)> {
+        let is_ambiguous = |field: &&str| {
+            field.contains('.') && Mark::Point.plain(field).is_some() && Mark::Comma.plain(field).is_some()
+        };
+        let mut rows = self.rows.iter().enumerate().skip(first).filter(|_| self.delimiter == b';');
+        let Some((row, number)) = rows.find_map(|(index, row)| Some((index, row.filled().find(is_ambiguous)?))) else {
+            return Ok(());
+        };
+        let cause = format!(
+            "the number \"{number}\" is ambiguous; pass --decimal-comma if its point groups thousands, or \
+             --delimiter ';' to read it as written"
+        );
+        Err((row, cause))
+    }
+
     pub fn starts_with_number(&self, first: usize) -> bool {
         self.filled_rows(first)
             .next()
