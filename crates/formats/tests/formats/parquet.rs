@@ -1,7 +1,10 @@
 use std::sync::Arc;
 
 use ::parquet::arrow::ArrowWriter;
+use ::parquet::data_type::{Int96, Int96Type};
 use ::parquet::file::properties::WriterProperties;
+use ::parquet::file::writer::SerializedFileWriter;
+use ::parquet::schema::parser::parse_message_type;
 use arrow::array::*;
 use arrow::datatypes::{Int16Type, Int32Type};
 use ziplake_formats::*;
@@ -99,4 +102,17 @@ fn an_empty_file_has_columns_and_a_cut_one_is_refused() {
     let content = file(vec![("id", longs([]))]);
     assert_eq!(load(&content, &at()).columns, "id bigint");
     assert_refused(&content[..content.len() - 5], &at(), &["damaged"]);
+}
+
+#[test]
+fn hives_last_day_does_not_wrap_around() {
+    const JULIAN_9999_12_31: u32 = 5_373_484;
+    let schema = Arc::new(parse_message_type("message hive { required int96 ends; }").unwrap());
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<Int96Type>().write_batch(&[Int96::from(vec![0, 0, JULIAN_9999_12_31])], None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    assert_eq!(load(writer.into_inner().unwrap(), &at()).rows, ["upsert 9999-12-31T00:00:00Z"]);
 }

@@ -1,6 +1,7 @@
 //! Parquet, by whole columns. A column that is already in the table's type is passed on as it was read.
 
 mod events;
+mod int96;
 mod shapes;
 
 use arrow::array::RecordBatch;
@@ -48,6 +49,7 @@ impl ParquetFile {
                 Seekable::File(file) => ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()),
                 Seekable::Memory(bytes) => ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new()),
             }
+            .and_then(int96::as_micros)
             .map_err(|error| damaged(&input, error))
         })?;
         let fields = metadata.schema().fields();
