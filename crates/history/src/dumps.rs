@@ -1,0 +1,147 @@
+//! Full dumps in the log.
+//!
+//! A dump is a truncate whose `_event_unchanged` is an empty list, and the upserts of the same commit. Most rows of
+//! a daily dump repeat the day before's, so compaction stores a dump as its difference from the dump that arrived
+//! before it: upserts for new and changed rows, deletes for missing ones, and a truncate whose `_event_unchanged`
+//! names the key. The fold reads such a dump as if it were whole, so nothing that arrives later can tell.
+
+use std::iter::repeat_n;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Decimal128Array, Int32Builder, Int64Array, ListBuilder, RecordBatch, StringArray};
+use arrow::array::{TimestampMicrosecondArray, UInt32Array, new_null_array};
+use arrow::compute::take;
+use arrow::datatypes::SchemaRef;
+
+use crate::cells::{Cells, NULLS, Row};
+use crate::event::{Events, Op, POSITION_TYPE, UTC, event_fields, field_id, unchanged_element};
+use crate::table_wide::Stamp;
+use crate::{Keys, Result, TableWide};
+
+/// What a dump says of one key.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct DumpRow {
+    pub row: Option<Row>,
+    /// Whether the row stands in an earlier dump only.
+    pub inherited: bool,
+}
+
+/// Fills `found` with each dump's row for the key whose events are `rows`.
+pub(crate) fn resolve(wide: &TableWide, events: &Events, rows: &[Row], found: &mut Vec<DumpRow>) {
+    found.clear();
+    found.extend(wide.dumps.iter().map(|dump| DumpRow { row: None, inherited: dump.shrunk }));
+    for &row in rows {
+        let stamp = Stamp::of(events, row as usize);
+        if let Some(dump) = wide.dump_of(stamp)
+            && found[dump].row.is_none_or(|other| events.arrivals.value(other as usize) < stamp.arrival)
+        {
+            found[dump] =
+                DumpRow { row: (events.op(row as usize) == Some(Op::Upsert)).then_some(row), inherited: false };
+        }
+    }
+    for dump in 1..found.len() {
+        if found[dump].inherited {
+            found[dump].row = found[dump - 1].row;
+        }
+    }
+}
+
+/// The truncate that starts a dump, or a retract: a single event without a key.
+pub fn marker(schema: &SchemaRef, op: Op, time: i64, position: Option<i128>) -> Result<RecordBatch> {
+    let width = schema.fields().len() - event_fields().len();
+    let mut columns: Vec<_> =
+        schema.fields()[..width].iter().map(|field| new_null_array(field.data_type(), 1)).collect();
+    columns.extend(event_columns(&[(op, Stamp { time, position, arrival: 0 })]));
+    columns.push(lists([(op == Op::Truncate).then(Vec::new)]));
+    RecordBatch::try_new(schema.clone(), columns)
+}
+
+/// Drops the events before `horizon` and shrinks every dump that is left, but for the first, which becomes whole.
+///
+/// For each key that it holds, `batch` must hold its rows in every dump.
+pub fn shrink(batch: &RecordBatch, key: &[usize], wide: &TableWide, horizon: i64) -> Result<RecordBatch> {
+    let events = Events::of(batch)?;
+    let width = batch.num_columns() - event_fields().len();
+    let mut cells = Cells::new(&batch.columns()[..width], &[])?;
+    let keys = Keys::of(batch, key)?;
+    let kept: Vec<usize> = (0..wide.dumps.len()).filter(|&dump| wide.dumps[dump].stamp.time >= horizon).collect();
+    let key_ids: Vec<i32> = key.iter().filter_map(|&column| field_id(batch.schema_ref().field(column))).collect();
+
+    // `unchanged` indexes the batch's own lists, then the two that a dump's truncate may have.
+    let (whole, shrunk) = (batch.num_rows() as u32, batch.num_rows() as u32 + 1);
+    let (mut values, mut stamps, mut unchanged, mut found) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for rows in keys.order().chunk_by(|&a, &b| keys.get(a as usize) == keys.get(b as usize)) {
+        for &row in rows {
+            let stamp = Stamp::of(&events, row as usize);
+            let Some(op) = events.op(row as usize).filter(|_| stamp.time >= horizon) else { continue };
+            let list = match wide.dump_of(stamp) {
+                Some(_) if op.has_key() => continue,
+                Some(dump) if op == Op::Truncate => {
+                    if kept.first() == Some(&dump) {
+                        whole
+                    } else {
+                        shrunk
+                    }
+                }
+                _ => row,
+            };
+            values.push(row);
+            stamps.push((op, stamp));
+            unchanged.push(Some(list));
+        }
+        if keys.get(rows[0] as usize).is_empty() {
+            continue;
+        }
+        resolve(wide, &events, rows, &mut found);
+        let mut before = None;
+        for &dump in &kept {
+            let (op, row) = match (std::mem::replace(&mut before, found[dump].row), found[dump].row) {
+                (Some(old), None) => (Op::Delete, cells.patch(NULLS, old, |column| key.contains(&column))),
+                (old, Some(new)) if old.is_none_or(|old| !cells.same(old, new, 0..width)) => (Op::Upsert, new),
+                _ => continue,
+            };
+            let stamp = wide.dumps[dump].stamp;
+            values.push(row);
+            stamps.push((op, Stamp { arrival: stamp.arrival + 1, ..stamp }));
+            unchanged.push(None);
+        }
+    }
+
+    let all_lists = arrow::compute::concat(&[events.unchanged, &lists([Some(Vec::new()), Some(key_ids)])])?;
+    let mut columns = cells.take(&values)?;
+    columns.extend(event_columns(&stamps));
+    columns.push(take(&all_lists, &UInt32Array::from(unchanged), None)?);
+    RecordBatch::try_new(batch.schema(), columns)
+}
+
+/// Events at `time` that bring about the state which `versions` describe: an upsert each, then a delete if flagged.
+pub fn restate(schema: &SchemaRef, values: &[ArrayRef], deleted: &[bool], time: i64) -> Result<RecordBatch> {
+    let ops = |(row, &deleted): (usize, &bool)| {
+        [Op::Upsert, Op::Delete]
+            .into_iter()
+            .take(1 + usize::from(deleted))
+            .zip(0..)
+            .map(move |(op, arrival)| (row as u32, (op, Stamp { time, position: None, arrival })))
+    };
+    let (rows, stamps): (Vec<u32>, Vec<_>) = deleted.iter().enumerate().flat_map(ops).unzip();
+    let mut columns = Cells::new(values, &[])?.take(&rows)?;
+    columns.extend(event_columns(&stamps));
+    columns.push(lists(repeat_n(None, rows.len())));
+    RecordBatch::try_new(schema.clone(), columns)
+}
+
+fn event_columns(events: &[(Op, Stamp)]) -> [ArrayRef; 4] {
+    let stamps = || events.iter().map(|(_, stamp)| stamp);
+    [
+        Arc::new(StringArray::from_iter_values(events.iter().map(|(op, _)| op.name()))),
+        Arc::new(TimestampMicrosecondArray::from_iter_values(stamps().map(|stamp| stamp.time)).with_timezone(UTC)),
+        Arc::new(stamps().map(|stamp| stamp.position).collect::<Decimal128Array>().with_data_type(POSITION_TYPE)),
+        Arc::new(Int64Array::from_iter_values(stamps().map(|stamp| stamp.arrival))),
+    ]
+}
+
+fn lists(lists: impl IntoIterator<Item = Option<Vec<i32>>>) -> ArrayRef {
+    let mut builder = ListBuilder::new(Int32Builder::new()).with_field(unchanged_element());
+    builder.extend(lists.into_iter().map(|ids| ids.map(|ids| ids.into_iter().map(Some))));
+    Arc::new(builder.finish())
+}

@@ -1,0 +1,233 @@
+//! The fold: events and the stored versions in, the difference between those and the true history out.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::datatypes::SchemaRef;
+
+use crate::cells::{Cells, NULLS, Row};
+use crate::event::{Events, event_fields};
+use crate::timeline::{State, Timeline, Version};
+use crate::{Instant, Keys, OnDelete, Result, Rollover, Rules, TableWide, version};
+
+/// The instant from which a key is folded again. What ended before it stays as stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Cut {
+    pub instant: Instant,
+    /// Whether the state at the cut comes from the earlier events, which must then all be given.
+    /// Otherwise it is that of the stored version which reaches the cut.
+    pub replay: bool,
+}
+
+/// The keys to fold.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    All(Cut),
+    /// Sorted and distinct, with a cut each.
+    Keys(&'a Keys, &'a [Cut]),
+}
+
+/// What the history no longer keeps.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Retention {
+    /// Versions that ended before this are dropped.
+    pub versions: Option<Instant>,
+    /// Each of these columns is null in the versions that ended before its instant.
+    pub columns: Vec<(usize, Instant)>,
+}
+
+impl Retention {
+    /// The instant from which the stored history is whole.
+    pub fn whole_from(&self) -> Instant {
+        self.columns.iter().map(|&(_, horizon)| horizon).chain(self.versions).max().unwrap_or(Instant::MIN)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub opened: u64,
+    pub closed: u64,
+    /// Pending events that come before one of their key that was zipped already.
+    pub late: u64,
+    /// Pending events that opened and closed nothing.
+    pub unchanged: u64,
+    /// Neighbouring events whose times and positions disagree on which came first.
+    pub disordered: u64,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Tally) {
+        self.opened += other.opened;
+        self.closed += other.closed;
+        self.late += other.late;
+        self.unchanged += other.unchanged;
+        self.disordered += other.disordered;
+    }
+}
+
+pub struct Difference {
+    /// The rows of `stored` that the true history does not have.
+    pub removed: Vec<u32>,
+    /// The versions that `stored` lacks, by key and then by time.
+    pub added: RecordBatch,
+    pub tally: Tally,
+}
+
+pub struct Fold<'a> {
+    pub rules: &'a Rules,
+    /// Of a batch of versions.
+    pub schema: &'a SchemaRef,
+    pub wide: &'a TableWide,
+    pub retention: &'a Retention,
+    /// The time of the table's latest event, up to whose month versions roll over.
+    pub latest: Option<i64>,
+    /// The last commit that was zipped before. Only the [`Tally`] depends on it.
+    pub cursor: i64,
+}
+
+impl Fold<'_> {
+    /// Folds the keys of `scope`, each from its cut.
+    ///
+    /// `events` must hold their events from the cut on, and `stored` their versions that end at or after it.
+    /// Both may be in any order and hold more; `stored` may have further columns after its own.
+    pub fn run(&self, events: &RecordBatch, stored: &RecordBatch, scope: Scope) -> Result<Difference> {
+        let width = events.num_columns() - event_fields().len();
+        let cells = Cells::new(&events.columns()[..width], &stored.columns()[..width])?;
+        let mut timeline = Timeline::new(self, Events::of(events)?, cells);
+        let (starts, ends) = (version::instants(stored.column(width))?, version::instants(stored.column(width + 1))?);
+        let flags = (self.rules.on_delete == OnDelete::Flag).then(|| stored.column(width + 2).as_boolean());
+        let first_stored = events.num_rows() as Row;
+
+        let mut by_key = [Groups::new(events, &self.rules.key)?, Groups::new(stored, &self.rules.key)?];
+        let (mut removed, mut added, mut old, mut new) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut next_in_scope = 0;
+        while let Some((key, [event_rows, stored_rows])) = Groups::next(&mut by_key) {
+            let cut = match scope {
+                Scope::All(_) if key.is_empty() => continue,
+                Scope::All(cut) => cut,
+                Scope::Keys(keys, cuts) => {
+                    let rest = next_in_scope..keys.len();
+                    next_in_scope =
+                        rest.into_iter().find(|&at| Keys::compare(keys.get(at), key).is_ge()).unwrap_or(keys.len());
+                    match cuts.get(next_in_scope) {
+                        Some(&cut) if keys.get(next_in_scope) == key => cut,
+                        _ => continue,
+                    }
+                }
+            };
+            old.clear();
+            old.extend(stored_rows.iter().filter(|&&row| ends[row as usize] >= cut.instant).map(|&row| Version {
+                state: State {
+                    values: first_stored + row,
+                    deleted: flags.is_some_and(|flags| flags.value(row as usize)),
+                },
+                from: starts[row as usize],
+                to: ends[row as usize],
+            }));
+            old.sort_by_key(|version| version.from);
+            timeline.run(event_rows, old.first().copied().filter(|first| first.from < cut.instant), cut);
+            self.finish(&timeline.versions, &mut timeline.cells, &mut new);
+            self.compare(&old, &new, &mut timeline, |gone| removed.push(gone.state.values - first_stored), &mut added);
+        }
+        Ok(Difference { removed, added: self.batch(&added, &timeline.cells)?, tally: timeline.tally })
+    }
+
+    /// The last steps of the rule: month cuts, then retention.
+    fn finish(&self, versions: &[Version], cells: &mut Cells, rows: &mut Vec<Version>) {
+        rows.clear();
+        let latest = self.latest.filter(|_| self.rules.rollover == Rollover::Monthly).map(|at| self.rules.instant(at));
+        for &(mut version) in versions {
+            while let Some(latest) = latest
+                && let first = self.rules.next_month(version.from)
+                && first < version.to
+                && first <= latest
+            {
+                rows.push(Version { to: first, ..version });
+                version.from = first;
+            }
+            rows.push(version);
+        }
+        rows.retain(|row| self.retention.versions.is_none_or(|horizon| row.to >= horizon));
+        for row in rows {
+            let expired = || self.retention.columns.iter().filter(|&&(_, horizon)| row.to < horizon);
+            if expired().next().is_some() {
+                row.state.values =
+                    cells.patch(row.state.values, NULLS, |column| expired().any(|&(at, _)| at == column));
+            }
+        }
+    }
+
+    /// Walks two lists that are sorted by start, and keeps out of the difference what stands in both.
+    fn compare(
+        &self,
+        old: &[Version],
+        new: &[Version],
+        timeline: &mut Timeline,
+        mut remove: impl FnMut(&Version),
+        added: &mut Vec<Version>,
+    ) {
+        let Timeline { cells, tally, .. } = timeline;
+        let mut old = old.iter().peekable();
+        for version in new {
+            while let Some(gone) = old.next_if(|stored| stored.from < version.from) {
+                remove(gone);
+            }
+            let stored = old.next_if(|stored| stored.from == version.from);
+            if stored.is_some_and(|stored| {
+                (stored.to, stored.state.deleted) == (version.to, version.state.deleted)
+                    && cells.same(stored.state.values, version.state.values, 0..cells.width())
+            }) {
+                continue;
+            }
+            tally.opened += u64::from(stored.is_none());
+            let open_end = self.rules.open_end();
+            tally.closed += u64::from(version.to != open_end && stored.is_none_or(|stored| stored.to == open_end));
+            stored.into_iter().for_each(&mut remove);
+            added.push(*version);
+        }
+        old.for_each(remove);
+    }
+
+    fn batch(&self, versions: &[Version], cells: &Cells) -> Result<RecordBatch> {
+        let mut columns = cells.take(&versions.iter().map(|version| version.state.values).collect::<Vec<_>>())?;
+        columns.push(version::column(versions.iter().map(|version| version.from).collect(), self.rules.grain));
+        columns.push(version::column(versions.iter().map(|version| version.to).collect(), self.rules.grain));
+        if self.rules.on_delete == OnDelete::Flag {
+            columns
+                .push(Arc::new(versions.iter().map(|version| Some(version.state.deleted)).collect::<BooleanArray>()));
+        }
+        RecordBatch::try_new(self.schema.clone(), columns)
+    }
+}
+
+/// A batch's rows, grouped by key.
+struct Groups {
+    keys: Keys,
+    order: Vec<Row>,
+    done: usize,
+}
+
+impl Groups {
+    fn new(batch: &RecordBatch, key: &[usize]) -> Result<Groups> {
+        let keys = Keys::of(batch, key)?;
+        Ok(Groups { order: keys.order(), keys, done: 0 })
+    }
+
+    fn key(&self, at: usize) -> Option<&[u8]> {
+        self.order.get(at).map(|&row| self.keys.get(row as usize))
+    }
+
+    /// The smallest key that either side has left, and its rows on each.
+    fn next(sides: &mut [Groups; 2]) -> Option<(&[u8], [&[Row]; 2])> {
+        let starts = [sides[0].done, sides[1].done];
+        let heads = (0..2).filter_map(|side| Some((side, sides[side].key(starts[side])?)));
+        let (least, key) = heads.min_by(|a, b| Keys::compare(a.1, b.1))?;
+        let ends = [0, 1].map(|side| {
+            let same = |&at: &usize| sides[side].key(at).is_some_and(|other| Keys::compare(other, key).is_eq());
+            starts[side] + (starts[side]..).take_while(same).count()
+        });
+        (sides[0].done, sides[1].done) = (ends[0], ends[1]);
+        Some((sides[least].key(starts[least])?, [0, 1].map(|side| &sides[side].order[starts[side]..ends[side]])))
+    }
+}

@@ -1,0 +1,224 @@
+//! Keys as byte strings that sort as their values do.
+//!
+//! Sidecars hash these bytes, so the encoding is part of the stored format. It survives every widening that
+//! Iceberg allows: all integers take 8 bytes, all decimals 16, and floats those of a double.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, LargeBinaryArray, RecordBatch};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
+use arrow::datatypes::{Time64MicrosecondType, TimeUnit, TimestampMicrosecondType};
+use arrow::error::ArrowError;
+
+use crate::Result;
+
+/// One encoded key per row. A key with a null part is the empty string, which sorts first.
+#[derive(Debug, Clone)]
+pub struct Keys(LargeBinaryArray);
+
+type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
+
+impl Keys {
+    pub fn of(batch: &RecordBatch, key: &[usize]) -> Result<Keys> {
+        Keys::encode(&key.iter().map(|&column| batch.column(column).clone()).collect::<Vec<_>>())
+    }
+
+    pub fn encode(columns: &[ArrayRef]) -> Result<Keys> {
+        let rows = columns.first().map_or(0, |column| column.len());
+        let encoders = columns.iter().map(encoder).collect::<Result<Vec<_>>>()?;
+        let nulls = columns.iter().fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.nulls()));
+        let mut bytes = Vec::with_capacity(rows * 8);
+        let mut offsets = Vec::with_capacity(rows + 1);
+        offsets.push(0);
+        for row in 0..rows {
+            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                encoders.iter().for_each(|encode| encode(row, &mut bytes));
+            }
+            offsets.push(bytes.len() as i64);
+        }
+        Ok(Keys(LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), None)?))
+    }
+
+    pub fn can_encode(data_type: &DataType) -> bool {
+        encoder(&arrow::array::new_empty_array(data_type)).is_ok()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> &[u8] {
+        self.0.value(row)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        (0..self.len()).map(|row| self.get(row))
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Keys {
+        Keys(self.0.slice(rows.start, rows.len()))
+    }
+
+    pub fn array(&self) -> &LargeBinaryArray {
+        &self.0
+    }
+
+    pub fn is_sorted(&self) -> bool {
+        self.iter().is_sorted_by(|left, right| Keys::compare(left, right).is_le())
+    }
+
+    /// As `left.cmp(right)`, without a call for keys that differ in their first eight bytes.
+    #[inline]
+    pub fn compare(left: &[u8], right: &[u8]) -> Ordering {
+        match (left.split_first_chunk::<8>(), right.split_first_chunk::<8>()) {
+            (Some((a, [])), Some((b, []))) => u64::from_be_bytes(*a).cmp(&u64::from_be_bytes(*b)),
+            (Some((a, _)), Some((b, _))) if a != b => u64::from_be_bytes(*a).cmp(&u64::from_be_bytes(*b)),
+            _ => left.cmp(right),
+        }
+    }
+
+    /// The rows in key order; rows with equal keys keep theirs.
+    pub fn order(&self) -> Vec<u32> {
+        if self.is_sorted() {
+            return (0..self.len() as u32).collect();
+        }
+        let head = |key: &[u8]| {
+            let mut head = [0; 8];
+            head.iter_mut().zip(key).for_each(|(to, from)| *to = *from);
+            u64::from_be_bytes(head)
+        };
+        let mut rows: Vec<(u64, u32)> = self.iter().map(head).zip(0..).collect();
+        // The stable sort merges the runs that it finds, and most inputs are a few sorted files.
+        rows.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| Keys::compare(self.get(a.1 as usize), self.get(b.1 as usize))));
+        rows.into_iter().map(|(_, row)| row).collect()
+    }
+
+    /// Each non-null key once, sorted.
+    pub fn distinct(&self) -> Keys {
+        let mut keys: Vec<&[u8]> = self.order().into_iter().map(|row| self.get(row as usize)).collect();
+        keys.dedup();
+        keys.into_iter().filter(|key| !key.is_empty()).collect()
+    }
+
+    /// The first row of `rows` whose key is not `before`; the keys must be sorted.
+    #[inline]
+    pub fn partition_point(&self, rows: Range<usize>, before: impl Fn(&[u8]) -> bool) -> usize {
+        let (mut low, mut high) = (rows.start, rows.end);
+        while low < high {
+            let middle = (low + high) / 2;
+            if before(self.get(middle)) { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+
+    /// The rows that hold `key`; the keys must be sorted.
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Range<usize> {
+        let start = self.partition_point(0..self.len(), |other| Keys::compare(other, key).is_lt());
+        start..(start..self.len()).find(|&row| self.get(row) != key).unwrap_or(self.len())
+    }
+}
+
+impl From<LargeBinaryArray> for Keys {
+    fn from(encoded: LargeBinaryArray) -> Keys {
+        Keys(encoded)
+    }
+}
+
+impl<K: AsRef<[u8]>> FromIterator<K> for Keys {
+    fn from_iter<I: IntoIterator<Item = K>>(keys: I) -> Keys {
+        Keys(LargeBinaryArray::from_iter_values(keys.into_iter().collect::<Vec<_>>()))
+    }
+}
+
+fn encoder(column: &ArrayRef) -> Result<Encoder<'_>> {
+    fn fixed<T: ArrowPrimitiveType, const N: usize>(
+        column: &ArrayRef,
+        bytes: impl Fn(T::Native) -> [u8; N] + 'static,
+    ) -> Encoder<'_> {
+        let values = column.as_primitive::<T>().values();
+        Box::new(move |row, out| out.extend_from_slice(&bytes(values[row])))
+    }
+    let integer = |value: i64| (value ^ i64::MIN).to_be_bytes();
+    Ok(match column.data_type() {
+        DataType::Int32 => fixed::<Int32Type, 8>(column, move |value| integer(value.into())),
+        DataType::Date32 => fixed::<Date32Type, 8>(column, move |value| integer(value.into())),
+        DataType::Int64 => fixed::<Int64Type, 8>(column, integer),
+        DataType::Time64(TimeUnit::Microsecond) => fixed::<Time64MicrosecondType, 8>(column, integer),
+        DataType::Timestamp(TimeUnit::Microsecond, _) => fixed::<TimestampMicrosecondType, 8>(column, integer),
+        DataType::Decimal128(..) => fixed::<Decimal128Type, 16>(column, |value| (value ^ i128::MIN).to_be_bytes()),
+        DataType::Float32 => fixed::<Float32Type, 8>(column, |value| float(value.into())),
+        DataType::Float64 => fixed::<Float64Type, 8>(column, float),
+        DataType::Boolean => {
+            let values = column.as_boolean();
+            Box::new(|row, out| out.push(values.value(row).into()))
+        }
+        DataType::FixedSizeBinary(_) => {
+            let values = column.as_fixed_size_binary();
+            Box::new(|row, out| out.extend_from_slice(values.value(row)))
+        }
+        DataType::Utf8 => {
+            let values = column.as_string::<i32>();
+            Box::new(|row, out| terminated(values.value(row).as_bytes(), out))
+        }
+        DataType::LargeBinary => {
+            let values = column.as_binary::<i64>();
+            Box::new(|row, out| terminated(values.value(row), out))
+        }
+        other => return Err(ArrowError::InvalidArgumentError(format!("values of type {other} have no order"))),
+    })
+}
+
+/// Both zeros are one value, and so are all NaNs, which sort last.
+fn float(value: f64) -> [u8; 8] {
+    let bits = if value.is_nan() { f64::NAN.to_bits() & !(1 << 63) } else { (value + 0.0).to_bits() };
+    (if bits >> 63 == 1 { !bits } else { bits | 1 << 63 }).to_be_bytes()
+}
+
+/// Ends in 00 00, with each 00 inside written 00 FF, so that the parts of a key cannot run together.
+fn terminated(value: &[u8], out: &mut Vec<u8>) {
+    for (index, part) in value.split(|&byte| byte == 0).enumerate() {
+        if index > 0 {
+            out.extend_from_slice(&[0, 0xFF]);
+        }
+        out.extend_from_slice(part);
+    }
+    out.extend_from_slice(&[0, 0]);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{Float64Array, Int32Array, Int64Array, StringArray};
+
+    use super::*;
+
+    #[test]
+    fn the_encoding_is_fixed_and_survives_widening() {
+        let narrow = Keys::encode(&[Arc::new(Int32Array::from(vec![-2])), Arc::new(StringArray::from(vec!["a\0"]))]);
+        let wide = Keys::encode(&[Arc::new(Int64Array::from(vec![-2])), Arc::new(StringArray::from(vec!["a\0"]))]);
+        let expected = [0x7F, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFE, b'a', 0, 0xFF, 0, 0];
+        assert_eq!(narrow.unwrap().get(0), expected);
+        assert_eq!(wide.unwrap().get(0), expected);
+    }
+
+    #[test]
+    fn keys_sort_as_their_values_and_parts_stay_apart() {
+        let first = StringArray::from(vec![Some("ab"), Some("a"), None, Some("a\0"), Some("")]);
+        let second = StringArray::from(vec!["c", "bc", "z", "a", "z"]);
+        assert_eq!(Keys::encode(&[Arc::new(first), Arc::new(second)]).unwrap().order(), [2, 4, 1, 3, 0]);
+
+        let floats = Float64Array::from(vec![f64::NAN, 1.5, 0.0, -0.0, -3.0, f64::NEG_INFINITY]);
+        let keys = Keys::encode(&[Arc::new(floats)]).unwrap();
+        assert_eq!(keys.order(), [5, 4, 2, 3, 1, 0]);
+        assert_eq!(keys.distinct().len(), 5);
+    }
+}

@@ -1,0 +1,117 @@
+//! Optimistic commits: decide on a change against the table as it is, try to publish it, and decide again if
+//! another writer was faster.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use iceberg::TableUpdate;
+use iceberg::spec::TableMetadata;
+
+use crate::next_snapshot::NextSnapshot;
+use crate::{Entry, Error, Result, Staging, Table};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// What one commit does.
+#[derive(Default, Clone)]
+pub struct Change {
+    pub add: Vec<Entry>,
+    /// Paths of live files. A data file takes the delete files that are about it alone with it.
+    pub remove: HashSet<String>,
+    /// Whether the rows stay the same, so that the snapshot is a `replace`.
+    pub same_rows: bool,
+    /// Entries for the snapshot's summary. With any, there is a snapshot even if no file changes.
+    pub summary: HashMap<String, String>,
+    pub properties: HashMap<String, String>,
+    /// Applied before the snapshot is added.
+    pub updates: Vec<TableUpdate>,
+}
+
+#[must_use]
+pub enum Outcome {
+    Committed(Table),
+    /// Another commit came first, and nothing of this one is left.
+    Conflicted,
+    /// The catalog failed, and may yet have taken the commit. Its files must stay.
+    Unknown(Error),
+}
+
+impl Staging {
+    /// Commits what `decide` returns for the table's current version, and returns the next version.
+    ///
+    /// `decide` is called again after each lost race. It checks that the change still makes sense, and ends the
+    /// attempt with [`Error::Conflict`] if not. An empty change commits nothing.
+    pub fn commit(self, mut decide: impl FnMut(&Table) -> Result<Change>) -> Result<Table> {
+        let (began, mut table) = (Instant::now(), self.table.clone());
+        for attempt in 0.. {
+            table = self.lake.reload(&table)?;
+            self.check(&table)?;
+            let change = decide(&table)?;
+            let (updates, files) = change.into_updates(&self, &table)?;
+            if updates.is_empty() {
+                return Ok(table);
+            }
+            let written = self.paths().clone();
+            match self.lake.publish(&table, updates, files, &written)? {
+                Outcome::Conflicted if began.elapsed() < PATIENCE => {
+                    std::thread::sleep(Duration::from_micros(fastrand::u64(..1000 << attempt.min(7))));
+                }
+                outcome => return self.conclude(outcome),
+            }
+        }
+        self.conclude(Outcome::Conflicted)
+    }
+
+    /// Puts the staged table, with `change` as its first commit, in the place of `base` and all its snapshots.
+    pub fn replace(self, base: &Table, change: Change) -> Result<Table> {
+        let (updates, files) = change.into_updates(&self, &self.table)?;
+        let builder = TableMetadata::clone(&self.table.metadata).into_builder(None);
+        let built = updates.into_iter().try_fold(builder, |builder, update| update.apply(builder))?.build()?;
+        let written = self.paths().clone();
+        let outcome = self.lake.swap(base, built.metadata, files, &written)?;
+        self.conclude(outcome)
+    }
+
+    fn conclude(self, outcome: Outcome) -> Result<Table> {
+        let name = &self.table.name;
+        let result = match outcome {
+            Outcome::Conflicted => {
+                return Err(Error::Conflict(format!("other writers kept committing to {name} first")));
+            }
+            Outcome::Committed(table) => Ok(table),
+            Outcome::Unknown(cause) => {
+                Err(Error::Unavailable(format!("{cause}; the commit to {name} may or may not have happened")))
+            }
+        };
+        self.paths().clear();
+        result
+    }
+}
+
+impl Change {
+    /// The updates, and the manifests and manifest list that they need.
+    fn into_updates(
+        mut self,
+        staging: &Staging,
+        table: &Table,
+    ) -> Result<(Vec<TableUpdate>, Vec<(String, bytes::Bytes)>)> {
+        let (mut updates, mut files) = (std::mem::take(&mut self.updates), Vec::new());
+        if !(self.add.is_empty() && self.remove.is_empty() && self.summary.is_empty()) {
+            // The snapshot must name the schema and specs that the other updates bring.
+            let mut updated = table.clone();
+            if !updates.is_empty() {
+                let builder = TableMetadata::clone(&table.metadata).into_builder(None);
+                let builder = updates.iter().cloned().try_fold(builder, |builder, update| update.apply(builder))?;
+                updated.metadata = builder.build()?.metadata.into();
+            }
+            let next = NextSnapshot::build(&staging.lake, &updated, &self)?;
+            updates.extend(next.updates);
+            files = next.files;
+        }
+        self.properties.retain(|name, value| table.text(name) != Some(value));
+        if !self.properties.is_empty() {
+            updates.push(TableUpdate::SetProperties { updates: self.properties });
+        }
+        Ok((updates, files))
+    }
+}

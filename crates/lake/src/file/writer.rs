@@ -1,0 +1,219 @@
+//! Writes one Parquet file for point lookups as well as scans: small pages, a page index, and a bloom filter on the key.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::row::{RowConverter, SortField};
+use itertools::Itertools;
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::{Compression, GzipLevel, ZstdLevel};
+use parquet::file::metadata::{KeyValue, ParquetMetaData};
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnPath;
+use rayon::prelude::*;
+
+use super::conform::field_id;
+use crate::store::{Store, Upload};
+use crate::{Entry, Error, Result, Table};
+
+pub(crate) const SORTED_BY: &str = "ziplake.sorted-by";
+
+/// The job that wrote a file. It starts the file's name, so that maintenance needs no state besides the manifests.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Events as they were appended.
+    Append,
+    Zip,
+    Compact,
+    /// The one compaction of a month that has ended.
+    Seal,
+    /// Clustered by the sort order with this fingerprint.
+    Cluster(u32),
+    /// Written by another engine.
+    Foreign,
+}
+
+impl Role {
+    pub fn of(entry: &Entry) -> Role {
+        match entry.name().split('-').next().unwrap_or_default() {
+            "append" => Role::Append,
+            "zip" => Role::Zip,
+            "compact" => Role::Compact,
+            "seal" => Role::Seal,
+            word => word.strip_prefix("cluster").and_then(|n| n.parse().ok()).map_or(Role::Foreign, Role::Cluster),
+        }
+    }
+
+    pub(crate) fn word(self) -> String {
+        match self {
+            Role::Cluster(order) => format!("cluster{order}"),
+            other => format!("{other:?}").to_lowercase(),
+        }
+    }
+}
+
+pub fn target_size(table: &Table) -> Result<u64> {
+    Ok(table.property::<std::num::NonZeroU64>("write.target-file-size-bytes")?.map_or(128 << 20, Into::into))
+}
+
+/// How a table's files are written.
+#[derive(Clone)]
+pub struct Layout {
+    pub role: Role,
+    /// The key's field ids.
+    pub key: Vec<i32>,
+    /// Whether rows arrive in key order.
+    pub sorted: bool,
+    pub target_bytes: u64,
+    pub(crate) group_rows: usize,
+    pub(crate) properties: WriterPropertiesBuilder,
+}
+
+impl Layout {
+    /// For rows in key order, with the table's `write.*` properties.
+    pub fn new(table: &Table, role: Role, key: &[i32]) -> Result<Layout> {
+        let count =
+            |name, default| Ok::<_, Error>(table.property::<std::num::NonZeroUsize>(name)?.map_or(default, Into::into));
+        let page_rows = count("write.parquet.page-row-limit", 2048)?;
+        let properties = WriterProperties::builder()
+            .set_compression(compression(table)?)
+            .set_data_page_row_count_limit(page_rows)
+            .set_write_batch_size(page_rows.min(1024))
+            .set_data_page_size_limit(count("write.parquet.page-size-bytes", 256 << 10)?)
+            .set_dictionary_page_size_limit(128 << 10);
+        Ok(Layout {
+            role,
+            key: key.to_vec(),
+            sorted: true,
+            target_bytes: target_size(table)?,
+            group_rows: count("write.parquet.row-group-limit", 128 << 10)?,
+            properties,
+        })
+    }
+
+    /// The properties of a file whose first row group has `rows` rows, of which `sample` are some.
+    pub(crate) fn properties_for(&self, sample: &RecordBatch, rows: usize) -> WriterProperties {
+        let mut properties = self.properties.clone();
+        for (field, column) in sample.schema_ref().fields().iter().zip(sample.columns()) {
+            let path = || ColumnPath::from(field.name().as_str());
+            if !field.data_type().is_nested() && !repeats(column) {
+                properties = properties.set_column_dictionary_enabled(path(), false);
+            }
+            if field_id(field).is_some_and(|id| self.key.contains(&id)) {
+                properties = properties.set_column_bloom_filter_fpp(path(), 0.05);
+                properties = properties.set_column_bloom_filter_ndv(path(), rows as u64);
+            }
+        }
+        let order = self.sorted.then(|| vec![KeyValue::new(SORTED_BY.to_owned(), self.key.iter().join(","))]);
+        properties.set_key_value_metadata(order).build()
+    }
+}
+
+pub(crate) fn compression(table: &Table) -> Result<Compression> {
+    let level = table.property::<u8>("write.parquet.compression-level")?;
+    let invalid = |error| Error::Invalid(format!("write.parquet.compression-level: {error}"));
+    Ok(match table.text("write.parquet.compression-codec").unwrap_or("zstd").to_lowercase().as_str() {
+        "zstd" => Compression::ZSTD(ZstdLevel::try_new(level.unwrap_or(1).into()).map_err(invalid)?),
+        "gzip" => Compression::GZIP(GzipLevel::try_new(level.unwrap_or(6).into()).map_err(invalid)?),
+        "snappy" => Compression::SNAPPY,
+        "lz4" | "lz4_raw" => Compression::LZ4_RAW,
+        "uncompressed" => Compression::UNCOMPRESSED,
+        other => {
+            return Err(Error::Invalid(format!(
+                "write.parquet.compression-codec cannot be {other:?}: use zstd, gzip, snappy, lz4_raw or uncompressed"
+            )));
+        }
+    })
+}
+
+/// Whether a dictionary pays. A lookup must read the whole dictionary for one row, so it has to pay well.
+fn repeats(column: &ArrayRef) -> bool {
+    let sample = column.slice(0, column.len().min(1024));
+    let rows = RowConverter::new(vec![SortField::new(sample.data_type().clone())])
+        .and_then(|converter| converter.convert_columns(std::slice::from_ref(&sample)));
+    let values = sample.len() - sample.null_count();
+    rows.is_ok_and(|rows| rows.iter().collect::<HashSet<_>>().len() * 4 <= values * 3)
+}
+
+pub(crate) struct FileWriter {
+    pub path: String,
+    upload: Box<dyn Upload>,
+    writer: SerializedFileWriter<Vec<u8>>,
+    factory: ArrowRowGroupWriterFactory,
+    schema: SchemaRef,
+}
+
+impl FileWriter {
+    pub fn new(
+        store: &dyn Store,
+        path: String,
+        schema: &SchemaRef,
+        properties: WriterProperties,
+    ) -> Result<FileWriter> {
+        let annotated = Schema::new(schema.fields().iter().map(mark_uuids).collect_vec());
+        let root = ArrowSchemaConverter::new().schema_root("table").convert(&annotated)?.root_schema_ptr();
+        let writer = SerializedFileWriter::new(Vec::new(), root, Arc::new(properties))?;
+        let factory = ArrowRowGroupWriterFactory::new(&writer, schema.clone());
+        Ok(FileWriter { upload: store.upload(&path)?, path, writer, factory, schema: schema.clone() })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.writer.bytes_written() as u64
+    }
+
+    /// Writes one row group, encoding its columns on all cores.
+    pub fn write_group(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        let columns = self.writer.schema_descr();
+        let mut leaves: Vec<Vec<ArrowColumnWriter>> = self.schema.fields().iter().map(|_| Vec::new()).collect();
+        for (leaf, writer) in self.factory.create_column_writers(0)?.into_iter().enumerate() {
+            leaves[columns.get_column_root_idx(leaf)].push(writer);
+        }
+        let encode = |(column, mut writers): (usize, Vec<ArrowColumnWriter>)| {
+            for batch in batches {
+                for (writer, leaf) in
+                    writers.iter_mut().zip(compute_leaves(self.schema.field(column), batch.column(column))?)
+                {
+                    writer.write(&leaf)?;
+                }
+            }
+            writers.into_iter().map(ArrowColumnWriter::close).collect::<parquet::errors::Result<Vec<_>>>()
+        };
+        let chunks = leaves
+            .into_par_iter()
+            .enumerate()
+            .with_max_len(1)
+            .map(encode)
+            .collect::<parquet::errors::Result<Vec<_>>>()?;
+        let mut group = self.writer.next_row_group()?;
+        chunks.into_iter().flatten().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        group.close()?;
+        self.upload.write(std::mem::take(self.writer.inner_mut()).into())
+    }
+
+    /// The file's size and footer.
+    pub fn finish(mut self) -> Result<(u64, ParquetMetaData)> {
+        let metadata = self.writer.finish()?;
+        self.upload.write(std::mem::take(self.writer.inner_mut()).into())?;
+        self.upload.finish()?;
+        Ok((self.bytes(), metadata))
+    }
+}
+
+/// Sixteen fixed bytes are always a uuid here, and Iceberg wants Parquet's logical type on them.
+fn mark_uuids(field: &FieldRef) -> FieldRef {
+    let mut marked = Field::clone(field);
+    match field.data_type() {
+        DataType::FixedSizeBinary(16) => {
+            _ = marked.metadata_mut().insert("ARROW:extension:name".into(), "arrow.uuid".into())
+        }
+        DataType::Struct(fields) => marked.set_data_type(DataType::Struct(fields.iter().map(mark_uuids).collect())),
+        DataType::List(element) => marked.set_data_type(DataType::List(mark_uuids(element))),
+        DataType::Map(entry, sorted) => marked.set_data_type(DataType::Map(mark_uuids(entry), *sorted)),
+        _ => {}
+    }
+    Arc::new(marked)
+}

@@ -1,0 +1,28 @@
+//! Iceberg tables: the catalog, the store, snapshots and commits, and Parquet files.
+//!
+//! Everything here blocks. The libraries that are async run on a private runtime, so that callers can use plain
+//! threads and iterators, and no CPU work ever lands on a server's async threads.
+//!
+//! Internal to ziplake; its API may change in any release.
+
+pub mod catalog;
+mod commit;
+mod error;
+pub mod file;
+mod lake;
+mod manifest;
+mod name;
+mod next_snapshot;
+mod runtime;
+mod snapshot;
+mod staging;
+pub mod store;
+mod table;
+
+pub use commit::{Change, Outcome};
+pub use error::{Error, Result};
+pub use lake::Lake;
+pub use name::TableName;
+pub use snapshot::{Entry, Files, LiveFile};
+pub use staging::{FENCE, GRACE, Staging, grace};
+pub use table::Table;

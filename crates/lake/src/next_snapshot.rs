@@ -1,0 +1,156 @@
+//! Builds the snapshot that a change makes: its manifests, its manifest list and a truthful summary.
+
+use std::collections::{HashMap, HashSet};
+
+use bytes::Bytes;
+use iceberg::TableUpdate;
+use iceberg::spec::{DataContentType, FormatVersion, MAIN_BRANCH, ManifestContentType, Operation, Snapshot};
+use iceberg::spec::{SnapshotReference, SnapshotRetention, Summary};
+use itertools::Itertools;
+use rayon::prelude::*;
+use uuid::Uuid;
+
+use crate::manifest::{Draft, encode_list};
+use crate::{Change, Entry, Error, Files, Lake, Result, Table};
+
+/// A commit merges the small manifests of one kind when it finds this many.
+const MANIFESTS_TO_MERGE: usize = 8;
+/// A manifest with this many entries is merged no further, since removing one file rewrites all of it.
+const FULL_MANIFEST: usize = 500;
+
+pub(crate) struct NextSnapshot {
+    pub updates: [TableUpdate; 2],
+    pub files: Vec<(String, Bytes)>,
+}
+
+impl NextSnapshot {
+    pub fn build(lake: &Lake, table: &Table, change: &Change) -> Result<NextSnapshot> {
+        let metadata = &table.metadata;
+        if metadata.format_version() != FormatVersion::V2 {
+            return Err(Error::Invalid(format!("{} is not in Iceberg's format version 2", table.name)));
+        }
+        let current = lake.files(table)?;
+        let removed = removals(table, &current, change)?;
+        let id = (Uuid::new_v4().as_u64_pair().0 >> 1) as i64;
+
+        let mut rewritten = to_merge(&current);
+        let mut drafts: HashMap<_, Draft> = HashMap::new();
+        for entry in &change.add {
+            let content = if is_data(entry) { ManifestContentType::Data } else { ManifestContentType::Deletes };
+            drafts.entry((content, entry.spec_id)).or_default().added.push(entry);
+        }
+        for (index, (manifest, entries)) in current.manifests.iter().enumerate() {
+            if entries.is_empty() || entries.iter().any(|entry| removed.contains(entry.path())) {
+                rewritten.insert(index);
+            }
+            for entry in entries.iter().filter(|_| rewritten.contains(&index)) {
+                let draft = drafts.entry((manifest.content, manifest.partition_spec_id)).or_default();
+                if removed.contains(entry.path()) { &mut draft.removed } else { &mut draft.existing }.push(entry);
+            }
+        }
+        let encoded =
+            drafts.par_iter().map(|(&kind, draft)| draft.encode(table, kind, id)).collect::<Result<Vec<_>>>()?;
+
+        let snapshot = Snapshot::builder()
+            .with_snapshot_id(id)
+            .with_parent_snapshot_id(metadata.current_snapshot_id())
+            .with_sequence_number(metadata.next_sequence_number())
+            .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(metadata.last_updated_ms()))
+            .with_manifest_list(table.path(&format!("metadata/snap-{id}-0-{}.avro", Uuid::new_v4())))
+            .with_schema_id(metadata.current_schema_id())
+            .with_summary(summary(&current, &removed, change))
+            .build();
+        let kept = current.manifests.iter().enumerate().filter(|(index, _)| !rewritten.contains(index));
+        let manifests = encoded.iter().map(|(manifest, _)| manifest).chain(kept.map(|(_, (manifest, _))| manifest));
+        let mut files =
+            vec![(snapshot.manifest_list().to_owned(), encode_list(&snapshot, manifests.cloned().collect())?)];
+        files.extend(encoded.into_iter().map(|(manifest, bytes)| (manifest.manifest_path, bytes)));
+
+        let reference = SnapshotReference::new(id, SnapshotRetention::branch(None, None, None));
+        let point_main = TableUpdate::SetSnapshotRef { ref_name: MAIN_BRANCH.to_owned(), reference };
+        Ok(NextSnapshot { updates: [TableUpdate::AddSnapshot { snapshot }, point_main], files })
+    }
+}
+
+fn is_data(entry: &Entry) -> bool {
+    entry.file.content_type() == DataContentType::Data
+}
+
+/// The files that the change removes, and the delete files that are then about no data file.
+fn removals<'a>(table: &Table, current: &'a Files, change: &Change) -> Result<HashSet<&'a str>> {
+    let mut removed: HashSet<&str> = current.entries().map(|entry| entry.path()).collect();
+    if let Some(gone) = change.remove.iter().find(|path| !removed.contains(path.as_str())) {
+        return Err(Error::Conflict(format!("another writer removed {gone} from {}", table.name)));
+    }
+    let staying = current.data.iter().filter(|file| !change.remove.contains(file.data.path()));
+    for entry in staying.flat_map(|file| file.deletes.iter().chain([&file.data])) {
+        if !change.remove.contains(entry.path()) {
+            removed.remove(entry.path());
+        }
+    }
+    Ok(removed)
+}
+
+impl Files {
+    /// How many manifests the next commit would merge.
+    pub fn manifests_to_merge(&self) -> usize {
+        to_merge(self).len()
+    }
+}
+
+/// The indices of the manifests to merge: the smallest of each kind, up to one that outweighs all before it, so that
+/// an entry is rewritten a logarithmic number of times.
+fn to_merge(files: &Files) -> HashSet<usize> {
+    let sizes =
+        files.manifests.iter().enumerate().map(|(index, (manifest, entries))| {
+            ((manifest.content, manifest.partition_spec_id), (entries.len(), index))
+        });
+    let kinds = sizes.filter(|(_, (size, _))| (1..FULL_MANIFEST).contains(size)).into_group_map();
+    let mut chosen = HashSet::new();
+    for mut sizes in kinds.into_values().filter(|sizes| sizes.len() >= MANIFESTS_TO_MERGE) {
+        sizes.sort_unstable();
+        let mut total = 0;
+        for (rank, (size, index)) in sizes.into_iter().enumerate() {
+            if total >= FULL_MANIFEST || rank >= MANIFESTS_TO_MERGE / 2 && size > total {
+                break;
+            }
+            total += size;
+            chosen.insert(index);
+        }
+    }
+    chosen
+}
+
+fn summary(current: &Files, removed: &HashSet<&str>, change: &Change) -> Summary {
+    let added: Vec<&Entry> = change.add.iter().collect();
+    let (gone, kept): (Vec<&Entry>, Vec<&Entry>) =
+        current.entries().map(|entry| &**entry).partition(|entry| removed.contains(entry.path()));
+    let measures: [(&str, &str, fn(&Entry) -> u64); 5] = [
+        ("data-files", "deleted", |entry| is_data(entry).into()),
+        ("records", "deleted", |entry| if is_data(entry) { entry.rows() } else { 0 }),
+        ("delete-files", "removed", |entry| (!is_data(entry)).into()),
+        ("position-deletes", "removed", |entry| if is_data(entry) { 0 } else { entry.rows() }),
+        ("files-size", "removed", Entry::bytes),
+    ];
+    let mut properties = change.summary.clone();
+    for (what, verb, measure) in measures {
+        let [more, less, same] =
+            [&added, &gone, &kept].map(|entries| entries.iter().copied().map(measure).sum::<u64>());
+        let changes = [("added", more), (verb, less)].into_iter().filter(|&(_, count)| count > 0);
+        for (prefix, count) in changes.chain([("total", same + more)]) {
+            properties.insert(format!("{prefix}-{what}"), count.to_string());
+        }
+    }
+    properties.insert("total-equality-deletes".to_owned(), "0".to_owned());
+    properties.insert("engine-name".to_owned(), "ziplake".to_owned());
+
+    let adds_rows = added.iter().any(|entry| is_data(entry));
+    let removes_rows = gone.iter().any(|entry| is_data(entry)) || added.iter().any(|entry| !is_data(entry));
+    let operation = match (change.same_rows, adds_rows, removes_rows) {
+        (true, ..) => Operation::Replace,
+        (false, _, false) => Operation::Append,
+        (false, true, true) => Operation::Overwrite,
+        (false, false, true) => Operation::Delete,
+    };
+    Summary { operation, additional_properties: properties }
+}

@@ -1,0 +1,175 @@
+//! A warehouse in a local folder, through opendal.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use opendal::services::Fs;
+use opendal::{ErrorKind, Operator};
+
+use super::{Store, Upload};
+use crate::runtime::{block_on, block_on_all};
+use crate::{Error, Result};
+
+pub struct Folder {
+    operator: Operator,
+    path: PathBuf,
+    root: String,
+}
+
+impl Folder {
+    /// The folder must exist.
+    pub fn open(path: &Path) -> Result<Folder> {
+        let path = path.canonicalize().map_err(|error| Error::Unavailable(format!("{}: {error}", path.display())))?;
+        // Other engines read a location as a URL.
+        let Some(text) = path.to_str().filter(|text| !text.contains(['#', '?'])) else {
+            return Err(Error::Invalid(format!(
+                "{}: a warehouse's path must be UTF-8, without # or ?",
+                path.display()
+            )));
+        };
+        let operator = Operator::new(Fs::default().root(text)).map_err(|error| failure(text, &error))?;
+        Ok(Folder { operator, root: format!("file://{}", text.trim_end_matches('/')), path })
+    }
+
+    fn relative<'a>(&self, path: &'a str) -> Result<&'a str> {
+        let absolute = path.strip_prefix("file://").or(path.strip_prefix("file:")).unwrap_or(path);
+        let inside = absolute.strip_prefix(&self.root["file://".len()..]).and_then(|rest| rest.strip_prefix('/'));
+        inside.filter(|rest| rest.split('/').all(|part| !matches!(part.trim(), "" | "." | ".."))).ok_or_else(|| {
+            Error::Invalid(format!(
+                "{path} is outside the warehouse {}; Iceberg stores absolute paths, so a warehouse must stay where \
+                 it was made",
+                self.root
+            ))
+        })
+    }
+}
+
+fn failure(path: &str, error: &opendal::Error) -> Error {
+    match (error.kind(), std::error::Error::source(error)) {
+        (ErrorKind::NotFound, _) => Error::Missing(path.to_owned()),
+        (ErrorKind::RangeNotSatisfied, _) => Error::damaged(path, "it is cut short"),
+        (_, Some(cause)) => Error::Unavailable(format!("{path}: {cause}")),
+        (_, None) => Error::Unavailable(format!("{path}: {}", error.message())),
+    }
+}
+
+impl Store for Folder {
+    fn root(&self) -> &str {
+        &self.root
+    }
+
+    fn canonical(&self, path: &str) -> Result<String> {
+        Ok(format!("{}/{}", self.root, self.relative(path)?))
+    }
+
+    fn read(&self, path: &str) -> Result<Bytes> {
+        let relative = self.relative(path)?;
+        block_on(async { Ok(self.operator.read(relative).await.map_err(|error| failure(path, &error))?.to_bytes()) })
+    }
+
+    fn read_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let relative = self.relative(path)?;
+        block_on(async {
+            let reader = self.operator.reader(relative).await.map_err(|error| failure(path, &error))?;
+            let mut pieces = Vec::new();
+            for range in ranges {
+                pieces.push(reader.read(range.clone()).await.map_err(|error| failure(path, &error))?.to_bytes());
+            }
+            Ok(pieces)
+        })
+    }
+
+    fn size(&self, path: &str) -> Result<u64> {
+        let relative = self.relative(path)?;
+        block_on(async {
+            Ok(self.operator.stat(relative).await.map_err(|error| failure(path, &error))?.content_length())
+        })
+    }
+
+    fn write(&self, files: Vec<(String, Bytes)>) -> Result<()> {
+        let write = |(path, bytes): (String, Bytes)| {
+            let (operator, relative) = (self.operator.clone(), self.relative(&path)?.to_owned());
+            Ok(async move { operator.write(&relative, bytes).await.map_err(|error| failure(&path, &error)) })
+        };
+        block_on_all(files.into_iter().map(write).collect::<Result<Vec<_>>>()?).map(drop)
+    }
+
+    fn upload(&self, path: &str) -> Result<Box<dyn Upload>> {
+        let relative = self.relative(path)?;
+        let writer = block_on(async { self.operator.writer(relative).await.map_err(|error| failure(path, &error)) })?;
+        Ok(Box::new(FolderUpload { writer, path: path.to_owned() }))
+    }
+
+    /// opendal syncs a file as it closes it, but not the folders that name it.
+    fn settle(&self, paths: &[String]) -> Result<()> {
+        let mut folders = BTreeSet::new();
+        for path in paths {
+            folders.extend(Path::new(self.relative(path)?).ancestors().skip(1).map(|folder| self.path.join(folder)));
+        }
+        let sync = |folder: PathBuf| async move {
+            let synced = async { tokio::fs::File::open(&folder).await?.sync_all().await };
+            synced.await.map_err(|error| Error::Unavailable(format!("{}: {error}", folder.display())))
+        };
+        block_on_all(folders.into_iter().map(sync)).map(drop)
+    }
+
+    fn delete(&self, path: &str) -> Result<()> {
+        let relative = self.relative(path)?;
+        block_on(async { self.operator.delete(relative).await.map_err(|error| failure(path, &error)) })
+    }
+
+    fn delete_folder(&self, folder: &str) -> Result<()> {
+        let relative = format!("{}/", self.relative(folder)?);
+        block_on(async { self.operator.delete_with(&relative).recursive(true).await.map_err(|e| failure(folder, &e)) })
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let relative = format!("{}/", self.relative(folder)?);
+        let entries = block_on(async {
+            self.operator.list_with(&relative).recursive(true).await.map_err(|e| failure(folder, &e))
+        })?;
+        let files = entries.into_iter().filter(|entry| entry.metadata().is_file());
+        Ok(files.map(|entry| format!("{}/{}", self.root, entry.path())).collect())
+    }
+}
+
+struct FolderUpload {
+    writer: opendal::Writer,
+    path: String,
+}
+
+impl Upload for FolderUpload {
+    fn write(&mut self, bytes: Bytes) -> Result<()> {
+        block_on(async { self.writer.write(bytes).await.map_err(|error| failure(&self.path, &error)) })
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        block_on(async { self.writer.close().await.map(drop).map_err(|error| failure(&self.path, &error)) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_path_is_one_file_and_none_is_outside() {
+        let temp = tempfile::tempdir().unwrap();
+        let store = Folder::open(temp.path()).unwrap();
+        let (url, bare) = (format!("{}/a/b", store.root()), format!("{}/a/b", store.path.display()));
+        store.write(vec![(url.clone(), Bytes::from("hello"))]).unwrap();
+        for spelling in [&url, &bare, &format!("file:{bare}")] {
+            assert_eq!(store.canonical(spelling).unwrap(), url);
+            assert_eq!(store.read_ranges(spelling, &[1..3, 4..5]).unwrap(), ["el", "o"]);
+        }
+        assert_eq!(store.list(&format!("{}/a", store.root())).unwrap(), [url.as_str()]);
+        for outside in
+            [format!("{}/../x", store.root()), format!("{}x/y", store.root()), format!("{}//x", store.root())]
+        {
+            assert!(matches!(store.read(&outside), Err(Error::Invalid(_))), "{outside}");
+        }
+        assert!(matches!(store.read(&format!("{url}c")), Err(Error::Missing(_))));
+    }
+}

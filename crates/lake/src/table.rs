@@ -1,0 +1,66 @@
+//! One version of an Iceberg table's metadata.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use iceberg::spec::{Datum, Literal, PartitionField, PrimitiveLiteral, SnapshotRef, Struct, TableMetadata, Transform};
+
+use crate::{Error, Result, TableName};
+
+#[derive(Debug, Clone)]
+pub struct Table {
+    pub name: TableName,
+    /// The metadata file; empty while the table is not in the catalog yet.
+    pub pointer: String,
+    pub metadata: Arc<TableMetadata>,
+}
+
+impl Table {
+    /// A table that is not in the catalog yet. Files can be written for it already.
+    pub fn unregistered(name: TableName, metadata: TableMetadata) -> Table {
+        Table { name, pointer: String::new(), metadata: Arc::new(metadata) }
+    }
+
+    pub fn text(&self, property: &str) -> Option<&str> {
+        self.metadata.properties().get(property).map(String::as_str)
+    }
+
+    pub fn property<T: FromStr<Err: Display>>(&self, property: &str) -> Result<Option<T>> {
+        let invalid = |text, error| Error::Invalid(format!("{property} cannot be {text:?}: {error}"));
+        self.text(property).map(|text| text.trim().parse().map_err(|error| invalid(text, error))).transpose()
+    }
+
+    /// A path in the table's folder.
+    pub fn path(&self, relative: &str) -> String {
+        format!("{}/{relative}", self.metadata.location().trim_end_matches('/'))
+    }
+
+    /// A partition as people read it, such as `valid_to_month=2025-03`.
+    pub fn partition_label(&self, (spec_id, values): (i32, &Struct)) -> String {
+        let fields = self.metadata.partition_spec_by_id(spec_id).map_or(&[][..], |spec| spec.fields());
+        let label = |(field, value): (&PartitionField, Option<&Literal>)| {
+            let text = match (field.transform, value.and_then(Literal::as_primitive_literal)) {
+                (Transform::Month, Some(PrimitiveLiteral::Int(months))) => {
+                    format!("{:04}-{:02}", 1970 + months.div_euclid(12), 1 + months.rem_euclid(12))
+                }
+                (Transform::Day, Some(PrimitiveLiteral::Int(days))) => Datum::date(days).to_string(),
+                (_, Some(PrimitiveLiteral::Int(number))) => number.to_string(),
+                (_, other) => other.map_or("null".to_owned(), |value| format!("{value:?}")),
+            };
+            format!("{}={text}", field.name)
+        };
+        fields.iter().zip(values.iter()).map(label).collect::<Vec<_>>().join("/")
+    }
+
+    /// The current snapshot, then its parent, and so on as far as they are kept.
+    pub fn ancestry(&self) -> impl Iterator<Item = &SnapshotRef> {
+        let parent = |snapshot: &&SnapshotRef| self.metadata.snapshot_by_id(snapshot.parent_snapshot_id()?);
+        std::iter::successors(self.metadata.current_snapshot(), parent).take(self.metadata.snapshots().len())
+    }
+
+    /// The sequence number of the current snapshot; 0 if there is none.
+    pub fn sequence(&self) -> i64 {
+        self.metadata.current_snapshot().map_or(0, |snapshot| snapshot.sequence_number())
+    }
+}
