@@ -19,6 +19,15 @@ pub const POSITION: &str = "_event_position";
 pub const ARRIVAL: &str = "_event_arrival";
 pub const UNCHANGED: &str = "_event_unchanged";
 
+pub const TIME_ID: i32 = 2;
+pub const POSITION_ID: i32 = 3;
+pub const ARRIVAL_ID: i32 = 4;
+
+/// How far ahead of the clock an event's time may be: two days, in microseconds.
+pub const FUTURE: i64 = 2 * 86_400_000_000;
+/// The earliest time that an event may have: the start of the year 1.
+pub const EARLIEST: i64 = -62_135_596_800_000_000;
+
 /// Field ids up to this one belong to ziplake's own columns, in the log and the history alike.
 pub const LAST_RESERVED_ID: i32 = 6;
 
@@ -84,9 +93,9 @@ pub fn unchanged_element() -> FieldRef {
 pub fn event_fields() -> [FieldRef; 5] {
     [
         with_id(Field::new(OP, DataType::Utf8, true), 1),
-        with_id(Field::new(TIME, timestamptz(), true), 2),
-        with_id(Field::new(POSITION, POSITION_TYPE, true), 3),
-        with_id(Field::new(ARRIVAL, DataType::Int64, true), 4),
+        with_id(Field::new(TIME, timestamptz(), true), TIME_ID),
+        with_id(Field::new(POSITION, POSITION_TYPE, true), POSITION_ID),
+        with_id(Field::new(ARRIVAL, DataType::Int64, true), ARRIVAL_ID),
         with_id(Field::new(UNCHANGED, DataType::List(unchanged_element()), true), 5),
     ]
 }

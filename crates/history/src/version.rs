@@ -11,6 +11,8 @@ use crate::event::{UTC, timestamptz, with_id};
 use crate::{Grain, Instant, OnDelete, Result, Rules};
 
 pub const IS_DELETED: &str = "is_deleted";
+pub const FROM_ID: i32 = 1;
+pub const TO_ID: i32 = 2;
 
 /// The columns that follow the source's in a batch of versions, with the two validity columns under `names`.
 pub fn version_fields(rules: &Rules, names: [&str; 2]) -> Vec<FieldRef> {
@@ -18,7 +20,10 @@ pub fn version_fields(rules: &Rules, names: [&str; 2]) -> Vec<FieldRef> {
         Grain::Exact => timestamptz(),
         Grain::Day => DataType::Date32,
     };
-    let validity = names.into_iter().zip(1..).map(|(name, id)| with_id(Field::new(name, data_type.clone(), false), id));
+    let validity = names
+        .into_iter()
+        .zip([FROM_ID, TO_ID])
+        .map(|(name, id)| with_id(Field::new(name, data_type.clone(), false), id));
     let flag = (rules.on_delete == OnDelete::Flag).then(|| with_id(Field::new(IS_DELETED, DataType::Boolean, true), 3));
     validity.chain(flag).collect()
 }

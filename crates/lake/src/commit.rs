@@ -65,10 +65,9 @@ impl Staging {
     /// Puts the staged table, with `change` as its first commit, in the place of `base` and all its snapshots.
     pub fn replace(self, base: &Table, change: Change) -> Result<Table> {
         let (updates, files) = change.into_updates(&self, &self.table)?;
-        let builder = TableMetadata::clone(&self.table.metadata).into_builder(None);
-        let built = updates.into_iter().try_fold(builder, |builder, update| update.apply(builder))?.build()?;
+        let metadata = TableMetadata::clone(&self.table.with_updates(&updates)?.metadata);
         let written = self.paths().clone();
-        let outcome = self.lake.swap(base, built.metadata, files, &written)?;
+        let outcome = self.lake.swap(base, metadata, files, &written)?;
         self.conclude(outcome)
     }
 
@@ -98,13 +97,7 @@ impl Change {
         let (mut updates, mut files) = (std::mem::take(&mut self.updates), Vec::new());
         if !(self.add.is_empty() && self.remove.is_empty() && self.summary.is_empty()) {
             // The snapshot must name the schema and specs that the other updates bring.
-            let mut updated = table.clone();
-            if !updates.is_empty() {
-                let builder = TableMetadata::clone(&table.metadata).into_builder(None);
-                let builder = updates.iter().cloned().try_fold(builder, |builder, update| update.apply(builder))?;
-                updated.metadata = builder.build()?.metadata.into();
-            }
-            let next = NextSnapshot::build(&staging.lake, &updated, &self)?;
+            let next = NextSnapshot::build(&staging.lake, &table.with_updates(&updates)?, &self)?;
             updates.extend(next.updates);
             files = next.files;
         }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use iceberg::TableUpdate;
 use iceberg::spec::{Datum, Literal, PartitionField, PrimitiveLiteral, SnapshotRef, Struct, TableMetadata, Transform};
 
 use crate::{Error, Result, TableName};
@@ -11,7 +12,7 @@ use crate::{Error, Result, TableName};
 #[derive(Debug, Clone)]
 pub struct Table {
     pub name: TableName,
-    /// The metadata file; empty while the table is not in the catalog yet.
+    /// The metadata file; empty if this version is not in the catalog.
     pub pointer: String,
     pub metadata: Arc<TableMetadata>,
 }
@@ -20,6 +21,16 @@ impl Table {
     /// A table that is not in the catalog yet. Files can be written for it already.
     pub fn unregistered(name: TableName, metadata: TableMetadata) -> Table {
         Table { name, pointer: String::new(), metadata: Arc::new(metadata) }
+    }
+
+    /// The table as it would be after `updates`.
+    pub fn with_updates(&self, updates: &[TableUpdate]) -> Result<Table> {
+        if updates.is_empty() {
+            return Ok(self.clone());
+        }
+        let builder = TableMetadata::clone(&self.metadata).into_builder(None);
+        let builder = updates.iter().cloned().try_fold(builder, |builder, update| update.apply(builder))?;
+        Ok(Table::unregistered(self.name.clone(), builder.build()?.metadata))
     }
 
     pub fn text(&self, property: &str) -> Option<&str> {

@@ -1,0 +1,106 @@
+//! What the log's rows mean: their true arrivals, which of them are no events at all, and which bear on every key.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, BooleanArray, Int64Array, RecordBatch};
+use arrow::compute::{concat_batches, filter_record_batch, nullif};
+use ziplake_history::Order;
+use ziplake_history::event::{ARRIVAL_ID, Events, FUTURE, Op, arrival, commit_of};
+use ziplake_lake::Result;
+use ziplake_lake::file::{Role, batch_bytes};
+
+use crate::cache::Part;
+use crate::{Planned, View, property};
+
+/// What a whole file of the log holds besides events with a key.
+pub(crate) struct Keyless {
+    pub events: RecordBatch,
+    /// Rows that are no valid events.
+    pub skipped: u64,
+}
+
+impl Planned {
+    /// A row's arrival, from what is stored for it.
+    ///
+    /// An append writes the commit that it expects to be, and may lose that race; its data sequence number knows
+    /// better. Compaction then stores the true value.
+    #[inline]
+    pub(crate) fn arrival(&self, stored: Option<i64>, row: u32) -> i64 {
+        match stored {
+            Some(stored) if self.role != Role::Append => stored,
+            stored => arrival(self.live.sequence(), stored.map_or(row, |stored| stored as u32)),
+        }
+    }
+}
+
+impl View {
+    /// Fills in the arrivals of `batch`, which holds `rows` of `file`, and leaves out what is not a valid event.
+    pub(crate) fn valid_events(&self, file: &Planned, batch: &RecordBatch, rows: &[u32]) -> Result<RecordBatch> {
+        let zipper = self.zipper();
+        let events = Events::of(batch)?;
+        let arrivals =
+            Int64Array::from_iter_values(events.arrivals.iter().zip(rows).map(|(at, &row)| file.arrival(at, row)));
+        let mut columns = batch.columns().to_vec();
+        columns[zipper.source.len() + 3] = Arc::new(arrivals.clone());
+        if file.role != Role::Foreign {
+            return Ok(RecordBatch::try_new(batch.schema(), columns)?);
+        }
+
+        let (latest, frozen_after) =
+            (self.committed_at(file) + FUTURE, zipper.log.property(property::FROZEN_SEQUENCE)?);
+        let is_valid = |row: usize| {
+            let (Some(op), true) = (events.op(row), events.times.is_valid(row)) else { return false };
+            let time = events.times.value(row);
+            let too_old = Some(time) < zipper.frozen && Some(commit_of(arrivals.value(row))) > frozen_after;
+            let placed = events.positions.is_valid(row) || zipper.rules.order == Order::Time && op != Op::Retract;
+            let keyed = !op.has_key() || zipper.rules.key.iter().all(|&column| batch.column(column).is_valid(row));
+            (ziplake_history::event::EARLIEST..=latest).contains(&time) && !too_old && placed && keyed
+        };
+        let rows = 0..batch.num_rows();
+        let keyless: BooleanArray = rows.clone().map(|row| Some(!events.op(row).is_some_and(Op::has_key))).collect();
+        for &column in &zipper.rules.key {
+            columns[column] = nullif(&columns[column], &keyless)?;
+        }
+        let valid: BooleanArray = rows.map(|row| Some(is_valid(row))).collect();
+        Ok(filter_record_batch(&RecordBatch::try_new(batch.schema(), columns)?, &valid)?)
+    }
+
+    /// When a file was committed or, once that snapshot has expired, the soonest after it that is known.
+    fn committed_at(&self, file: &Planned) -> i64 {
+        let metadata = &self.zipper().log.metadata;
+        let later = metadata.snapshots().filter(|snapshot| snapshot.sequence_number() >= file.live.sequence());
+        later.map(|snapshot| snapshot.timestamp_ms()).min().unwrap_or(metadata.last_updated_ms()).saturating_mul(1000)
+    }
+
+    /// None, without a read, for the many files whose manifest entry shows that every row is an event with a key.
+    pub(crate) fn keyless(&self, file: &Planned) -> Result<Option<Arc<Keyless>>> {
+        let (zipper, entry) = (self.zipper(), file.entry());
+        let nulls = zipper.key_ids.iter().map(|&id| entry.nulls(id)).sum::<Option<u64>>();
+        if nulls == Some(0) && entry.nulls(ARRIVAL_ID) == Some(0) {
+            return Ok(None);
+        }
+        let load = || {
+            let mut rows = self.live_rows(file, None)?;
+            if let (Some(nulls), true) = (entry.nulls(zipper.key_ids[0]), file.role != Role::Foreign) {
+                // Events without a key sort first.
+                rows = self.live_rows(file, Some(&(0..nulls as u32).collect()))?;
+            }
+            let (mut skipped, mut found) = (rows.iter().map(|rows| rows.len() as u64).sum::<u64>(), Vec::new());
+            for batch in self.read(file, rows)? {
+                let batch = batch?;
+                skipped -= batch.num_rows() as u64;
+                found.push(filter_record_batch(&batch, &arrow::compute::is_null(batch.column(zipper.rules.key[0]))?)?);
+            }
+            let events = concat_batches(&zipper.events, &found)?;
+            let bytes = batch_bytes(&events);
+            Ok((Keyless { events, skipped }, bytes))
+        };
+        self.reader.cached(file.id, Part::TableWide(self.shape()), load).map(Some)
+    }
+
+    /// How many rows of these log files the fold skips: a null key, an unknown op, a missing or impossible time.
+    pub fn skipped_events(&self, files: &[Planned]) -> Result<u64> {
+        let foreign = files.iter().filter(|file| file.role == Role::Foreign);
+        foreign.map(|file| Ok(self.keyless(file)?.map_or(0, |keyless| keyless.skipped))).sum()
+    }
+}

@@ -1,0 +1,137 @@
+//! Lookups by key: one version, a key's whole history, or many at once.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, filter_record_batch, take, take_record_batch};
+use arrow::datatypes::{Date32Type, Schema, TimestampMicrosecondType};
+use itertools::Itertools;
+use ziplake_history::version::{self, instants};
+use ziplake_history::{Cells, Instant, Keys, Rollover};
+use ziplake_lake::Result;
+
+use crate::{Side, View, origins};
+
+/// One version, in the decoded page that holds it.
+#[derive(Debug, Clone)]
+pub struct Row {
+    pub batch: Arc<RecordBatch>,
+    pub row: usize,
+}
+
+impl View {
+    /// The version of the one key in `key` that is valid at `at`.
+    pub fn get(&self, key: &Keys, at: Instant) -> Result<Option<Row>> {
+        let width = self.zipper().source.len();
+        let valid = |batch: &RecordBatch, row: usize| {
+            let instant = |column: usize| match batch.column(column).as_primitive_opt::<TimestampMicrosecondType>() {
+                Some(times) => times.value(row),
+                None => batch.column(column).as_primitive::<Date32Type>().value(row).into(),
+            };
+            (instant(width)..instant(width + 1)).contains(&at)
+        };
+        let mut removed = Vec::new();
+        if let Some(step) = self.refold_keys(key)? {
+            if let Some(row) = (0..step.added.num_rows()).find(|&row| valid(&step.added, row)) {
+                return Ok(Some(Row { batch: Arc::new(step.added), row }));
+            }
+            removed = step.removed;
+        }
+        let (key, hash) = (key.get(0), ziplake_index::hash(key.get(0)));
+        for file in self.files(Side::History) {
+            if file.span.1 <= at || file.first_start > at || !self.may_hold(file, key, hash) {
+                continue;
+            }
+            let pages = self.key_pages(file)?;
+            for page in pages.of(key).map(|page| &pages.rows[page]) {
+                for offset in self.page_keys(file, page)?.find(key) {
+                    let origin = crate::Origin { file: file.index, row: page.start + offset };
+                    if self.deleted(file)?.contains(origin.row) || removed.contains(&origin) {
+                        continue;
+                    }
+                    let batch = self.page_rows(file, page)?;
+                    if valid(&batch, offset as usize) {
+                        return Ok(Some(Row { batch, row: offset as usize }));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The versions of the sorted, distinct `keys`, in no order: at least those that are valid at some time from
+    /// `first` to `last`, which are given per key.
+    fn versions(&self, keys: &Keys, times: impl Fn(usize) -> (Instant, Instant) + Sync) -> Result<RecordBatch> {
+        let schema = &self.zipper().versions;
+        let files = self.files(Side::History).iter().collect_vec();
+        let stored =
+            self.fetch(&files, keys, |file, key| file.span.1 > times(key).0 && file.first_start <= times(key).1)?;
+        let step = self.refold_keys(keys)?;
+        let removed: HashSet<_> =
+            step.iter().flat_map(|step| &step.removed).map(|origin| (origin.file, origin.row)).collect();
+        let mut batches = step.into_iter().map(|step| step.added).collect_vec();
+        for batch in stored {
+            let mut rows = batch.project(&(0..schema.fields().len()).collect_vec())?;
+            if !removed.is_empty() {
+                let stays =
+                    (0..batch.num_rows()).map(origins(&batch)).map(|at| Some(!removed.contains(&(at.file, at.row))));
+                rows = filter_record_batch(&rows, &stays.collect::<BooleanArray>())?;
+            }
+            batches.push(rows);
+        }
+        Ok(concat_batches(schema, &batches)?)
+    }
+
+    /// Every version of the one key in `key`, oldest first, with the pieces of a monthly rollover joined.
+    pub fn history(&self, key: &Keys) -> Result<RecordBatch> {
+        let (rules, width) = (&self.zipper().rules, self.zipper().source.len());
+        let pieces = self.versions(key, |_| (Instant::MIN, Instant::MAX))?;
+        let (starts, ends) = (instants(pieces.column(width))?, instants(pieces.column(width + 1))?);
+        let cells = Cells::new(pieces.columns(), &[])?;
+        let values = || (0..pieces.num_columns()).filter(|column| !(width..width + 2).contains(column));
+        let order = (0..pieces.num_rows() as u32).sorted_by_key(|&row| starts[row as usize]).collect_vec();
+        let joined = order.chunk_by(|&a, &b| {
+            rules.rollover == Rollover::Monthly && ends[a as usize] == starts[b as usize] && cells.same(a, b, values())
+        });
+        let (firsts, ends): (Vec<u32>, Vec<_>) =
+            joined.map(|rows| (rows[0], ends[rows[rows.len() - 1] as usize])).unzip();
+        let (schema, mut columns, _) = take_record_batch(&pieces, &UInt32Array::from(firsts))?.into_parts();
+        columns[width + 1] = version::column(ends, rules.grain);
+        Ok(RecordBatch::try_new(schema, columns)?)
+    }
+
+    /// For each key, its version at the instant beside it: a row of nulls where there is none, and which there are.
+    pub fn lookup(&self, probes: &Keys, at: &[Option<Instant>]) -> Result<(RecordBatch, BooleanArray)> {
+        let zipper = self.zipper();
+        let order = probes.order().into_iter().filter(|&probe| at[probe as usize].is_some()).collect_vec();
+        let groups = order.chunk_by(|&a, &b| probes.get(a as usize) == probes.get(b as usize));
+        let groups = groups.filter(|group| !probes.get(group[0] as usize).is_empty()).collect_vec();
+        let keys: Keys = groups.iter().map(|group| probes.get(group[0] as usize)).collect();
+        let span = |group: &&[u32]| group.iter().filter_map(|&probe| at[probe as usize]).minmax().into_option();
+        let spans = groups.iter().map(|group| span(group).unwrap_or_default()).collect_vec();
+        let versions = self.versions(&keys, |key| spans[key])?;
+
+        let width = zipper.source.len();
+        let (starts, ends) = (instants(versions.column(width))?, instants(versions.column(width + 1))?);
+        let stored = Keys::of(&versions, &zipper.rules.key)?;
+        let (mut rows, mut found, mut key) = (stored.order(), vec![None; probes.len()], 0);
+        for rows in rows.chunk_by_mut(|&a, &b| stored.get(a as usize) == stored.get(b as usize)) {
+            key += (key..keys.len()).take_while(|&other| keys.get(other) < stored.get(rows[0] as usize)).count();
+            rows.sort_unstable_by_key(|&row| ends[row as usize]);
+            for &probe in groups.get(key).copied().unwrap_or_default() {
+                found[probe as usize] = at[probe as usize].and_then(|at| {
+                    let first = rows.get(rows.partition_point(|&row| ends[row as usize] <= at))?;
+                    Some(*first).filter(|&row| starts[row as usize] <= at)
+                });
+            }
+        }
+        let found = UInt32Array::from(found);
+        let nullable = zipper.versions.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let columns = versions.columns().iter().map(|column| take(column, &found, None)).try_collect()?;
+        Ok((
+            RecordBatch::try_new(Arc::new(Schema::new(nullable.collect_vec())), columns)?,
+            arrow::compute::is_not_null(&found)?,
+        ))
+    }
+}

@@ -1,0 +1,101 @@
+//! Finds and loads sidecars. One that is missing or damaged is no error: the read goes on without it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, PoisonError};
+use std::time::{Duration, Instant};
+
+use ziplake_index::puffin::Footer;
+use ziplake_index::{Bitmaps, Blob, Bloom, Contents};
+use ziplake_lake::Entry;
+
+use crate::Reader;
+use crate::cache::{FileId, Part};
+
+/// A sidecar appears, or gains an index, without a commit, so what it lacks is believed only this long.
+const RECHECK: Duration = Duration::from_secs(2);
+const TAIL: u64 = 16 << 10;
+
+/// `<table>/_index/<data file name>.puffin`, for a data file in `<table>/data/`.
+pub fn sidecar_path(file: &Entry) -> Option<String> {
+    // A partition's folder has `=` in its name, so the last `data` is the table's.
+    let (table, _) = file.path().rsplit_once("/data/")?;
+    Some(format!("{table}/_index/{}.puffin", file.name()))
+}
+
+enum Found<T> {
+    Yes(Arc<T>),
+    No(Instant),
+}
+
+impl Reader {
+    pub fn bloom(&self, file: &Entry, field_ids: &[i32]) -> Option<Arc<Bloom>> {
+        self.blob(file, FileId::of(file.path()), field_ids)
+    }
+
+    pub fn bitmaps(&self, file: &Entry, field_id: i32) -> Option<Arc<Bitmaps>> {
+        self.blob(file, FileId::of(file.path()), &[field_id])
+    }
+
+    /// Any blob of a file's sidecar.
+    pub fn sidecar_blob<B: Blob + Send + Sync + 'static>(&self, file: &Entry, field_ids: &[i32]) -> Option<Arc<B>> {
+        self.blob(file, FileId::of(file.path()), field_ids)
+    }
+
+    #[inline]
+    pub(crate) fn blob<B: Blob + Send + Sync + 'static>(
+        &self,
+        file: &Entry,
+        id: FileId,
+        fields: &[i32],
+    ) -> Option<Arc<B>> {
+        if !self.use_sidecars {
+            return None;
+        }
+        let mut name = DefaultHasher::new();
+        (B::KIND, fields).hash(&mut name);
+        let part = Part::Blob(name.finish());
+        match self.cache.get::<Found<B>>(id, part).as_deref() {
+            Some(Found::Yes(blob)) => return Some(blob.clone()),
+            Some(Found::No(when)) if self.is_fresh(*when) => return None,
+            _ => {}
+        }
+        let loaded = sidecar_path(file).and_then(|path| {
+            let contents = self.contents(file, id, &path)?;
+            let range = contents.range(B::KIND, fields).filter(|range| range.end < 1 << 31)?;
+            let bytes = self.lake.store.read_ranges(&path, &[range]).ok()?.pop()?;
+            let blob = contents.decode(fields, &bytes).inspect_err(|error| tracing::debug!(%error, path));
+            Some((Arc::new(blob.ok()?), bytes.len()))
+        });
+        match &loaded {
+            Some((blob, bytes)) => self.cache.put(id, part, Found::Yes(Arc::<B>::clone(blob)), *bytes),
+            None => self.cache.put(id, part, Found::No(Instant::now()), 0),
+        };
+        loaded.map(|(blob, _)| blob)
+    }
+
+    fn contents(&self, file: &Entry, id: FileId, path: &str) -> Option<Arc<Contents>> {
+        type Read = (Instant, Option<Arc<Contents>>);
+        if let Some(read) = self.cache.get::<Read>(id, Part::Sidecar).filter(|read| self.is_fresh(read.0)) {
+            return read.1.clone();
+        }
+        let store = &self.lake.store;
+        let contents = store.size(path).ok().and_then(|size| {
+            let last = |bytes: u64| store.read_ranges(path, &[size.saturating_sub(bytes)..size]).ok()?.pop();
+            let tail = last(TAIL)?;
+            let needed = Footer::size(&tail).ok()?;
+            let tail = if needed > tail.len() { last(needed as u64)? } else { tail };
+            Contents::parse(file.name(), &tail).ok().map(Arc::new)
+        });
+        let bytes = contents.as_ref().map_or(0, |contents| contents.memory());
+        self.cache.put::<Read>(id, Part::Sidecar, (Instant::now(), contents), bytes).1.clone()
+    }
+
+    /// Makes this process see a sidecar that it has just written.
+    pub fn sidecar_changed(&self) {
+        *self.sidecars_changed.write().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+    }
+
+    fn is_fresh(&self, looked: Instant) -> bool {
+        looked.elapsed() < RECHECK && looked > *self.sidecars_changed.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}
