@@ -1,0 +1,234 @@
+//! Which indexes a table's files should have, which files lack them, and the job that writes their sidecars.
+
+mod blobs;
+mod sidecars;
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+use ziplake_history::Keys;
+use ziplake_history::event::field_id;
+use ziplake_index::{Contents, Kind, SidecarWriter};
+use ziplake_lake::store::file_name;
+use ziplake_lake::{Entry, Error, Result};
+use ziplake_query::usage::{self, Usage};
+use ziplake_query::{Side, View, Zipper, property};
+
+use crate::statistics;
+use blobs::Builder;
+pub(crate) use sidecars::{Sidecar, Sidecars};
+
+pub const BLOOM: &str = "ziplake.index.bloom";
+pub const BITMAP: &str = "ziplake.index.bitmap";
+pub const AUTO: &str = "ziplake.index.auto";
+
+/// So many queries for single values of a column earn it an index. Counts only grow, so it then keeps it.
+pub(crate) const HOT_QUERIES: u64 = 20;
+/// An automatic index is a bloom filter on a column with more distinct values than this.
+const FEW_VALUES: u64 = 1000;
+const SKETCHED_COLUMNS: usize = 32;
+
+/// By `_index/` folder: hashes of the names of sidecars that passed every check, with what was then wanted of them.
+static SOUND: Mutex<BTreeMap<String, HashSet<u64>>> = Mutex::new(BTreeMap::new());
+
+fn sound() -> MutexGuard<'static, BTreeMap<String, HashSet<u64>>> {
+    SOUND.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Has the table's sidecars checked again, as one turned out to be damaged.
+pub(crate) fn distrust(sidecars: &Sidecars) {
+    sound().remove(&sidecars.folder);
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Key,
+    Property,
+    Queries,
+    Statistics,
+}
+
+/// One blob of a sidecar.
+#[derive(Debug, Clone)]
+pub(crate) struct Index {
+    pub kind: Kind,
+    pub cause: Cause,
+    /// Indices in the side's schema, and their field ids.
+    pub columns: Vec<usize>,
+    pub ids: Vec<i32>,
+}
+
+impl Index {
+    fn new(zipper: &Zipper, kind: Kind, cause: Cause, columns: Vec<usize>) -> Index {
+        let ids = columns.iter().filter_map(|&column| field_id(zipper.versions.field(column))).collect();
+        Index { kind, cause, columns, ids }
+    }
+
+    /// Either kind does for an automatic index, so that a count of values near the limit rebuilds nothing.
+    fn accepted_kinds(&self) -> Vec<Kind> {
+        if self.cause == Cause::Queries { vec![Kind::Bitmap, Kind::Bloom] } else { vec![self.kind] }
+    }
+
+    fn is_in(&self, contents: &Contents) -> bool {
+        self.accepted_kinds().into_iter().any(|kind| contents.range(kind, &self.ids).is_some())
+    }
+}
+
+/// What each data file of one side of a table should have in its sidecar.
+#[derive(Debug, Clone)]
+pub struct Indexes(Vec<Index>);
+
+impl Indexes {
+    pub fn of(view: &View, side: Side) -> Result<Indexes> {
+        let zipper = view.zipper();
+        match side {
+            Side::Log => Ok(Indexes(vec![Index::new(zipper, Kind::Bloom, Cause::Key, zipper.rules.key.clone())])),
+            Side::History => Indexes::given(zipper, &usage::read(&view.reader.lake, &zipper.history)?),
+        }
+    }
+
+    /// Checks the `ziplake.index.` properties.
+    pub fn check(zipper: &Zipper) -> Result<()> {
+        Indexes::given(zipper, &Usage::default()).map(drop)
+    }
+
+    /// Those of the history, after these queries.
+    pub(crate) fn given(zipper: &Zipper, usage: &Usage) -> Result<Indexes> {
+        let mut all = vec![Index::new(zipper, Kind::Bloom, Cause::Key, zipper.rules.key.clone())];
+        for (list, kind) in [(BLOOM, Kind::Bloom), (BITMAP, Kind::Bitmap)] {
+            for name in property::list(zipper.history.text(list)) {
+                all.push(Index::new(zipper, kind, Cause::Property, vec![ordered_column(zipper, list, name)?]));
+            }
+        }
+        if zipper.history.property(AUTO)?.unwrap_or(true) {
+            let distinct = statistics::published(&zipper.history);
+            for (&id, _) in usage.columns.iter().filter(|(_, counts)| counts.equality >= HOT_QUERIES) {
+                let column = tunable_column(zipper, id).filter(|_| all.iter().all(|index| index.ids != [id]));
+                let kind = if distinct.get(&id) > Some(&FEW_VALUES) { Kind::Bloom } else { Kind::Bitmap };
+                all.extend(column.map(|column| Index::new(zipper, kind, Cause::Queries, vec![column])));
+            }
+        }
+        all.extend(sketches(zipper));
+        Ok(Indexes(all.into_iter().unique_by(|index| (index.kind, index.ids.clone())).collect()))
+    }
+
+    /// The index that filters on this column use.
+    pub(crate) fn on(&self, id: i32) -> Option<&Index> {
+        let own = self.0.iter().filter(|index| index.kind != Kind::Theta && index.ids == [id]);
+        own.min_by_key(|index| index.kind != Kind::Bitmap)
+    }
+
+    /// The files whose sidecar is absent, is damaged or lacks an index. A process reads a sound sidecar only once;
+    /// after that, one listing tells that it is still there.
+    pub fn missing(&self, view: &View, side: Side) -> Result<Vec<Arc<Entry>>> {
+        let sidecars = Sidecars::of(view, side)?;
+        let listed = view.reader.lake.store.list(&sidecars.folder)?;
+        let listed: HashSet<&str> = listed.iter().filter_map(|path| file_name(path).strip_suffix(".puffin")).collect();
+        let (known, token) = (sound().get(&sidecars.folder).cloned().unwrap_or_default(), self.tokens());
+        let is_sound = |file: &Entry| -> Result<bool> {
+            if !listed.contains(file.name()) || known.contains(&token(file)) {
+                return Ok(listed.contains(file.name()));
+            }
+            let sidecar = sidecars.read(file)?.and_then(|sidecar| sidecar.ok());
+            Ok(sidecar.is_some_and(|sidecar| self.0.iter().all(|index| index.is_in(&sidecar.contents))))
+        };
+        let files = view.files(side).par_iter().map(|file| file.entry()).filter(|file| sidecars.path(file).is_some());
+        let checked: Vec<_> = files.map(|file| Ok((file, is_sound(file)?))).collect::<Result<_>>()?;
+        let (good, bad): (Vec<_>, Vec<_>) = checked.into_iter().partition(|(_, sound)| *sound);
+        sound().insert(sidecars.folder, good.into_iter().map(|(file, _)| token(file)).collect());
+        Ok(bad.into_iter().map(|(file, _)| file.clone()).collect())
+    }
+
+    /// A number for a file's having all of these indexes.
+    fn tokens(&self) -> impl Fn(&Entry) -> u64 + Sync + use<> {
+        let mut wanted = DefaultHasher::new();
+        self.0.iter().for_each(|index| (index.accepted_kinds(), &index.ids).hash(&mut wanted));
+        move |file| {
+            let mut hasher = wanted.clone();
+            file.name().hash(&mut hasher);
+            hasher.finish()
+        }
+    }
+
+    /// Writes the sidecars of these files, and returns their bytes. Ends early, without an error, once `stop` is set.
+    pub fn build(&self, view: &View, side: Side, files: &[Arc<Entry>], stop: &AtomicBool) -> Result<u64> {
+        let sidecars = Sidecars::of(view, side)?;
+        // In rounds, or a thread that waits for one file's columns would start another file, without limit.
+        let rounds = files.chunks(rayon::current_num_threads()).take_while(|_| !stop.load(Relaxed));
+        let build = |file: &Arc<Entry>| self.build_one(view, side, &sidecars, file, stop);
+        // A file that cannot be read must not keep the others from their sidecars.
+        let written: Vec<_> = rounds.flat_map(|files| files.par_iter().map(build).collect::<Vec<_>>()).collect();
+        view.reader.sidecar_changed();
+        written.into_iter().sum()
+    }
+
+    fn build_one(&self, view: &View, side: Side, sidecars: &Sidecars, file: &Entry, stop: &AtomicBool) -> Result<u64> {
+        let parquet = view.reader.parquet(file)?;
+        // What the old sidecar holds is kept, so that a new index reads only its own column.
+        let old = sidecars.read(file)?.and_then(|sidecar| sidecar.ok());
+        let mut output = blobs::Output::new(SidecarWriter::new(file.name()));
+        let lacking = self.0.iter().filter(|index| !old.as_ref().is_some_and(|old| output.copy(old, index)));
+        let lacking = lacking.collect_vec();
+        let mut builders: Vec<_> = lacking.iter().map(|index| Builder::new(index.kind, file.rows())).try_collect()?;
+
+        let columns = lacking.iter().flat_map(|index| &index.columns).copied().sorted().dedup().collect_vec();
+        let schema = Arc::new(view.zipper().schema(side).project(&columns)?);
+        let mut first_row = 0;
+        for batch in parquet.read(&view.reader.lake.store, &schema, &parquet.groups) {
+            if stop.load(Relaxed) {
+                return Ok(0);
+            }
+            let batch = batch?;
+            let array = |column: &usize| batch.column(columns.partition_point(|other| other < column)).clone();
+            builders.par_iter_mut().zip(&lacking).try_for_each(|(builder, index)| {
+                builder.add(&index.columns.iter().map(array).collect_vec(), first_row)
+            })?;
+            first_row += batch.num_rows() as u32;
+        }
+        builders.into_iter().zip(lacking).for_each(|(builder, index)| builder.finish(&index.ids, &mut output));
+        sidecars.write(file, output.finish()?)
+    }
+}
+
+/// A sentence for each sidecar of a live file that is there but fails its checks.
+pub fn damaged(view: &View, side: Side) -> Result<Vec<String>> {
+    let sidecars = Sidecars::of(view, side)?;
+    let fault = |file: &Entry| {
+        let why = sidecars.read(file)?.and_then(|sidecar| sidecar.err());
+        Ok(why.zip(sidecars.path(file)).map(|(why, path)| format!("the sidecar {path} is {why}")))
+    };
+    let faults = view.files(side).par_iter().filter_map(|file| fault(file.entry()).transpose());
+    let faults: Vec<String> = faults.collect::<Result<_>>()?;
+    if !faults.is_empty() {
+        distrust(&sidecars);
+    }
+    Ok(faults)
+}
+
+/// The theta sketches of the history's files.
+pub(crate) fn sketches(zipper: &Zipper) -> Vec<Index> {
+    let columns = zipper.rules.key.iter().copied().chain(0..zipper.source.len()).unique();
+    let primitive = columns.filter(|&column| Keys::can_encode(zipper.source[column].data_type()));
+    let sketch = |column| Index::new(zipper, Kind::Theta, Cause::Statistics, vec![column]);
+    primitive.take(SKETCHED_COLUMNS).map(sketch).collect()
+}
+
+/// The column of the history that `property` names, which must have values that can be compared.
+pub(crate) fn ordered_column(zipper: &Zipper, property: &str, name: &str) -> Result<usize> {
+    let column = zipper.column(name).map_err(|why| Error::Invalid(format!("{property}: {why}")))?;
+    match Keys::can_encode(zipper.versions.field(column).data_type()) {
+        true => Ok(column),
+        false => Err(Error::Invalid(format!("{property} cannot name {name:?}: it is a struct, a list or a map"))),
+    }
+}
+
+/// The column with this id, if an index or a sort could help filters on it. Partitions serve the validity columns.
+pub(crate) fn tunable_column(zipper: &Zipper, id: i32) -> Option<usize> {
+    let (column, field) = zipper.versions.fields().iter().find_position(|field| field_id(field) == Some(id))?;
+    let validity = zipper.source.len()..zipper.source.len() + 2;
+    (Keys::can_encode(field.data_type()) && !validity.contains(&column)).then_some(column)
+}

@@ -1,0 +1,159 @@
+//! Counts of distinct values, merged from the sidecars' theta sketches and published as Iceberg table statistics
+//! for other engines' planners.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use iceberg::TableUpdate;
+use iceberg::spec::{BlobMetadata, Snapshot, StatisticsFile};
+use itertools::Itertools;
+use rayon::prelude::*;
+use uuid::Uuid;
+use ziplake_index::puffin::{self, Footer};
+use ziplake_index::{Blob, Damaged, Kind, Sketch};
+use ziplake_lake::store::file_name;
+use ziplake_lake::{Change, Entry, Error, Result, Staging, Table};
+use ziplake_query::{Side, View};
+
+use crate::index::{self, Sidecars};
+
+const NDV: &str = "ndv";
+/// Starts the name of our statistics files. Those of other engines are left alone.
+const PREFIX: &str = "ziplake-";
+/// About 32 MiB.
+const REMEMBERED_SKETCHES: usize = 2048;
+
+/// The sketches of partitions, by a hash of their columns and files, so that after a commit only the sidecars of
+/// the partitions that it changed are read.
+static PARTITIONS: Mutex<BTreeMap<u64, Arc<[Sketch]>>> = Mutex::new(BTreeMap::new());
+
+fn failed(cause: Damaged) -> Error {
+    Error::Corrupt(cause.to_string())
+}
+
+/// The history's current snapshot, if it has no statistics.
+fn bare_snapshot(history: &Table) -> Option<&Snapshot> {
+    let snapshot = history.metadata.current_snapshot()?;
+    history.metadata.statistics_for_snapshot(snapshot.snapshot_id()).is_none().then_some(snapshot)
+}
+
+pub fn due(view: &View) -> bool {
+    !view.zipper().stale && bare_snapshot(&view.zipper().history).is_some()
+}
+
+/// Gives the history's current snapshot its statistics, in place of those of older ones, in a commit that adds no
+/// snapshot. False if nothing is due, if a file has no sidecar yet, or if the history has moved on.
+pub fn publish(view: &View) -> Result<bool> {
+    let (lake, history) = (&view.reader.lake, &view.zipper().history);
+    let Some(snapshot) = bare_snapshot(history).filter(|_| due(view)) else { return Ok(false) };
+    let Some(mut sketches) = sketches(view)? else { return Ok(false) };
+    // A new column reaches the stored schema only with the next zip.
+    sketches.retain(|(id, _)| history.metadata.current_schema().field_by_id(*id).is_some());
+
+    let staging = Staging::new(lake, history);
+    let path = staging.claim(&format!("metadata/{PREFIX}{}-{}.stats", snapshot.snapshot_id(), Uuid::new_v4()));
+    let (statistics, bytes) = statistics_file(&path, snapshot, &sketches).map_err(failed)?;
+    lake.store.write(vec![(path.clone(), bytes.into())])?;
+
+    let mut replaced = Vec::new();
+    let committed = staging.commit(|now| {
+        replaced.clear();
+        if bare_snapshot(now).map(Snapshot::snapshot_id) != Some(snapshot.snapshot_id()) {
+            return Ok(Change::default());
+        }
+        let mut updates = vec![TableUpdate::SetStatistics { statistics: statistics.clone() }];
+        for old in now.metadata.statistics_iter().filter(|old| file_name(&old.statistics_path).starts_with(PREFIX)) {
+            updates.push(TableUpdate::RemoveStatistics { snapshot_id: old.snapshot_id });
+            replaced.extend(Some(old.statistics_path.clone()).filter(|path| path.starts_with(&now.path("metadata/"))));
+        }
+        Ok(Change { updates, ..Change::default() })
+    })?;
+    lake.discard(&replaced);
+    Ok(committed.metadata.statistics_iter().any(|file| file.statistics_path == path))
+}
+
+fn statistics_file(
+    path: &str,
+    snapshot: &Snapshot,
+    sketches: &[(i32, Sketch)],
+) -> ziplake_index::Result<(StatisticsFile, Vec<u8>)> {
+    let (snapshot_id, sequence_number) = (snapshot.snapshot_id(), snapshot.sequence_number());
+    let (mut writer, mut blob_metadata) = (puffin::Writer::default(), Vec::new());
+    writer.footer.properties.insert("created-by".to_owned(), concat!("ziplake ", env!("CARGO_PKG_VERSION")).to_owned());
+    for (id, sketch) in sketches {
+        let blob = puffin::BlobMetadata {
+            blob_type: Kind::Theta.blob_type().to_owned(),
+            fields: vec![*id],
+            snapshot_id,
+            sequence_number,
+            properties: [(NDV.to_owned(), sketch.distinct_values().to_string())].into(),
+            ..puffin::BlobMetadata::default()
+        };
+        writer.add(blob.clone(), &sketch.to_bytes());
+        let puffin::BlobMetadata { blob_type, fields, properties, .. } = blob;
+        blob_metadata.push(BlobMetadata { r#type: blob_type, snapshot_id, sequence_number, fields, properties });
+    }
+    let bytes = writer.finish()?;
+    let file = StatisticsFile {
+        snapshot_id,
+        statistics_path: path.to_owned(),
+        file_size_in_bytes: bytes.len() as i64,
+        file_footer_size_in_bytes: Footer::size(&bytes)? as i64,
+        key_metadata: None,
+        blob_metadata,
+    };
+    Ok((file, bytes))
+}
+
+/// The distinct values by field id, as last published by any engine.
+pub(crate) fn published(history: &Table) -> HashMap<i32, u64> {
+    let blobs = history.metadata.statistics_iter().flat_map(|file| &file.blob_metadata);
+    let count =
+        |blob: &BlobMetadata| Some((*blob.fields.iter().exactly_one().ok()?, blob.properties.get(NDV)?.parse().ok()?));
+    blobs.sorted_by_key(|blob| blob.sequence_number).filter_map(count).collect()
+}
+
+/// A sketch of the whole history for each sketched field id; None while a file has none.
+pub(crate) fn sketches(view: &View) -> Result<Option<Vec<(i32, Sketch)>>> {
+    let ids = index::sketches(view.zipper()).into_iter().flat_map(|index| index.ids).collect_vec();
+    let sidecars = Sidecars::of(view, Side::History)?;
+    let files = view.files(Side::History).iter().map(|file| &**file.entry());
+    let mut total = merge(ids.len(), &[])?;
+    for files in files.into_group_map_by(|file| file.partition()).values() {
+        let Some(partition) = of_partition(&sidecars, &ids, files)? else { return Ok(None) };
+        total = merge(ids.len(), &[&total, &partition])?;
+    }
+    Ok(Some(ids.into_iter().zip(total).collect()))
+}
+
+fn of_partition(sidecars: &Sidecars, ids: &[i32], files: &[&Entry]) -> Result<Option<Arc<[Sketch]>>> {
+    let partitions = || PARTITIONS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut name = DefaultHasher::new();
+    (ids, files.iter().map(|file| file.path()).sorted().collect_vec()).hash(&mut name);
+    if let Some(known) = partitions().get(&name.finish()) {
+        return Ok(Some(known.clone()));
+    }
+    let of_file = |file: &&Entry| -> Result<Option<Vec<Sketch>>> {
+        let sidecar = sidecars.read(file)?.and_then(|read| read.inspect_err(|_| index::distrust(sidecars)).ok());
+        Ok(sidecar.and_then(|sidecar| ids.iter().map(|&id| sidecar.blob(&[id])).collect()))
+    };
+    let mut merged = Vec::new();
+    for files in files.chunks(32) {
+        let Some(read) = files.par_iter().map(of_file).collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
+        merged = merge(ids.len(), &read.iter().chain([&merged]).map(Vec::as_slice).collect_vec())?;
+    }
+    let (merged, mut partitions) = (Arc::<[Sketch]>::from(merged), partitions());
+    // The names are hashes, so the first is a random one.
+    while partitions.values().map(|sketches| sketches.len()).sum::<usize>() > REMEMBERED_SKETCHES {
+        partitions.pop_first();
+    }
+    partitions.insert(name.finish(), merged.clone());
+    Ok(Some(merged))
+}
+
+/// Unites the parts' sketches, column by column.
+fn merge(columns: usize, parts: &[&[Sketch]]) -> Result<Vec<Sketch>> {
+    let column = |column| Sketch::union(parts.iter().filter_map(|part| part.get(column))).map_err(failed);
+    (0..columns).map(column).collect()
+}
