@@ -72,7 +72,11 @@ pub fn shrink(batch: &RecordBatch, key: &[usize], wide: &TableWide, horizon: i64
     let (mut values, mut stamps, mut unchanged, mut found) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for rows in keys.order().chunk_by(|&a, &b| keys.get(a as usize) == keys.get(b as usize)) {
         for &row in rows {
-            let stamp = Stamp::of(&events, row as usize);
+            let mut stamp = Stamp::of(&events, row as usize);
+            if events.op(row as usize) == Some(Op::Retract) && stamp.position > Some(horizon.into()) {
+                // The part of its window that is left still counts.
+                stamp.time = stamp.time.max(horizon);
+            }
             let Some(op) = events.op(row as usize).filter(|_| stamp.time >= horizon) else { continue };
             let list = match wide.dump_of(stamp) {
                 Some(_) if op.has_key() => continue,
@@ -114,16 +118,11 @@ pub fn shrink(batch: &RecordBatch, key: &[usize], wide: &TableWide, horizon: i64
     RecordBatch::try_new(batch.schema(), columns)
 }
 
-/// Events at `time` that bring about the state which `versions` describe: an upsert each, then a delete if flagged.
-pub fn restate(schema: &SchemaRef, values: &[ArrayRef], deleted: &[bool], time: i64) -> Result<RecordBatch> {
-    let ops = |(row, &deleted): (usize, &bool)| {
-        [Op::Upsert, Op::Delete]
-            .into_iter()
-            .take(1 + usize::from(deleted))
-            .zip(0..)
-            .map(move |(op, arrival)| (row as u32, (op, Stamp { time, position: None, arrival })))
-    };
-    let (rows, stamps): (Vec<u32>, Vec<_>) = deleted.iter().enumerate().flat_map(ops).unzip();
+/// Events without a position, each a row of `values` with an op and a time. Their arrivals count up from 0.
+pub fn events_of(schema: &SchemaRef, values: &[ArrayRef], events: &[(u32, Op, i64)]) -> Result<RecordBatch> {
+    let stamped =
+        events.iter().zip(0..).map(|(&(row, op, time), arrival)| (row, (op, Stamp { time, position: None, arrival })));
+    let (rows, stamps): (Vec<u32>, Vec<_>) = stamped.unzip();
     let mut columns = Cells::new(values, &[])?.take(&rows)?;
     columns.extend(event_columns(&stamps));
     columns.push(lists(repeat_n(None, rows.len())));

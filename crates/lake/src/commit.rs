@@ -18,8 +18,10 @@ pub struct Change {
     pub add: Vec<Entry>,
     /// Paths of live files. A data file takes the delete files that are about it alone with it.
     pub remove: HashSet<String>,
-    /// Whether the rows stay the same, so that the snapshot is a `replace`.
+    /// Whether the rows stay the same, so that the snapshot is a `replace`; one is made even if no file changes.
     pub same_rows: bool,
+    /// Whether to write every manifest again, which leaves no entry of a file that was removed before.
+    pub fresh_manifests: bool,
     /// Entries for the snapshot's summary. With any, there is a snapshot even if no file changes.
     pub summary: HashMap<String, String>,
     pub properties: HashMap<String, String>,
@@ -41,13 +43,13 @@ impl Staging {
     ///
     /// `decide` is called again after each lost race. It checks that the change still makes sense, and ends the
     /// attempt with [`Error::Conflict`] if not. An empty change commits nothing.
-    pub fn commit(self, mut decide: impl FnMut(&Table) -> Result<Change>) -> Result<Table> {
+    pub fn commit(&self, mut decide: impl FnMut(&Table) -> Result<Change>) -> Result<Table> {
         let (began, mut table) = (Instant::now(), self.table.clone());
         for attempt in 0.. {
             table = self.lake.reload(&table)?;
             self.check(&table)?;
             let change = decide(&table)?;
-            let (updates, files) = change.into_updates(&self, &table)?;
+            let (updates, files) = change.into_updates(self, &table)?;
             if updates.is_empty() {
                 return Ok(table);
             }
@@ -63,15 +65,15 @@ impl Staging {
     }
 
     /// Puts the staged table, with `change` as its first commit, in the place of `base` and all its snapshots.
-    pub fn replace(self, base: &Table, change: Change) -> Result<Table> {
-        let (updates, files) = change.into_updates(&self, &self.table)?;
+    pub fn replace(&self, base: &Table, change: Change) -> Result<Table> {
+        let (updates, files) = change.into_updates(self, &self.table)?;
         let metadata = TableMetadata::clone(&self.table.with_updates(&updates)?.metadata);
         let written = self.paths().clone();
         let outcome = self.lake.swap(base, metadata, files, &written)?;
         self.conclude(outcome)
     }
 
-    fn conclude(self, outcome: Outcome) -> Result<Table> {
+    fn conclude(&self, outcome: Outcome) -> Result<Table> {
         let name = &self.table.name;
         let result = match outcome {
             Outcome::Conflicted => {
@@ -95,7 +97,7 @@ impl Change {
         table: &Table,
     ) -> Result<(Vec<TableUpdate>, Vec<(String, bytes::Bytes)>)> {
         let (mut updates, mut files) = (std::mem::take(&mut self.updates), Vec::new());
-        if !(self.add.is_empty() && self.remove.is_empty() && self.summary.is_empty()) {
+        if self.same_rows || !(self.add.is_empty() && self.remove.is_empty() && self.summary.is_empty()) {
             // The snapshot must name the schema and specs that the other updates bring.
             let next = NextSnapshot::build(&staging.lake, &table.with_updates(&updates)?, &self)?;
             updates.extend(next.updates);

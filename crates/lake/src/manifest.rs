@@ -86,7 +86,8 @@ impl Draft<'_> {
         let metadata = &table.metadata;
         let spec = metadata.partition_spec_by_id(spec_id);
         let spec = spec.ok_or_else(|| Error::Corrupt(format!("{} has no partition spec {spec_id}", table.name)))?;
-        let (memory, path) = (FileIO::new_with_memory(), table.path(&format!("metadata/{}-m0.avro", Uuid::new_v4())));
+        let (memory, path) =
+            (FileIO::new_with_memory(), table.path(&format!("metadata/manifest-{}.avro", Uuid::new_v4())));
         let schema = metadata.current_schema().clone();
         let builder =
             ManifestWriterBuilder::new(memory.new_output(&path)?, Some(snapshot_id), schema, (**spec).clone());

@@ -40,7 +40,10 @@ impl NextSnapshot {
             drafts.entry((content, entry.spec_id)).or_default().added.push(entry);
         }
         for (index, (manifest, entries)) in current.manifests.iter().enumerate() {
-            if entries.is_empty() || entries.iter().any(|entry| removed.contains(entry.path())) {
+            if change.fresh_manifests
+                || entries.is_empty()
+                || entries.iter().any(|entry| removed.contains(entry.path()))
+            {
                 rewritten.insert(index);
             }
             for entry in entries.iter().filter(|_| rewritten.contains(&index)) {

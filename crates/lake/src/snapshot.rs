@@ -27,6 +27,11 @@ impl Entry {
         self.file.file_path()
     }
 
+    /// For a file that takes the place of others, and must keep their data sequence number.
+    pub fn at_sequence(self, sequence: i64) -> Entry {
+        Entry { sequence: Some(sequence), ..self }
+    }
+
     pub fn name(&self) -> &str {
         file_name(self.path())
     }

@@ -146,6 +146,21 @@ impl View {
     /// The live rows of a file that hold one of the sorted `keys` which `wanted` admits, in order, each with the
     /// index of its key.
     pub fn probe(&self, file: &Planned, keys: &Keys, wanted: impl Fn(usize) -> bool) -> Result<Vec<(u32, usize)>> {
+        let mut found = self.probe_stored(file, keys, wanted)?;
+        if !found.is_empty() {
+            let deleted = self.deleted(file)?;
+            found.retain(|&(row, _)| !deleted.contains(row));
+        }
+        Ok(found)
+    }
+
+    /// As [`View::probe`], but with the deleted rows too.
+    pub fn probe_stored(
+        &self,
+        file: &Planned,
+        keys: &Keys,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Result<Vec<(u32, usize)>> {
         let mut candidates = within(keys, &file.keys.0, &file.keys.1).filter(|&key| wanted(key)).collect_vec();
         // With this many keys, every page has one anyway.
         if !candidates.is_empty()
@@ -196,11 +211,7 @@ impl View {
             };
             found = needed.par_chunks(PAGES_PER_TASK).map(task).collect::<Result<Vec<_>>>()?.concat();
         }
-        if !found.is_empty() {
-            let deleted = self.deleted(file)?;
-            found.retain(|&(row, _)| !deleted.contains(row));
-            found.sort_unstable();
-        }
+        found.sort_unstable();
         Ok(found)
     }
 

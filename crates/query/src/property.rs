@@ -39,6 +39,8 @@ pub const CURSOR_SEQUENCE: &str = "ziplake.state.cursor-sequence";
 pub const HEARTBEAT: &str = "ziplake.state.heartbeat";
 /// On the history: versions that ended before this time are dropped. With `.` and a field id: that column is blank.
 pub const HORIZON: &str = "ziplake.state.horizon";
+/// On the log: its events before this time are replaced by the state that they led to.
+pub const EXPIRED: &str = "ziplake.state.expired";
 /// On the log: the history before this time cannot be folded again, and the commit that this holds from.
 pub const FROZEN: &str = "ziplake.state.frozen";
 pub const FROZEN_SEQUENCE: &str = "ziplake.state.frozen-sequence";

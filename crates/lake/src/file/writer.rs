@@ -39,7 +39,11 @@ pub enum Role {
 
 impl Role {
     pub fn of(entry: &Entry) -> Role {
-        match entry.name().split('-').next().unwrap_or_default() {
+        Role::of_name(entry.name())
+    }
+
+    pub fn of_name(name: &str) -> Role {
+        match name.split('-').next().unwrap_or_default() {
             "append" => Role::Append,
             "zip" => Role::Zip,
             "compact" => Role::Compact,

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use opendal::services::Fs;
@@ -16,6 +18,7 @@ pub struct Folder {
     operator: Operator,
     path: PathBuf,
     root: String,
+    bytes_read: AtomicU64,
 }
 
 impl Folder {
@@ -30,7 +33,12 @@ impl Folder {
             )));
         };
         let operator = Operator::new(Fs::default().root(text)).map_err(|error| failure(text, &error))?;
-        Ok(Folder { operator, root: format!("file://{}", text.trim_end_matches('/')), path })
+        Ok(Folder {
+            operator,
+            root: format!("file://{}", text.trim_end_matches('/')),
+            path,
+            bytes_read: AtomicU64::new(0),
+        })
     }
 
     fn relative<'a>(&self, path: &'a str) -> Result<&'a str> {
@@ -66,7 +74,9 @@ impl Store for Folder {
 
     fn read(&self, path: &str) -> Result<Bytes> {
         let relative = self.relative(path)?;
-        block_on(async { Ok(self.operator.read(relative).await.map_err(|error| failure(path, &error))?.to_bytes()) })
+        let bytes = block_on(async { self.operator.read(relative).await.map_err(|error| failure(path, &error)) })?;
+        self.bytes_read.fetch_add(bytes.len() as u64, Relaxed);
+        Ok(bytes.to_bytes())
     }
 
     fn read_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
@@ -75,10 +85,15 @@ impl Store for Folder {
             let reader = self.operator.reader(relative).await.map_err(|error| failure(path, &error))?;
             let mut pieces = Vec::new();
             for range in ranges {
+                self.bytes_read.fetch_add(range.end - range.start, Relaxed);
                 pieces.push(reader.read(range.clone()).await.map_err(|error| failure(path, &error))?.to_bytes());
             }
             Ok(pieces)
         })
+    }
+
+    fn bytes_read(&self) -> u64 {
+        self.bytes_read.load(Relaxed)
     }
 
     fn size(&self, path: &str) -> Result<u64> {
@@ -86,6 +101,12 @@ impl Store for Folder {
         block_on(async {
             Ok(self.operator.stat(relative).await.map_err(|error| failure(path, &error))?.content_length())
         })
+    }
+
+    fn modified(&self, path: &str) -> Result<SystemTime> {
+        let relative = self.relative(path)?;
+        let metadata = block_on(async { self.operator.stat(relative).await.map_err(|error| failure(path, &error)) })?;
+        Ok(metadata.last_modified().map_or_else(SystemTime::now, Into::into))
     }
 
     fn write(&self, files: Vec<(String, Bytes)>) -> Result<()> {

@@ -3,6 +3,7 @@
 mod folder;
 
 use std::ops::Range;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 
@@ -21,7 +22,12 @@ pub trait Store: Send + Sync {
 
     fn read_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
 
+    /// How much the two ways of reading have read so far.
+    fn bytes_read(&self) -> u64;
+
     fn size(&self, path: &str) -> Result<u64>;
+
+    fn modified(&self, path: &str) -> Result<SystemTime>;
 
     /// Writes whole files, all at once.
     fn write(&self, files: Vec<(String, Bytes)>) -> Result<()>;

@@ -1,0 +1,190 @@
+//! Changes to a table other than its rows: settings, column names and types, partitions, rules, and its end.
+
+use std::collections::BTreeMap;
+
+use iceberg::TableUpdate;
+use iceberg::spec::{NestedField, Transform};
+use itertools::Itertools;
+use ziplake_history::Order;
+use ziplake_history::event::POSITION_ID;
+use ziplake_lake::{Change, Error, Lake, Result, Staging, Table, TableName};
+use ziplake_query::{Extent, LOG_SUFFIX, REJECTS_SUFFIX, Reader, Side, View, Zipper, property};
+
+use crate::choices::{check_rules, check_setting};
+use crate::layout::{self, Properties};
+use crate::retype::retype;
+use crate::{Check, Choices, Zipped, with_fresh_view, zip};
+
+#[derive(Debug, Clone, Default)]
+pub struct Alteration {
+    pub set: BTreeMap<String, String>,
+    pub unset: Vec<String>,
+    pub rename: Vec<(String, String)>,
+    pub retype: Vec<(String, String)>,
+    pub partition: Option<String>,
+}
+
+pub fn alter(view: &View, alteration: &Alteration, check: Check) -> Result<()> {
+    let unit = match alteration.partition.as_deref().map(str::to_lowercase).as_deref() {
+        None => None,
+        Some("month") => Some(Transform::Month),
+        Some("day") => Some(Transform::Day),
+        Some(other) => return Err(Error::Invalid(format!("--partition cannot be {other:?}: use month or day"))),
+    };
+    let lake = &view.reader.lake;
+    set(lake, &view.zipper().reload(lake)?, &alteration.set, &alteration.unset, check)?;
+    for (old, new) in &alteration.rename {
+        with_fresh_view(view, |view| rename(view, old, new))?;
+    }
+    for (column, new_type) in &alteration.retype {
+        with_fresh_view(view, |view| retype(view, column, new_type))?;
+    }
+    if !alteration.rename.is_empty() || !alteration.retype.is_empty() {
+        zip(view, Extent::Pending, &|_, _| Ok(()))?;
+    }
+    if let Some(unit) = unit {
+        let zipper = view.zipper().reload(lake)?;
+        let change = Change { updates: layout::history_partitions(&zipper, unit)?, ..Change::default() };
+        Staging::new(lake, &zipper.history).commit(|_| Ok(change.clone()))?;
+    }
+    Ok(())
+}
+
+/// Both tables get every setting: Iceberg's own apply to each, and ziplake's are read from the history.
+fn set(
+    lake: &std::sync::Arc<Lake>,
+    zipper: &Zipper,
+    set: &BTreeMap<String, String>,
+    unset: &[String],
+    check: Check,
+) -> Result<()> {
+    if set.is_empty() && unset.is_empty() {
+        return Ok(());
+    }
+    set.keys().chain(unset).try_for_each(|name| check_setting(name))?;
+    let updates = vec![
+        TableUpdate::RemoveProperties { removals: unset.to_vec() },
+        TableUpdate::SetProperties { updates: set.clone().into_iter().collect() },
+    ];
+    check(&Zipper::new(zipper.log.with_updates(&updates)?, zipper.history.with_updates(&updates)?)?)?;
+    for table in [&zipper.log, &zipper.history] {
+        Staging::new(lake, table).commit(|_| Ok(Change { updates: updates.clone(), ..Change::default() }))?;
+    }
+    Ok(())
+}
+
+/// The index of one of the source's columns.
+pub(crate) fn source_column(zipper: &Zipper, name: &str) -> Result<usize> {
+    let own = || Error::Invalid(format!("{name} is ziplake's own column; `ziplake rebuild` changes those"));
+    Some(zipper.column(name)?).filter(|&column| column < zipper.source.len()).ok_or_else(own)
+}
+
+/// Fails if the log's columns or rules are no longer those that a change was worked out from.
+pub(crate) fn check_same_definition(zipper: &Zipper, log: &Table) -> Result<()> {
+    let definition =
+        |log: &Table| (log.metadata.current_schema_id(), log.text(property::GENERATION).map(str::to_owned));
+    match definition(log) == definition(&zipper.log) {
+        true => Ok(()),
+        false => Err(Error::Conflict(format!("another process altered {} at the same time", zipper.name()))),
+    }
+}
+
+pub(crate) fn redefine(reader: &Reader, zipper: &Zipper, updates: &[TableUpdate]) -> Result<()> {
+    check_rules(&Zipper::new(zipper.log.with_updates(updates)?, zipper.history.clone())?)?;
+    let change = Change { updates: updates.to_vec(), ..Change::default() };
+    Staging::new(&reader.lake, &zipper.log)
+        .commit(|log| check_same_definition(zipper, log).map(|()| change.clone()))
+        .map(drop)
+}
+
+/// The old name stays as an alias, so that a source which still sends it goes on working.
+fn rename(view: &View, old: &str, new: &str) -> Result<()> {
+    let (zipper, new) = (view.zipper(), new.trim());
+    let column = source_column(zipper, old)?;
+    let old = zipper.source[column].name();
+    if new.is_empty() || new.contains(',') {
+        return Err(Error::Invalid(format!("{new:?} cannot be a column's name")));
+    }
+    let mut fields = layout::source_fields(&zipper.log);
+    fields[column] = NestedField { name: new.to_owned(), ..NestedField::clone(&fields[column]) }.into();
+
+    let mut properties = Properties::new();
+    for list in [property::KEY, property::UNTRACKED] {
+        let mut names =
+            property::list(zipper.log.text(list)).map(|name| if name == old { new } else { name }).collect_vec();
+        if list == property::UNTRACKED {
+            names.sort_unstable();
+        }
+        properties.insert(list.to_owned(), names.join(","));
+    }
+    let aliases = zipper.aliases().into_iter().filter(|(_, column)| column == old).map(|(alias, _)| alias);
+    properties
+        .extend(aliases.chain([old.clone()]).map(|alias| (format!("{}{alias}", property::ALIAS), new.to_owned())));
+    let mut updates = layout::set_schema(&zipper.log, layout::log_schema(fields)?);
+    updates.push(TableUpdate::SetProperties { updates: properties });
+    updates.push(TableUpdate::RemoveProperties { removals: vec![format!("{}{new}", property::ALIAS)] });
+    redefine(&view.reader, zipper, &updates)
+}
+
+/// The property that makes the history count as empty until it is zipped anew.
+pub(crate) fn next_generation(zipper: &Zipper) -> Result<(String, String)> {
+    if zipper.frozen.is_some() {
+        return Err(Error::Invalid(format!(
+            "the log of {} has expired in part (ziplake.retain.changes), so its history cannot be made anew",
+            zipper.name()
+        )));
+    }
+    let generation = zipper.log.property::<u64>(property::GENERATION)?.unwrap_or_default();
+    Ok((property::GENERATION.to_owned(), (generation + 1).to_string()))
+}
+
+/// Makes the history again from the log, under new rules if any are given. It needs no file of the old history,
+/// unless the log has expired in part.
+pub fn rebuild(reader: &Reader, name: &TableName, choices: &Choices, check: Check) -> Result<Zipped> {
+    let mut zipper = Zipper::load(&reader.lake, name)?;
+    let mut rules = choices.changes(&zipper)?;
+    if rules.contains_key(property::KEY) {
+        return Err(Error::Invalid(format!(
+            "the key of {name} cannot change; ingest its log into a new table instead"
+        )));
+    }
+    if rules.contains_key(property::ORDER) && zipper.rules.order == Order::Time {
+        let view = View::of(reader, zipper.clone())?;
+        if view.files(Side::Log).iter().any(|file| file.entry().nulls(POSITION_ID) != Some(0)) {
+            return Err(Error::Invalid(format!(
+                "--order position needs a position on every event, and some of {name} have none"
+            )));
+        }
+    }
+    set(&reader.lake, &zipper, &choices.settings, &[], check)?;
+    zipper = zipper.reload(&reader.lake)?;
+    let in_place = rules.is_empty() && zipper.frozen.is_some();
+    if !in_place {
+        rules.extend([next_generation(&zipper)?]);
+        let updates = [TableUpdate::SetProperties { updates: rules }];
+        check(&Zipper::new(zipper.log.with_updates(&updates)?, zipper.history.clone())?)?;
+        redefine(reader, &zipper, &updates)?;
+    }
+    zip(&View::load(reader, name)?, if in_place { Extent::Everything } else { Extent::Pending }, &|_, _| Ok(()))
+}
+
+/// Removes the table, its log and its rejects from the catalog, then their files. Damaged tables can be dropped too.
+pub fn drop_table(lake: &Lake, name: &TableName) -> Result<()> {
+    let names = [name.clone(), name.with_suffix(LOG_SUFFIX), name.with_suffix(REJECTS_SUFFIX)];
+    if lake.catalog.pointer(&names[1])?.is_none() {
+        return Err(Error::NotFound(format!("there is no zipper table {name}; `ziplake tables` lists them")));
+    }
+    lake.catalog.unregister(&names)?;
+    lake.announce();
+    // A table that another engine has renamed may still live in one of these folders.
+    let others = lake
+        .catalog
+        .pointers()?
+        .into_iter()
+        .filter_map(|(_, pointer)| lake.store.canonical(&pointer).ok())
+        .collect_vec();
+    let folders = names.iter().map(|name| lake.location(name));
+    folders
+        .filter(|folder| !others.iter().any(|pointer| pointer.starts_with(&format!("{folder}/"))))
+        .try_for_each(|folder| lake.store.delete_folder(&folder))
+}

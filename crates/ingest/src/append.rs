@@ -1,0 +1,123 @@
+//! The first commit: events into the log. This is the transaction; all that follows can be done again.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::array::{Int64Array, RecordBatch};
+use arrow::compute::min;
+use ziplake_formats::{Decoded, Input};
+use ziplake_history::event::{Events, arrival};
+use ziplake_lake::file::{Role, conform};
+use ziplake_lake::{Change, Error, Result, Staging, Table};
+use ziplake_query::{Reader, Zipper, property};
+
+use crate::destination::{self, Destination};
+use crate::{Request, SortingWriter, input_error, table_writer, taken};
+
+pub(crate) struct Appender<'a> {
+    reader: &'a Reader,
+    destination: &'a Destination,
+    writer: SortingWriter,
+    earliest: Option<i64>,
+    pub events: u32,
+    pub heartbeat: Option<i64>,
+}
+
+/// The digests of the input's files, and whether it is an error if another writer has taken one meanwhile.
+#[derive(Default)]
+pub(crate) struct Taking {
+    pub digests: Vec<u128>,
+    pub once: bool,
+}
+
+impl<'a> Appender<'a> {
+    pub fn new(reader: &'a Reader, destination: &'a Destination) -> Appender<'a> {
+        let writer = SortingWriter::new(&destination.zipper, reader.memory);
+        Appender { reader, destination, writer, earliest: None, events: 0, heartbeat: None }
+    }
+
+    /// Gives the events their arrivals, in the order of the calls.
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        let zipper = &self.destination.zipper;
+        let end = u32::try_from(batch.num_rows()).ok().and_then(|rows| self.events.checked_add(rows));
+        let end = end.ok_or_else(|| Error::Invalid(format!("one call takes at most {} events", u32::MAX)))?;
+        let commit = zipper.log.metadata.next_sequence_number();
+        let mut columns = batch.columns().to_vec();
+        columns[zipper.source.len() + 3] =
+            Arc::new(Int64Array::from_iter_values((self.events..end).map(|place| arrival(commit, place))));
+        self.events = end;
+        self.earliest = self.earliest.into_iter().chain(min(Events::of(batch)?.times)).min();
+        self.writer.push(RecordBatch::try_new(zipper.events.clone(), columns)?)
+    }
+
+    /// Writes the files, runs `before_commit`, creates the table if it is new, and commits.
+    pub fn commit(
+        self,
+        taking: &Taking,
+        written: impl FnMut(usize),
+        before_commit: impl FnOnce() -> Result<()>,
+    ) -> Result<Table> {
+        let Destination { zipper, base, updates, .. } = self.destination;
+        let (lake, name) = (&self.reader.lake, zipper.name());
+        let staging = Staging::new(lake, &zipper.log);
+        let files = self.writer.finish(table_writer(&staging, zipper, Role::Append)?, written)?;
+        before_commit()?;
+        self.destination.register(lake)?;
+        staging.commit(|log| {
+            let evolved_meanwhile =
+                base.as_ref().is_some_and(|base| base.metadata.current_schema_id() != log.metadata.current_schema_id());
+            if log.text(property::GENERATION) != zipper.log.text(property::GENERATION)
+                || evolved_meanwhile && !updates.is_empty()
+            {
+                return Err(Error::Conflict(format!("the columns or rules of {name} changed during the write")));
+            }
+            if self.earliest.is_some() && self.earliest < log.property(property::FROZEN)? {
+                return Err(Error::Conflict(format!("the log of {name} expired beyond these events during the write")));
+            }
+            let mut change = Change { add: files.clone(), updates: updates.clone(), ..Change::default() };
+            if !taking.digests.is_empty() {
+                if taking.once
+                    && taken::all(lake, log).is_ok_and(|all| taking.digests.iter().any(|digest| all.contains(digest)))
+                {
+                    return Err(Error::Conflict(format!("another writer has just given {name} the same file")));
+                }
+                change.properties = taken::add(&staging, log, &taking.digests)?;
+            }
+            if let Some(heartbeat) = self.heartbeat.max(log.property(property::HEARTBEAT)?) {
+                change.properties.insert(property::HEARTBEAT.to_owned(), heartbeat.to_string());
+            }
+            Ok(change)
+        })
+    }
+}
+
+/// Decodes a small input into memory, for [`append`]. None if it needs more than an append to the table as it is.
+pub fn decode(zipper: &Zipper, input: &Input, request: &Request) -> Result<Option<Vec<Decoded>>> {
+    let options = request.options(&zipper.rules, zipper.frozen)?;
+    if options.dump || options.quarantine || request.replace.is_some() || !request.renames.is_empty() {
+        return Ok(None);
+    }
+    request.choices.confirm(zipper)?;
+    let mut all = Vec::new();
+    let mut keep = |decoded| {
+        all.push(decoded);
+        ControlFlow::Continue(())
+    };
+    match ziplake_formats::decode(std::slice::from_ref(input), &options, &destination::target(zipper, &[]), &mut keep) {
+        Err(error) if error.is_outgrown() => Ok(None),
+        decoded => decoded.map(|()| Some(all)).map_err(input_error),
+    }
+}
+
+/// Commits events that were decoded under this or an earlier schema of the table, in order.
+pub fn append<'a>(reader: &Reader, zipper: &Zipper, decoded: impl IntoIterator<Item = &'a Decoded>) -> Result<()> {
+    let destination = Destination::existing(zipper, None, &[])?;
+    let mut appender = Appender::new(reader, &destination);
+    let current = arrow::datatypes::DataType::Struct(zipper.events.fields().clone());
+    for Decoded { events, heartbeat, .. } in decoded {
+        let rows = conform(&(Arc::new(arrow::array::StructArray::from(events.clone())) as _), &current)?;
+        appender.push(&arrow::array::AsArray::as_struct(&rows).into())?;
+        appender.heartbeat = appender.heartbeat.max(*heartbeat);
+    }
+    appender.commit(&Taking::default(), drop, || Ok(())).map(drop)
+}

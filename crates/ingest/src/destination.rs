@@ -1,0 +1,146 @@
+//! The table that events are about to go to: as it is, as it must grow to hold them, or new.
+
+use std::collections::HashMap;
+
+use arrow::datatypes::Field;
+use iceberg::TableUpdate;
+use iceberg::spec::NestedFieldRef;
+use itertools::Itertools;
+use ziplake_formats::{SourceTable, Target, type_name};
+use ziplake_history::event::{LAST_RESERVED_ID, event_fields};
+use ziplake_lake::{Error, Lake, Result, Table, TableName};
+use ziplake_query::{LOG_SUFFIX, REJECTS_SUFFIX, Zipper, property};
+
+use crate::choices::{check_rules, check_setting, collision};
+use crate::layout::{self, Properties};
+use crate::types::Ids;
+use crate::{Check, Choices};
+
+/// What the input calls a column, and what the table does.
+pub(crate) type Renames = [(String, String)];
+
+pub(crate) struct Destination {
+    /// As it will be once the events are committed.
+    pub zipper: Zipper,
+    /// The log that `updates` apply to; None for a new table.
+    pub base: Option<Table>,
+    pub updates: Vec<TableUpdate>,
+    pub added_columns: Vec<String>,
+}
+
+pub(crate) fn target(zipper: &Zipper, renames: &Renames) -> Target {
+    let mut aliases = zipper.aliases();
+    aliases.extend(renames.iter().cloned());
+    Target { fields: zipper.source.clone(), key: zipper.rules.key.clone(), aliases }
+}
+
+fn aliases(renames: &Renames) -> Properties {
+    renames.iter().map(|(source, column)| (format!("{}{source}", property::ALIAS), column.clone())).collect()
+}
+
+fn renamed<'a>(name: &'a str, renames: &'a Renames) -> &'a str {
+    renames.iter().find(|(source, _)| source.to_lowercase() == name.to_lowercase()).map_or(name, |(_, column)| column)
+}
+
+fn new_column(ids: &mut Ids, field: &Field, renames: &Renames) -> Result<NestedFieldRef> {
+    let name = renamed(field.name(), renames);
+    if event_fields().iter().any(|own| own.name().eq_ignore_ascii_case(name)) || name == "_event_time_month" {
+        return Err(Error::Invalid(collision(name, false)));
+    }
+    ids.field(&field.clone().with_name(name))
+}
+
+impl Destination {
+    pub fn existing(zipper: &Zipper, surveyed: Option<&SourceTable>, renames: &Renames) -> Result<Destination> {
+        let (log, name) = (&zipper.log, zipper.name());
+        let (mut updates, mut added_columns) = (Vec::new(), Vec::new());
+        if let Some(surveyed) = surveyed {
+            let (mut fields, mut ids) = (layout::source_fields(log), Ids(log.metadata.last_column_id()));
+            for (field, (known, wanted)) in fields.iter_mut().zip(zipper.source.iter().zip(&surveyed.fields)) {
+                *field = ids.widen(field, wanted.data_type())?.ok_or_else(|| {
+                    let (column, known, wanted) =
+                        (known.name(), type_name(known.data_type()), type_name(wanted.data_type()));
+                    let cause = surveyed.misfits.get(column).map_or(String::new(), |misfit| format!("{misfit}; "));
+                    Error::Invalid(format!(
+                        "{cause}the column {column} is {known}, and the input needs {wanted}. If that is meant, run \
+                         `ziplake alter {name} --retype '{column}={wanted}'`"
+                    ))
+                })?;
+            }
+            for field in surveyed.fields.iter().skip(zipper.source.len()) {
+                let field = new_column(&mut ids, field, renames)?;
+                added_columns.push(field.name.clone());
+                fields.push(field);
+            }
+            updates = layout::set_schema(log, layout::log_schema(fields)?);
+        }
+        let mut aliases = aliases(renames);
+        aliases.retain(|alias, column| log.text(alias) != Some(column));
+        if !aliases.is_empty() {
+            updates.push(TableUpdate::SetProperties { updates: aliases });
+        }
+        let mut zipper = zipper.clone();
+        if !updates.is_empty() {
+            zipper = Zipper::new(log.with_updates(&updates)?, zipper.history)?;
+            check_rules(&zipper)?;
+        }
+        Ok(Destination { zipper, base: Some(log.clone()), updates, added_columns })
+    }
+
+    pub fn new(
+        lake: &Lake,
+        name: &TableName,
+        columns: &[Field],
+        choices: &Choices,
+        renames: &Renames,
+        check: Check,
+    ) -> Result<Destination> {
+        if let Some(suffix) = [LOG_SUFFIX, REJECTS_SUFFIX].into_iter().find(|suffix| name.table().ends_with(suffix)) {
+            return Err(Error::Invalid(format!("{name}: names that end in {suffix} are ziplake's own")));
+        }
+        let log_name = name.with_suffix(LOG_SUFFIX);
+        TableName::check(name.with_suffix(REJECTS_SUFFIX).table())?;
+        let mut ids = Ids(LAST_RESERVED_ID);
+        let fields: Vec<_> = columns.iter().map(|field| new_column(&mut ids, field, renames)).try_collect()?;
+        let known = || fields.iter().take(40).map(|field| &field.name).join(", ");
+        let column = |name: &str| {
+            let found = fields.iter().find(|field| field.name.to_lowercase() == renamed(name, renames).to_lowercase());
+            found
+                .map(|field| field.name.clone())
+                .ok_or_else(|| Error::Invalid(format!("there is no column {name:?} among {}", known())))
+        };
+        let rules = choices.with_defaults(column)?;
+        if rules.get(property::KEY).is_none_or(String::is_empty) {
+            return Err(Error::Invalid(format!("the new table {name} needs --key, from its columns {}", known())));
+        }
+        choices.settings.keys().try_for_each(|setting| check_setting(setting))?;
+        let mut properties = layout::default_properties();
+        properties.extend(choices.settings.clone().into_iter().chain(rules));
+        properties.insert(property::GENERATION.to_owned(), "0".to_owned());
+
+        let with_aliases: HashMap<_, _> = properties.clone().into_iter().chain(aliases(renames)).collect();
+        let log = layout::new_log(lake, &log_name, fields, with_aliases)?;
+        // The history's schema follows from the log's, so it starts as a table of its settings alone.
+        let settings =
+            layout::new_table(name, lake.location(name), properties, layout::log_schema(Vec::new())?, Vec::new())?;
+        let draft = Zipper::new(log, settings)?;
+        check_rules(&draft)?;
+        let zipper = Zipper::new(draft.log.clone(), layout::new_history(&draft)?)?;
+        check(&zipper)?;
+        Ok(Destination { zipper, base: None, updates: Vec::new(), added_columns: Vec::new() })
+    }
+
+    /// Puts a new table into the catalog.
+    pub fn register(&self, lake: &Lake) -> Result<()> {
+        match self.base {
+            Some(_) => Ok(()),
+            None => lake.register(&mut [self.zipper.history.clone(), self.zipper.log.clone()]),
+        }
+    }
+}
+
+/// Creates an empty table.
+pub fn create(lake: &Lake, name: &TableName, columns: &str, choices: &Choices, check: Check) -> Result<()> {
+    let columns = ziplake_formats::parse_columns(columns).map_err(Error::Invalid)?;
+    Destination::new(lake, name, &columns, choices, &[], check)?.register(lake)
+}

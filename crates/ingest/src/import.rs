@@ -1,0 +1,189 @@
+//! Imports an existing zipper table or dbt snapshot, by writing the events that would produce it.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray};
+use arrow::compute::{cast, filter_record_batch};
+use arrow::datatypes::{DataType, Field, TimestampMicrosecondType};
+use arrow::util::display::array_value_to_string;
+use itertools::Itertools;
+use ziplake_formats::{Input, convert};
+use ziplake_history::dumps::events_of;
+use ziplake_history::event::{FUTURE, Op, timestamptz, with_id};
+use ziplake_history::{Grain, Keys, Order, Rules};
+use ziplake_lake::{Error, Result, TableName};
+use ziplake_query::{Keyed, Reader, Sorter, Zipper};
+
+use crate::append::Appender;
+use crate::ingest::Job;
+use crate::rejects::Rejects;
+use crate::{Appended, Request, destination, input_error};
+
+/// What dbt adds to a snapshot besides the validity. Later inputs will not have it.
+const DBT_COLUMNS: [&str; 3] = ["dbt_scd_id", "dbt_updated_at", DBT_DELETED];
+const DBT_DELETED: &str = "dbt_is_deleted";
+
+/// Whether the day in the end column is a version's last, or the first after it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ends {
+    Inclusive,
+    Exclusive,
+}
+
+pub struct Import<'a> {
+    pub from_column: &'a str,
+    pub to_column: &'a str,
+    pub ends: Option<Ends>,
+}
+
+pub fn import(
+    reader: &Reader,
+    name: &TableName,
+    inputs: &[Input],
+    import: &Import,
+    request: &Request,
+) -> Result<Appended> {
+    let mut request = request.clone();
+    request.options.rows_only = true;
+    Job::run(reader, name, inputs, &request, |job| import.run(job))
+}
+
+/// How versions follow one another, which tells how their ends are meant.
+#[derive(Default)]
+struct Seams {
+    adjoining: u64,
+    a_day_apart: u64,
+}
+
+impl Import<'_> {
+    fn run(&self, job: &mut Job) -> Result<()> {
+        let mut surveyed =
+            job.survey()?.ok_or_else(|| Error::Invalid("the input holds no row to import".to_owned()))?;
+        let known = job.existing.as_ref().map_or(0, |zipper| zipper.source.len());
+        let mut set_aside = |name: &str| {
+            let index =
+                surveyed.fields.iter().skip(known).position(|field| field.name().eq_ignore_ascii_case(name.trim()))?;
+            Some(surveyed.fields.remove(known + index))
+        };
+        let mut extra = Vec::new();
+        for name in [self.from_column, self.to_column] {
+            extra.push(
+                set_aside(name).ok_or_else(|| Error::Invalid(format!("the input has no validity column {name:?}")))?,
+            );
+        }
+        extra.extend(DBT_COLUMNS.into_iter().filter_map(set_aside));
+
+        let destination = job.destination(Some(&surveyed))?;
+        let zipper = &destination.zipper;
+        if zipper.rules.order == Order::Position {
+            return Err(Error::Invalid(
+                "an imported history has no positions, so --order position cannot take it".to_owned(),
+            ));
+        }
+        let mut target = destination::target(zipper, &job.request.renames);
+        let extra =
+            extra.into_iter().zip(zipper.log.metadata.last_column_id() + 1..).map(|(field, id)| with_id(field, id));
+        target.fields = target.fields.iter().cloned().chain(extra).collect();
+
+        let (mut sorter, mut rejects) = (Sorter::new(job.reader.memory / 2), Rejects::new(job.reader, job.request.now));
+        let decoded = job.decode(&target, |decoded| {
+            rejects.push(&decoded.rejects)?;
+            let batch = without_dbt_deletes(decoded.events)?;
+            sorter.push(0, Keyed { keys: Keys::of(&batch, &zipper.rules.key)?, batch })
+        });
+        decoded?.map_err(input_error)?;
+
+        let (mut appender, mut seams) = (Appender::new(job.reader, &destination), Seams::default());
+        let schema = Arc::new(arrow::datatypes::Schema::new(
+            [&target.fields[..], &ziplake_history::event::event_fields()].concat(),
+        ));
+        for chunk in sorter.chunks()? {
+            appender.push(&self.events(
+                zipper,
+                &chunk?.unsorted(0, &schema)?,
+                job.request.now + FUTURE,
+                &mut seams,
+            )?)?;
+        }
+        if self.ends.is_none() && seams.a_day_apart > seams.adjoining {
+            return Err(Error::Invalid(format!(
+                "most versions end the day before the next begins: if {} is a version's last day, say --ends inclusive; \
+                 if those are real gaps, --ends exclusive",
+                self.to_column
+            )));
+        }
+        (job.report.events, job.report.rejected) = (appender.events.into(), rejects.count);
+        job.report.added_columns.clone_from(&destination.added_columns);
+        job.commit(appender, rejects)
+    }
+
+    /// An upsert where a version starts, and a delete where one ends with none to follow. An end from `future` on
+    /// is one of the many ways to write "open".
+    fn events(&self, zipper: &Zipper, rows: &RecordBatch, future: i64, seams: &mut Seams) -> Result<RecordBatch> {
+        let (rules, width) = (&zipper.rules, zipper.source.len());
+        let days = Rules { grain: Grain::Day, timezone: rules.timezone, ..Rules::default() };
+        let next_day = |time: i64| days.start_of(days.instant(time) + 1);
+        let is_midnight = |time: i64| days.start_of(days.instant(time)) == time;
+        let (starts, ends) = (times(rows, width, rules)?, times(rows, width + 1, rules)?);
+        let keys = Keys::of(rows, &rules.key)?;
+        let refuse = |row: u32, cause: &str| {
+            let cell = |column: usize| array_value_to_string(rows.column(column), row as usize).unwrap_or_default();
+            let key = rules.key.iter().map(|&column| cell(column)).join(", ");
+            Err(Error::Invalid(format!(
+                "the version of the key ({key}) from {:?} to {:?} {cause}",
+                cell(width),
+                cell(width + 1)
+            )))
+        };
+        let end = |row: u32| {
+            let end = ends.is_valid(row as usize).then(|| ends.value(row as usize)).filter(|&end| end < future);
+            end.map_or(i64::MAX, |end| if self.ends == Some(Ends::Inclusive) { next_day(end) } else { end })
+        };
+
+        let (mut events, mut order) = (Vec::new(), keys.order());
+        for versions in order.chunk_by_mut(|&a, &b| keys.get(a as usize) == keys.get(b as usize)) {
+            versions.sort_by_key(|&row| (starts.value(row as usize), end(row)));
+            for (index, &row) in versions.iter().enumerate() {
+                let (from, to) = (starts.value(row as usize), end(row));
+                let next = versions.get(index + 1).map(|&next| starts.value(next as usize));
+                if keys.get(row as usize).is_empty() || starts.is_null(row as usize) {
+                    return refuse(row, "lacks its key or its start");
+                } else if from > to || from >= future || Some(from) < zipper.frozen {
+                    return refuse(row, "starts after its end, in the future, or where the log has expired");
+                } else if next.is_some_and(|next| next < to) {
+                    return refuse(row, "overlaps the next");
+                }
+                seams.adjoining += u64::from(next == Some(to));
+                seams.a_day_apart += u64::from(to < future && is_midnight(to) && next == Some(next_day(to)));
+                events.push((row, Op::Upsert, from));
+                events.extend((to != i64::MAX && next != Some(to)).then_some((row, Op::Delete, to)));
+            }
+        }
+        Ok(events_of(&zipper.events, &rows.columns()[..width], &events)?)
+    }
+}
+
+/// A validity column as times. Hive jobs often keep a day as a number such as 20250301.
+fn times(rows: &RecordBatch, column: usize, rules: &Rules) -> Result<TimestampMicrosecondArray> {
+    let (name, mut values) = (rows.schema_ref().field(column).name(), rows.column(column).clone());
+    if values.data_type().is_integer() {
+        values = cast(&values, &DataType::Utf8)?;
+    }
+    let times = convert(&values, &Field::new(name, timestamptz(), true), rules.timezone);
+    Ok(times
+        .map_err(|cause| Error::Invalid(format!("{name}: {cause}")))?
+        .as_primitive::<TimestampMicrosecondType>()
+        .clone())
+}
+
+/// dbt may record a delete as a version of its own. The version before it ends there, which says as much.
+fn without_dbt_deletes(rows: RecordBatch) -> Result<RecordBatch> {
+    let Some(column) =
+        rows.schema_ref().fields().iter().position(|field| field.name().eq_ignore_ascii_case(DBT_DELETED))
+    else {
+        return Ok(rows);
+    };
+    let deleted = cast(rows.column(column), &DataType::Boolean)?;
+    let kept: BooleanArray = deleted.as_boolean().iter().map(|deleted| Some(deleted != Some(true))).collect();
+    Ok(filter_record_batch(&rows, &kept)?)
+}

@@ -1,0 +1,29 @@
+//! Writing a zipper table: creating and altering it, appending events to its log, and zipping them into its history.
+//!
+//! Internal to ziplake; its API may change in any release.
+
+mod alter;
+mod append;
+mod choices;
+mod destination;
+mod import;
+mod ingest;
+mod layout;
+mod rejects;
+mod retry;
+mod retype;
+mod taken;
+mod types;
+mod write;
+mod zip;
+
+pub use alter::{Alteration, alter, drop_table, rebuild};
+pub use append::{append, decode};
+pub use choices::{Check, Choices};
+pub use destination::create;
+pub use import::{Ends, Import, import};
+pub use ingest::{Appended, Progress, Request, ingest, input_error};
+pub use retry::with_fresh_view;
+pub use taken::taken_file;
+pub use write::{SortingWriter, merge, table_writer};
+pub use zip::{Zipped, definition_lags, zip, zip_is_due};

@@ -1,0 +1,88 @@
+//! Quarantine: the table `TABLE__rejects`, which keeps each bad record with its place and its reason.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
+use arrow::datatypes::{DataType, Field, Schema};
+use iceberg::arrow::arrow_schema_to_schema;
+use ziplake_formats::Reject;
+use ziplake_history::Keys;
+use ziplake_history::event::{UTC, timestamptz, with_id};
+use ziplake_lake::file::{Layout, Role, TableWriter};
+use ziplake_lake::{Change, Error, Result, Staging, TableName};
+use ziplake_query::{Keyed, REJECTS_SUFFIX, Reader, Sorter};
+
+use crate::layout;
+
+pub(crate) struct Rejects {
+    /// Holds any number of them in bounded memory, in the order in which they came.
+    held: Sorter<'static>,
+    now: i64,
+    pub count: u64,
+}
+
+fn schema() -> Schema {
+    let text = DataType::Utf8;
+    let columns = [
+        ("file", text.clone()),
+        ("line", DataType::Int64),
+        ("record", text.clone()),
+        ("reason", text),
+        ("rejected_at", timestamptz()),
+    ];
+    Schema::new(
+        columns
+            .into_iter()
+            .zip(1..)
+            .map(|((name, data_type), id)| with_id(Field::new(name, data_type, true), id))
+            .collect::<Vec<_>>(),
+    )
+}
+
+impl Rejects {
+    pub fn new(reader: &Reader, now: i64) -> Rejects {
+        Rejects { held: Sorter::new(reader.memory / 8), now, count: 0 }
+    }
+
+    pub fn push(&mut self, rejects: &[Reject]) -> Result<()> {
+        if rejects.is_empty() {
+            return Ok(());
+        }
+        let text = |part: fn(&Reject) -> &String| {
+            Arc::new(StringArray::from_iter_values(rejects.iter().map(part))) as ArrayRef
+        };
+        let columns = vec![
+            text(|reject| &reject.file),
+            Arc::new(Int64Array::from_iter_values(rejects.iter().map(|reject| reject.line as i64))),
+            text(|reject| &reject.record),
+            text(|reject| &reject.reason),
+            Arc::new(TimestampMicrosecondArray::from_value(self.now, rejects.len()).with_timezone(UTC)),
+        ];
+        let keys: Keys = (self.count..).take(rejects.len()).map(u64::to_be_bytes).collect();
+        self.count += rejects.len() as u64;
+        self.held.push(0, Keyed { keys, batch: RecordBatch::try_new(Arc::new(schema()), columns)? })
+    }
+
+    /// Runs before the events commit: a crash between the two may keep a bad record twice, but never loses one.
+    pub fn commit(self, reader: &Reader, table: &TableName) -> Result<()> {
+        if self.count == 0 {
+            return Ok(());
+        }
+        let (lake, name) = (&reader.lake, table.with_suffix(REJECTS_SUFFIX));
+        let schema = arrow_schema_to_schema(&schema())?;
+        if lake.find(&name)?.is_none() {
+            let new = layout::new_table(&name, lake.location(&name), layout::default_properties(), schema, Vec::new())?;
+            match lake.register(&mut [new]) {
+                Ok(()) | Err(Error::Conflict(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let staging = Staging::new(lake, &lake.load(&name)?);
+        let mut writer = TableWriter::new(&staging, Layout::new(&staging.table, Role::Append, &[])?);
+        for chunk in self.held.chunks()? {
+            chunk?.sorted(0)?.try_for_each(|rows| writer.write(&rows?.batch))?;
+        }
+        let change = Change { add: writer.finish()?, ..Change::default() };
+        staging.commit(|_| Ok(change.clone())).map(drop)
+    }
+}

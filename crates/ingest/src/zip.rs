@@ -1,0 +1,159 @@
+//! The second commit: the difference that the pending events make to the history, and how far the log is read.
+
+use std::collections::BTreeMap;
+
+use arrow::array::BooleanArray;
+use arrow::compute::filter_record_batch;
+use chrono::{DateTime, SecondsFormat};
+use itertools::Itertools;
+use rayon::prelude::*;
+use roaring::RoaringBitmap;
+use ziplake_history::Tally;
+use ziplake_lake::file::{Role, deletes};
+use ziplake_lake::{Change, Entry, Error, Result, Staging, Table};
+use ziplake_query::{Extent, Planned, Progress, Side, View, Zipper, origins, property};
+
+use crate::{layout, merge, table_writer, with_fresh_view};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Zipped {
+    pub events: u64,
+    /// Rows that another engine appended, and that are no valid events.
+    pub skipped: u64,
+    pub tally: Tally,
+    pub files_written: u64,
+    pub bytes_written: u64,
+}
+
+/// Whether the history lags behind the log, in events or in its schema or rules.
+pub fn zip_is_due(view: &View) -> Result<bool> {
+    Ok(!view.pending().is_empty() || definition_lags(view.zipper())?)
+}
+
+/// Whether the log has columns, rules or a heartbeat that the history has yet to take over.
+pub fn definition_lags(zipper: &Zipper) -> Result<bool> {
+    Ok(layout::copied_from_log(zipper).iter().any(|(name, value)| zipper.history.text(name) != Some(value))
+        || !layout::set_schema(&zipper.history, layout::history_schema(zipper)?).is_empty())
+}
+
+/// Zips all that is in the log now. If another process does so first, there is less or nothing left to do.
+pub fn zip(view: &View, extent: Extent, progress: &dyn Fn(u64, u64) -> Result<()>) -> Result<Zipped> {
+    with_fresh_view(view, |view| match extent == Extent::Everything || zip_is_due(view)? {
+        true => zip_once(view, extent, progress),
+        false => Ok(Zipped::default()),
+    })
+}
+
+fn zip_once(view: &View, extent: Extent, progress: &dyn Fn(u64, u64) -> Result<()>) -> Result<Zipped> {
+    let (lake, zipper) = (&view.reader.lake, view.zipper());
+    let updates = layout::set_schema(&zipper.history, layout::history_schema(zipper)?);
+    // A history that is made anew keeps its old snapshots if they are of the same shape, and can still be read.
+    let same_shape =
+        updates.is_empty() && zipper.history.text(property::ROLLOVER) == zipper.log.text(property::ROLLOVER);
+    let replaces_table = zipper.stale && !(same_shape && lake.files(&zipper.history).is_ok());
+    let staged = if replaces_table { layout::new_history(zipper)? } else { zipper.history.with_updates(&updates)? };
+    let staging = Staging::new(lake, &staged);
+
+    let mut zipped =
+        Zipped { events: view.pending_events(), skipped: view.skipped_events(view.pending())?, ..Zipped::default() };
+    let mut writer = table_writer(&staging, zipper, Role::Zip)?;
+    let (mut replaced, mut done) = (BTreeMap::<u32, RoaringBitmap>::new(), 0);
+    for step in view.refold(extent)? {
+        let step = step?;
+        step.removed.iter().for_each(|origin| _ = replaced.entry(origin.file).or_default().insert(origin.row));
+        writer.write(&step.added)?;
+        zipped.tally += step.tally;
+        done += step.events;
+        progress(done.min(zipped.events), zipped.events)?;
+    }
+    let (added, change) = rayon::join(|| writer.finish(), || remove_rows(view, &staging, &replaced));
+    let mut change = change?;
+    change.add.extend(added?);
+    (zipped.files_written, zipped.bytes_written) = (change.add.len() as u64, change.add.iter().map(Entry::bytes).sum());
+
+    let folds = !view.pending().is_empty() || zipper.stale || extent == Extent::Everything;
+    let now = Progress { cursor: zipper.log.sequence(), latest: view.latest_event()? };
+    let finish = |mut change: Change, history: &Table| {
+        change.properties = layout::copied_from_log(zipper);
+        if folds {
+            change.summary = now.entries();
+            change.properties.extend(now.entries());
+            change
+                .properties
+                .insert(property::CURSOR_SEQUENCE.to_owned(), history.metadata.next_sequence_number().to_string());
+        }
+        let watermark = zipper.watermark_at(now.latest.max(zipper.log.property(property::HEARTBEAT)?))?;
+        if let Some(watermark) = watermark.and_then(DateTime::from_timestamp_micros) {
+            change
+                .properties
+                .insert(property::WATERMARK.to_owned(), watermark.to_rfc3339_opts(SecondsFormat::AutoSi, true));
+        }
+        Ok(change)
+    };
+    if replaces_table {
+        return staging.replace(&zipper.history, finish(change, &staged)?).map(|_| zipped);
+    }
+    staging.commit(|history| {
+        let mut change = Change { updates: updates.clone(), ..change.clone() };
+        check_unmoved(zipper, history)?;
+        let files = lake.files(history)?;
+        if zipper.stale {
+            change.remove = files.data.iter().map(|file| file.data.path().to_owned()).collect();
+        }
+        let live = files.by_path();
+        match replaced
+            .keys()
+            .map(|&file| view.files(Side::History)[file as usize].entry().path())
+            .find(|path| !live.contains_key(path))
+        {
+            Some(path) => Err(Error::Conflict(format!("{path} was compacted during the zip"))),
+            None => finish(change, history),
+        }
+    })?;
+    Ok(zipped)
+}
+
+/// The difference holds only against the history that it was worked out from; compactions aside.
+fn check_unmoved(zipper: &Zipper, history: &Table) -> Result<()> {
+    let basis = |history: &Table| {
+        let kept = |name: &&String| name.starts_with(property::HORIZON) || *name == property::GENERATION;
+        let properties = history.metadata.properties();
+        let properties: BTreeMap<_, _> =
+            properties.keys().filter(kept).map(|name| (name.clone(), properties[name].clone())).collect();
+        (Progress::of(history), history.metadata.current_schema_id(), properties)
+    };
+    match basis(history) == basis(&zipper.history) {
+        true => Ok(()),
+        false => Err(Error::Conflict(format!("another process zipped {} first", history.name))),
+    }
+}
+
+/// Takes rows out of the history's files: with position deletes, or under `cow` by writing the files again.
+fn remove_rows(view: &View, staging: &Staging, replaced: &BTreeMap<u32, RoaringBitmap>) -> Result<Change> {
+    let zipper = view.zipper();
+    let mut change = Change::default();
+    let mut partly: Vec<(&Planned, &RoaringBitmap)> = Vec::new();
+    for (&file, rows) in replaced {
+        let file = &view.files(Side::History)[file as usize];
+        match view.deleted(file)?.union_len(rows) == file.entry().rows() {
+            true => _ = change.remove.insert(file.entry().path().to_owned()),
+            false => partly.push((file, rows)),
+        }
+    }
+    if zipper.history.text(property::WRITE_MODE) != Some("cow") {
+        change.add =
+            partly.par_iter().map(|(file, rows)| deletes::write(staging, file.entry(), rows)).collect::<Result<_>>()?;
+        return Ok(change);
+    }
+    change.remove.extend(partly.iter().map(|(file, _)| file.entry().path().to_owned()));
+    let mut writer = table_writer(staging, zipper, Role::Compact)?;
+    let columns = (0..zipper.versions.fields().len()).collect_vec();
+    for batch in merge(view, partly.iter().map(|(file, _)| *file).collect())? {
+        let batch = batch?;
+        let stays =
+            (0..batch.num_rows()).map(origins(&batch)).map(|origin| Some(!replaced[&origin.file].contains(origin.row)));
+        writer.write(&filter_record_batch(&batch.project(&columns)?, &stays.collect::<BooleanArray>())?)?;
+    }
+    change.add = writer.finish()?;
+    Ok(change)
+}

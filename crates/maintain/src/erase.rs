@@ -1,0 +1,112 @@
+//! Erases a key for good: from the log and the history, and then from every older snapshot and file.
+
+use std::collections::HashSet;
+
+use arrow::array::BooleanArray;
+use arrow::compute::filter_record_batch;
+use iceberg::TableUpdate;
+use itertools::Itertools;
+use serde::Serialize;
+use uuid::Uuid;
+use ziplake_history::Keys;
+use ziplake_ingest::{with_fresh_view, zip};
+use ziplake_lake::file::Role;
+use ziplake_lake::store::file_name;
+use ziplake_lake::{Change, Error, FENCE, Result, Staging};
+use ziplake_query::{Extent, Side, View};
+
+use crate::expire::{references, removal};
+use crate::garbage;
+use crate::rewrite::{check_no_new_deletes, rewrite};
+
+/// What an erasure removed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Erased {
+    pub events: u64,
+    pub versions: u64,
+}
+
+/// Erases the one key in `key`. If this is interrupted, running it again finishes the work.
+pub fn erase(view: &View, key: &Keys) -> Result<Erased> {
+    let view = &view.refresh()?;
+    for table in [&view.zipper().log, &view.zipper().history] {
+        if let Some(name) = references(table)?.into_keys().find(|name| name != "main") {
+            return Err(Error::Invalid(format!(
+                "the tag or branch {name} of {} would keep the key; drop it first",
+                table.name
+            )));
+        }
+    }
+    zip(view, Extent::Pending, &|_, _| Ok(()))?;
+    // The log first: a zip that starts after that cannot bring the key back, and one under way hits the fence.
+    let erased = Erased { events: erase_from(view, Side::Log, key)?, versions: erase_from(view, Side::History, key)? };
+    view.reader.forget();
+    Ok(erased)
+}
+
+fn erase_from(view: &View, side: Side, key: &Keys) -> Result<u64> {
+    let lake = &view.reader.lake;
+    // Listed before the fence goes up, so that none of ziplake's own among them can still be committed afterwards.
+    let own = |path: &String| {
+        let name = file_name(path);
+        Role::of_name(name) != Role::Foreign || name.starts_with("manifest-") || path.contains("/_index/")
+    };
+    let mut doomed: HashSet<String> =
+        garbage::stored(lake, view.zipper().table(side))?.into_iter().filter(own).collect();
+    let (table, rows) = with_fresh_view(view, |view| remove_rows(view, side, key))?;
+
+    // The commit's own manifests still hold the bounds of the files that it removed.
+    let scrub = Change { same_rows: true, fresh_manifests: true, ..Change::default() };
+    let table = Staging::new(lake, &table).commit(|_| Ok(scrub.clone()))?;
+    let clean_from = table.sequence();
+    let table = Staging::new(lake, &table).commit(|table| {
+        doomed.extend(garbage::of_snapshots(lake, table)?);
+        let older = table.metadata.snapshots().filter(|snapshot| snapshot.sequence_number() < clean_from);
+        let mut updates = removal(table, older.map(|snapshot| snapshot.snapshot_id()).collect());
+        updates.extend(
+            table
+                .metadata
+                .statistics_iter()
+                .map(|file| TableUpdate::RemoveStatistics { snapshot_id: file.snapshot_id }),
+        );
+        Ok(Change { updates, ..Change::default() })
+    })?;
+    let used = garbage::reachable(lake, &table)?;
+    doomed.iter().filter(|path| !used.contains(*path)).try_for_each(|path| lake.store.delete(path))?;
+    Ok(rows)
+}
+
+fn remove_rows(view: &View, side: Side, key: &Keys) -> Result<(ziplake_lake::Table, u64)> {
+    let (zipper, lake) = (view.zipper(), &view.reader.lake);
+    let (mut holding, mut live_rows) = (Vec::new(), 0);
+    for file in view.files(side) {
+        // A deleted row is still on the disk.
+        if !view.probe_stored(file, key, |_| true)?.is_empty() {
+            live_rows += view.probe(file, key, |_| true)?.len() as u64;
+            holding.push(file);
+        }
+    }
+    let staging = Staging::new(lake, zipper.table(side));
+    let mut change = rewrite(view, &staging, &holding, |batch| {
+        let others: BooleanArray =
+            Keys::of(&batch, &zipper.rules.key)?.iter().map(|other| Some(other != key.get(0))).collect();
+        Ok(filter_record_batch(&batch, &others)?)
+    })?;
+    change.properties.insert(FENCE.to_owned(), Uuid::new_v4().to_string());
+    let seen = view.files(side).iter().map(|file| file.entry().path()).sorted().collect_vec();
+    let table = staging.commit(|table| {
+        let files = lake.files(table)?;
+        check_no_new_deletes(view, &holding, &files)?;
+        // Events that were appended meanwhile are new; any other new file may have copied the key.
+        match files
+            .data
+            .iter()
+            .any(|file| Role::of(&file.data) != Role::Append && seen.binary_search(&file.data.path()).is_err())
+        {
+            true => Err(Error::Conflict(format!("{} was written during the erasure", table.name))),
+            false => Ok(change.clone()),
+        }
+    })?;
+    Ok((table, live_rows))
+}

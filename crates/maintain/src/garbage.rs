@@ -1,0 +1,124 @@
+//! Deletes the files that a table no longer needs. docs/maintenance.md says why none in use can be among them.
+
+use std::collections::HashSet;
+use std::time::{Duration, SystemTime};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+use uuid::Uuid;
+use ziplake_ingest::taken_file;
+use ziplake_lake::store::file_name;
+use ziplake_lake::{Error, Lake, Result, Staging, Table, grace};
+use ziplake_query::{Side, View, sidecar_path};
+
+use crate::job::{Job, Task};
+
+/// Holds lists of files that expired snapshots have let go of, each named after the time at which they may be deleted.
+const TRASH: &str = "_trash";
+/// Nothing outside these folders of a table is ever swept.
+const SWEPT: [&str; 4] = ["data", "metadata", "_index", "_taken"];
+
+/// Iceberg's switch for tables that share their files with others.
+pub(crate) fn is_enabled(table: &Table) -> bool {
+    table.text("gc.enabled") != Some("false")
+}
+
+/// The canonical paths of the files that the table's snapshots need, with their sidecars and statistics.
+pub(crate) fn of_snapshots(lake: &Lake, table: &Table) -> Result<HashSet<String>> {
+    let metadata = &table.metadata;
+    let snapshots = metadata.snapshots().collect_vec();
+    let lists: Vec<_> =
+        snapshots.par_iter().map(|snapshot| lake.manifest_list(table, snapshot)).collect::<Result<_>>()?;
+    let manifests =
+        lists.iter().flat_map(|list| list.iter()).unique_by(|manifest| &manifest.manifest_path).collect_vec();
+    let entries: Vec<_> = manifests.par_iter().map(|manifest| lake.manifest(manifest)).collect::<Result<_>>()?;
+    let files = entries.iter().flat_map(|entries| entries.iter()).unique_by(|entry| entry.path());
+    let paths = (snapshots.iter().map(|snapshot| snapshot.manifest_list().to_owned()))
+        .chain(manifests.iter().map(|manifest| manifest.manifest_path.clone()))
+        .chain(files.flat_map(|file| [Some(file.path().to_owned()), sidecar_path(file)]).flatten())
+        .chain(metadata.statistics_iter().map(|file| file.statistics_path.clone()))
+        .chain(metadata.partition_statistics_iter().map(|file| file.statistics_path.clone()));
+    paths.map(|path| lake.store.canonical(&path)).collect()
+}
+
+/// Every file that this version of the table refers to.
+pub(crate) fn reachable(lake: &Lake, table: &Table) -> Result<HashSet<String>> {
+    let older = table.metadata.metadata_log().iter().map(|old| old.metadata_file.clone());
+    let others = older
+        .chain([table.pointer.clone()])
+        .chain(taken_file(table))
+        .filter_map(|path| lake.store.canonical(&path).ok());
+    Ok(others.chain(of_snapshots(lake, table)?).collect())
+}
+
+/// The files in the table's own folders.
+pub(crate) fn stored(lake: &Lake, table: &Table) -> Result<Vec<String>> {
+    SWEPT.iter().map(|folder| lake.store.list(&table.path(folder))).flatten_ok().collect()
+}
+
+pub(crate) fn put_in_trash(staging: &Staging, mut paths: impl Iterator<Item = String>, due_ms: i64) -> Result<()> {
+    let list = staging.claim(&format!("{TRASH}/{due_ms}-{}.txt", Uuid::new_v4()));
+    staging.lake.store.write(vec![(list, paths.join("\n").into())])
+}
+
+/// The lists in the trash, each with the time at which it is due.
+fn trash(lake: &Lake, table: &Table) -> Result<Vec<(i64, String)>> {
+    let due = |list: String| Some((file_name(&list).split('-').next()?.parse().ok()?, list));
+    Ok(lake.store.list(&table.path(TRASH))?.into_iter().filter_map(due).collect())
+}
+
+/// A list that another worker has just dealt with is empty.
+fn listed<'a>(lake: &Lake, lists: impl Iterator<Item = &'a (i64, String)>) -> Result<HashSet<String>> {
+    let mut paths = HashSet::new();
+    for (_, list) in lists {
+        match lake.store.read(list) {
+            Err(Error::Missing(_)) => {}
+            read => paths.extend(String::from_utf8_lossy(&read?).lines().map(str::to_owned)),
+        }
+    }
+    Ok(paths)
+}
+
+/// How soon the next list in the trash is due.
+pub(crate) fn next(lake: &Lake, table: &Table, now_ms: i64) -> Result<Option<Duration>> {
+    let soonest = trash(lake, table)?.into_iter().map(|(due, _)| due).min().filter(|_| is_enabled(table));
+    Ok(soonest.map(|due| Duration::from_millis((due - now_ms).max(1000) as u64)))
+}
+
+/// Empties the trash that is due. With `orphans`, also looks for files that nothing refers to and that are older
+/// than the grace: those of crashed writers, and sidecars of files that other engines have removed.
+pub(crate) fn task(view: &View, side: Side, now_ms: i64, orphans: bool) -> Result<Option<Task>> {
+    let (lake, table) = (&view.reader.lake, view.zipper().table(side));
+    if !is_enabled(table) || !orphans && trash(lake, table)?.iter().all(|&(due, _)| due > now_ms) {
+        return Ok(None);
+    }
+    // In this order: a file that is listed, and then not reachable, was not committed in between; and an expiry
+    // writes its list before it commits.
+    let found = if orphans { stored(lake, table)? } else { Vec::new() };
+    let table = lake.reload(table)?;
+    let (due, waiting): (Vec<_>, Vec<_>) = trash(lake, &table)?.into_iter().partition(|&(due, _)| due <= now_ms);
+    let mut doomed = listed(lake, due.iter())?;
+    let (expired, mut used) = (doomed.len(), None);
+
+    let oldest = (SystemTime::UNIX_EPOCH + Duration::from_millis(now_ms.max(0) as u64)).checked_sub(grace(&table)?);
+    let is_old = |path: &String| lake.store.modified(path).is_ok_and(|modified| Some(modified) < oldest);
+    let old: Vec<String> = found.into_par_iter().filter(is_old).collect();
+    if !old.is_empty() {
+        let (held, used) = (listed(lake, waiting.iter())?, used.insert(reachable(lake, &table)?));
+        doomed.extend(old.into_iter().filter(|path| !used.contains(path) && !held.contains(path)));
+    }
+    if doomed.is_empty() && due.is_empty() {
+        return Ok(None);
+    }
+    let reason = format!("{expired} files of expired snapshots, and {} orphans", doomed.len() - expired);
+    let (used, folder) =
+        (used.map_or_else(|| reachable(lake, &table), Ok)?, lake.store.canonical(table.metadata.location())? + "/");
+    doomed.retain(|path| path.starts_with(&folder) && !used.contains(path));
+    Ok(Some(Task::new(Job::new("sweep", &table, reason), move |view, stop, job| {
+        let store = &view.reader.lake.store;
+        doomed.par_iter().try_for_each(|path| stop.check().and_then(|()| store.delete(path)))?;
+        due.iter().try_for_each(|(_, list)| store.delete(list))?;
+        job.files_in = doomed.len() as u64;
+        Ok(!doomed.is_empty())
+    })))
+}

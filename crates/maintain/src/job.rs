@@ -1,0 +1,63 @@
+//! A piece of maintenance: what it is and why it is due, and the work itself.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use serde::Serialize;
+use ziplake_lake::{Change, Entry, Error, Result, Table};
+use ziplake_query::View;
+
+/// A job that ran, or that is due.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Job {
+    /// `zip`, `retain`, `shrink`, `compact`, `deletes`, `manifests`, `index`, `statistics`, `expire` or `sweep`.
+    pub job: String,
+    /// The history or its log.
+    pub table: String,
+    pub partition: Option<String>,
+    /// Why it ran.
+    pub reason: String,
+    /// Files replaced, indexed or deleted.
+    pub files_in: u64,
+    pub files_out: u64,
+    /// Rows written; for a zip, events read.
+    pub rows: u64,
+    pub bytes_written: u64,
+    pub seconds: f64,
+}
+
+impl Job {
+    pub(crate) fn new(job: &str, table: &Table, reason: impl Into<String>) -> Job {
+        Job { job: job.to_owned(), table: table.name.to_string(), reason: reason.into(), ..Job::default() }
+    }
+
+    pub(crate) fn count(&mut self, change: &Change) {
+        (self.files_in, self.files_out) = (change.remove.len() as u64, change.add.len() as u64);
+        self.rows = change.add.iter().map(Entry::rows).sum();
+        self.bytes_written = change.add.iter().map(Entry::bytes).sum();
+    }
+}
+
+/// Asks a job to give up.
+#[derive(Clone, Copy)]
+pub(crate) struct Stop<'a>(pub &'a AtomicBool);
+
+impl Stop<'_> {
+    pub fn check(self) -> Result<()> {
+        if self.0.load(Relaxed) { Err(Error::Conflict("asked to stop".to_owned())) } else { Ok(()) }
+    }
+}
+
+/// Gets the view that it was planned on, and fills in its report. Returns whether it did anything.
+type Run = Box<dyn FnOnce(&View, Stop, &mut Job) -> Result<bool>>;
+
+pub(crate) struct Task {
+    pub job: Job,
+    pub run: Run,
+}
+
+impl Task {
+    pub fn new(job: Job, run: impl FnOnce(&View, Stop, &mut Job) -> Result<bool> + 'static) -> Task {
+        Task { job, run: Box::new(run) }
+    }
+}

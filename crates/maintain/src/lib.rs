@@ -1,0 +1,30 @@
+//! Keeps a table fast and small: a pure policy decides what is due, and jobs do it. All that either needs is in the
+//! two tables' metadata, so any process may run them at any time.
+//!
+//! Internal to ziplake; its API may change in any release.
+
+pub mod advice;
+mod compact;
+mod erase;
+mod expire;
+mod garbage;
+pub mod index;
+mod job;
+mod partitions;
+mod policy;
+mod retain;
+mod rewrite;
+mod run;
+mod settings;
+mod shrink;
+pub mod sort;
+pub mod statistics;
+mod status;
+mod verify;
+
+pub use erase::{Erased, erase};
+pub use job::Job;
+pub use run::{Maintained, Options, maintain};
+pub use settings::{Settings, check};
+pub use status::{Column, Partition, Status, status};
+pub use verify::{Fault, verify};

@@ -1,0 +1,215 @@
+//! One pass of maintenance over a table: each kind of job in turn, planned on the state that the one before left.
+
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use ziplake_ingest::{definition_lags, zip};
+use ziplake_lake::{Change, Result, Staging};
+use ziplake_query::{Extent, Side, View, usage};
+
+use crate::expire::{self, Expiry};
+use crate::index::Indexes;
+use crate::job::{Job, Stop, Task};
+use crate::policy::Trigger;
+use crate::{Settings, compact, garbage, retain, shrink, statistics};
+
+const SIDES: [Side; 2] = [Side::History, Side::Log];
+/// How soon a job that lost a race is tried again.
+const RETRY: Duration = Duration::from_millis(250);
+
+pub struct Options<'a> {
+    pub dry_run: bool,
+    pub force: bool,
+    /// Leave a tail that is small and young for later.
+    pub patient: bool,
+    /// Look for orphans too, which takes a listing of the table's folders.
+    pub orphans: bool,
+    pub stop: &'a AtomicBool,
+    /// The time, in microseconds.
+    pub clock: &'a dyn Fn() -> i64,
+}
+
+/// What a pass of maintenance did.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Maintained {
+    pub jobs: Vec<Job>,
+    /// How soon something falls due even if nothing commits.
+    pub next: Option<Duration>,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Zip,
+    Freeze,
+    RetainHistory,
+    RetainLog,
+    Shrink,
+    Compact,
+    /// One merge may complete the next size tier.
+    CompactAgain,
+    Manifests,
+    Index,
+    Statistics,
+    Expire,
+    Sweep,
+}
+
+/// A job that fails keeps none of the others from running; the first such error is returned at the end.
+pub fn maintain(view: &View, options: &Options) -> Result<Maintained> {
+    use Stage::*;
+    let (mut view, mut done, mut failure) = (view.refresh()?, Maintained::default(), None);
+    let (settings, stop) = (Settings::of(view.zipper())?, Stop(options.stop));
+    let mut changed = false;
+    for stage in [
+        Zip,
+        Freeze,
+        RetainHistory,
+        RetainLog,
+        Shrink,
+        Compact,
+        CompactAgain,
+        CompactAgain,
+        Manifests,
+        Index,
+        Statistics,
+        Expire,
+        Sweep,
+    ] {
+        if matches!(stage, CompactAgain) && !changed || stop.check().is_err() {
+            continue;
+        }
+        if std::mem::take(&mut changed) {
+            view = view.refresh()?;
+        }
+        let mut errors = Vec::new();
+        let tasks = plan(stage, &view, &settings, options, &mut done.next).map_err(|error| errors.push(error));
+        for Task { mut job, run } in tasks.unwrap_or_default() {
+            if options.dry_run {
+                done.jobs.extend((!matches!(stage, Freeze)).then_some(job));
+                continue;
+            }
+            let began = Instant::now();
+            changed = true;
+            match run(&view, stop, &mut job) {
+                Ok(worked) => done.jobs.extend(worked.then(|| Job { seconds: began.elapsed().as_secs_f64(), ..job })),
+                Err(error) => errors.push(error),
+            }
+        }
+        for error in errors.into_iter().filter(|_| stop.check().is_ok()) {
+            if error.is_stale() && view.zipper().newer(&view.reader.lake)?.is_some() {
+                tracing::debug!(%error, "a job lost a race");
+                (changed, done.next) = (true, Some(RETRY));
+            } else {
+                failure.get_or_insert(error);
+            }
+        }
+    }
+    let (view, now_ms) = (view.refresh()?, (options.clock)() / 1000);
+    if !options.dry_run {
+        usage::merge(&view.reader.lake, &view.zipper().history)?;
+    }
+    let mut timers = vec![done.next, settings.retention_step()];
+    for table in SIDES.map(|side| view.zipper().table(side)) {
+        timers.extend([Expiry::of(table)?.next(table, now_ms), garbage::next(&view.reader.lake, table, now_ms)?]);
+    }
+    done.next = timers.into_iter().flatten().min();
+    failure.map_or(Ok(done), Err)
+}
+
+fn plan(
+    stage: Stage,
+    view: &View,
+    settings: &Settings,
+    options: &Options,
+    next: &mut Option<Duration>,
+) -> Result<Vec<Task>> {
+    let now = (options.clock)();
+    let each_side = |task: &dyn Fn(Side) -> Result<Option<Task>>| {
+        SIDES.into_iter().filter_map(|side| task(side).transpose()).collect()
+    };
+    let task = match stage {
+        Stage::Zip => zip_task(view, settings, options.patient.then_some(now), next)?,
+        Stage::Freeze => retain::freeze_task(view, settings, now),
+        Stage::RetainHistory => retain::history_task(view, settings, now)?,
+        Stage::RetainLog => retain::log_task(view, settings, now)?,
+        Stage::Shrink if settings.policy.trigger == Trigger::Off && !options.force => None,
+        Stage::Shrink => shrink::dumps_task(view)?,
+        Stage::Compact => return compact::tasks(view, &settings.policy, options.force),
+        Stage::CompactAgain => return compact::tasks(view, &settings.policy, false),
+        Stage::Manifests => return each_side(&|side| manifests_task(view, side)),
+        Stage::Index => return each_side(&|side| index_task(view, side)),
+        Stage::Statistics => statistics::due(view).then(|| {
+            let job = Job::new("statistics", &view.zipper().history, "the current snapshot has none");
+            Task::new(job, |view, _, _| statistics::publish(view))
+        }),
+        Stage::Expire => return each_side(&|side| expire::task(view, side, now / 1000)),
+        Stage::Sweep => return each_side(&|side| garbage::task(view, side, now / 1000, options.orphans)),
+    };
+    Ok(task.into_iter().collect())
+}
+
+/// With the time given in `patient`, a tail below every threshold waits, and `next` says for how long.
+fn zip_task(
+    view: &View,
+    settings: &Settings,
+    patient: Option<i64>,
+    next: &mut Option<Duration>,
+) -> Result<Option<Task>> {
+    let (zipper, pending) = (view.zipper(), view.pending());
+    let commits = pending.chunk_by(|a, b| a.live.sequence() == b.live.sequence()).count();
+    let reason = match pending.first() {
+        None if definition_lags(zipper)? => "the log has new columns, rules or a heartbeat".to_owned(),
+        None => return Ok(None),
+        Some(oldest) => {
+            let bytes: u64 = pending.iter().map(|file| file.entry().bytes()).sum();
+            let appended =
+                zipper.log.metadata.snapshot_by_id(oldest.entry().snapshot_id).map(|snapshot| snapshot.timestamp_ms());
+            let waited = patient
+                .zip(appended)
+                .map(|(now, appended)| Duration::from_millis((now / 1000 - appended).max(0) as u64));
+            if let Some(waited) = waited.filter(|&waited| waited < settings.zip_delay)
+                && commits < settings.zip_commits
+                && bytes < settings.zip_bytes
+            {
+                *next = Some(settings.zip_delay - waited);
+                return Ok(None);
+            }
+            format!("{} events of {commits} commits are pending", view.pending_events())
+        }
+    };
+    Ok(Some(Task::new(Job::new("zip", &zipper.history, reason), |view, stop, job| {
+        let zipped = zip(view, Extent::Pending, &|_, _| stop.check())?;
+        (job.rows, job.files_out, job.bytes_written) = (zipped.events, zipped.files_written, zipped.bytes_written);
+        Ok(true)
+    })))
+}
+
+/// ziplake's own commits merge manifests as they go; other engines' may not.
+fn manifests_task(view: &View, side: Side) -> Result<Option<Task>> {
+    const MANY: usize = 16;
+    let table = view.zipper().table(side);
+    let count = if view.zipper().stale { 0 } else { view.reader.lake.files(table)?.manifests_to_merge() };
+    let job = Job { files_in: count as u64, ..Job::new("manifests", table, format!("{count} manifests are small")) };
+    Ok((count >= MANY).then(|| {
+        Task::new(job, move |view, _, _| {
+            let staging = Staging::new(&view.reader.lake, view.zipper().table(side));
+            staging.commit(|_| Ok(Change { same_rows: true, ..Change::default() })).map(|_| true)
+        })
+    }))
+}
+
+fn index_task(view: &View, side: Side) -> Result<Option<Task>> {
+    let indexes = Indexes::of(view, side)?;
+    let files = indexes.missing(view, side)?;
+    let count = files.len() as u64;
+    let reason = format!("{count} files lack a sidecar, or an index in it");
+    let job = Job { files_in: count, files_out: count, ..Job::new("index", view.zipper().table(side), reason) };
+    Ok((count > 0).then(|| {
+        Task::new(job, move |view, stop, job| {
+            job.bytes_written = indexes.build(view, side, &files, stop.0)?;
+            stop.check().map(|()| true)
+        })
+    }))
+}

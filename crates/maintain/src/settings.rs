@@ -1,0 +1,131 @@
+//! The table properties that steer maintenance, with their defaults.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use ziplake_history::Order;
+use ziplake_lake::file::{Layout, Role, target_size};
+use ziplake_lake::{Error, GRACE, Result, Table, grace};
+use ziplake_query::{Zipper, property};
+
+use crate::expire::Expiry;
+use crate::index::{self, Indexes};
+use crate::policy::{Policy, Trigger};
+use crate::sort::{SORT, Sort};
+
+const TRIGGER: &str = "ziplake.compaction.trigger";
+const THRESHOLD: &str = "ziplake.compaction.threshold";
+const MIN_FILES: &str = "ziplake.compaction.min-files";
+const COMMITS: &str = "ziplake.compaction.commits";
+const DELETED_SHARE: &str = "ziplake.compaction.deleted-share";
+const DELETE_FILES: &str = "ziplake.compaction.delete-files";
+const INLINE: &str = "ziplake.compaction.inline";
+const ZIP_COMMITS: &str = "ziplake.zip.commits";
+const ZIP_BYTES: &str = "ziplake.zip.bytes";
+const ZIP_DELAY: &str = "ziplake.zip.delay";
+const RETAIN_HISTORY: &str = "ziplake.retain.history";
+const RETAIN_CHANGES: &str = "ziplake.retain.changes";
+const RETAIN_COLUMN: &str = "ziplake.retain.column.";
+pub(crate) const MAX_SNAPSHOTS: &str = "ziplake.expire.max-snapshots";
+
+#[rustfmt::skip]
+const KNOWN: [&str; 22] = [
+    TRIGGER, THRESHOLD, MIN_FILES, COMMITS, DELETED_SHARE, DELETE_FILES, INLINE, ZIP_COMMITS, ZIP_BYTES, ZIP_DELAY,
+    RETAIN_HISTORY, RETAIN_CHANGES, MAX_SNAPSHOTS, GRACE, SORT, index::BLOOM, index::BITMAP, index::AUTO,
+    property::WRITE_MODE, property::LATENESS, property::WATERMARK, property::FORMAT,
+];
+
+pub struct Settings {
+    pub(crate) policy: Policy,
+    /// Whether a writer runs the jobs that are due itself.
+    pub inline: bool,
+    /// A worker zips once so many commits or bytes are pending, or the oldest has waited this long.
+    pub(crate) zip_commits: usize,
+    pub(crate) zip_bytes: u64,
+    pub(crate) zip_delay: Duration,
+    pub(crate) retain_history: Option<Duration>,
+    pub(crate) retain_changes: Option<Duration>,
+    pub(crate) retain_columns: Vec<(usize, Duration)>,
+}
+
+fn duration(table: &Table, name: &str) -> Result<Option<Duration>> {
+    Ok(table.property::<humantime::Duration>(name)?.map(Into::into))
+}
+
+pub(crate) fn count(table: &Table, name: &str, default: usize) -> Result<usize> {
+    Ok(table.property::<NonZeroUsize>(name)?.map_or(default, Into::into))
+}
+
+impl Settings {
+    pub fn of(zipper: &Zipper) -> Result<Settings> {
+        let table = &zipper.history;
+        let share = |name, default| match table.property::<f64>(name)?.unwrap_or(default) {
+            share @ 0.0..=1.0 => Ok(share),
+            other => Err(Error::Invalid(format!("{name} cannot be {other}: use a number from 0 to 1"))),
+        };
+        let policy = Policy {
+            trigger: table.property::<Trigger>(TRIGGER)?.unwrap_or(Trigger::Variance),
+            target_bytes: target_size(table)?,
+            threshold: share(THRESHOLD, 0.25)?,
+            min_files: count(table, MIN_FILES, 8)?.max(2),
+            commits: count(table, COMMITS, 5)?,
+            deleted_share: share(DELETED_SHARE, 0.3)?,
+            delete_files: count(table, DELETE_FILES, 4)?,
+        };
+        let mut retain_columns = Vec::new();
+        for name in table.metadata.properties().keys() {
+            let Some(column) = name.strip_prefix(RETAIN_COLUMN) else { continue };
+            let column = zipper.column(column).map_err(|cause| Error::Invalid(format!("{name}: {cause}")))?;
+            if column >= zipper.source.len() || zipper.rules.key.contains(&column) {
+                return Err(Error::Invalid(format!("{name}: the key and the validity columns cannot be blanked")));
+            }
+            retain_columns.extend(duration(table, name)?.map(|keep| (column, keep)));
+        }
+        let retain_changes = duration(table, RETAIN_CHANGES)?;
+        if retain_changes.is_some() && zipper.rules.order == Order::Position {
+            return Err(Error::Invalid(format!(
+                "{RETAIN_CHANGES} needs --order time: in position order, no time parts the log"
+            )));
+        }
+        Ok(Settings {
+            policy,
+            inline: table.property(INLINE)?.unwrap_or(false),
+            zip_commits: count(table, ZIP_COMMITS, 16)?,
+            zip_bytes: table.property(ZIP_BYTES)?.unwrap_or(32 << 20),
+            zip_delay: duration(table, ZIP_DELAY)?.unwrap_or(Duration::from_secs(1)),
+            retain_history: duration(table, RETAIN_HISTORY)?,
+            retain_changes,
+            retain_columns,
+        })
+    }
+}
+
+/// Refuses a table with a setting that cannot be read, or with a `ziplake.` property that does not exist.
+pub fn check(zipper: &Zipper) -> Result<()> {
+    let table = &zipper.history;
+    let is_known = |name: &&String| {
+        !name.starts_with("ziplake.")
+            || KNOWN.iter().chain(&property::RULES).any(|known| known == name)
+            || [RETAIN_COLUMN, property::STATE, property::ALIAS].iter().any(|prefix| name.starts_with(prefix))
+    };
+    if let Some(name) = table.metadata.properties().keys().find(|name| !is_known(name)) {
+        return Err(Error::Invalid(format!(
+            "there is no setting {name}; there are {}",
+            KNOWN[..KNOWN.len() - 2].join(", ")
+        )));
+    }
+    if let Some(other) = table.text(property::WRITE_MODE).filter(|mode| !["mor", "cow"].contains(mode)) {
+        return Err(Error::Invalid(format!("--write-mode cannot be {other:?}: use mor or cow")));
+    }
+    if grace(table)? < Duration::from_secs(1) {
+        return Err(Error::Invalid(format!(
+            "{GRACE} must be a second at least: no write may take longer than half of it"
+        )));
+    }
+    Settings::of(zipper)?;
+    Expiry::of(table)?;
+    Layout::new(table, Role::Zip, &[])?;
+    Sort::of(zipper)?;
+    zipper.watermark()?;
+    Indexes::check(zipper)
+}

@@ -1,0 +1,98 @@
+//! Makes the log smaller than its events: dumps become differences, and expired events the state that they led to.
+
+use arrow::array::{AsArray, RecordBatch};
+use itertools::Itertools;
+use ziplake_history::dumps::{events_of, shrink};
+use ziplake_history::event::{Op, commit_of};
+use ziplake_history::version::{instants, version_fields};
+use ziplake_history::{Cut, Fold, OnDelete, Retention, Rules, Scope, TableWide};
+use ziplake_ingest::{SortingWriter, table_writer};
+use ziplake_lake::file::Role;
+use ziplake_lake::{Change, Result, Staging};
+use ziplake_query::{Sorter, View, property};
+
+use crate::job::{Job, Stop, Task};
+
+/// The table-wide events, with the zipped dumps only. None while another engine's compaction has mixed those with
+/// pending events.
+fn zipped_dumps(view: &View) -> Result<Option<TableWide>> {
+    if view.pending().iter().any(|file| file.role != Role::Append) {
+        return Ok(None);
+    }
+    let mut wide = view.table_wide()?.clone();
+    wide.dumps.retain(|dump| commit_of(dump.stamp.arrival) <= view.zipper().progress.cursor);
+    Ok(Some(wide))
+}
+
+pub(crate) fn dumps_task(view: &View) -> Result<Option<Task>> {
+    let Some(wide) = zipped_dumps(view)? else { return Ok(None) };
+    let whole = wide.dumps.iter().skip(1).filter(|dump| !dump.shrunk).count();
+    let job = Job::new("shrink", &view.zipper().log, format!("{whole} of the dumps are stored whole"));
+    Ok((whole > 0).then(|| Task::new(job, move |view, stop, job| run(view, &wide, i64::MIN, stop, job))))
+}
+
+/// Replaces the events before `horizon`, from which on the log must be frozen already.
+pub(crate) fn expiry_task(view: &View, horizon: i64, reason: String) -> Result<Option<Task>> {
+    let zipper = view.zipper();
+    let expired = zipper.log.property(property::EXPIRED)?.unwrap_or(i64::MIN);
+    let due = horizon > expired && view.zipped().iter().any(|file| file.span.0 < horizon && file.span.1 >= expired);
+    let job = Job::new("retain", &zipper.log, reason);
+    let wide = if due && view.pending().iter().all(|file| file.span.0 >= horizon) { zipped_dumps(view)? } else { None };
+    Ok(wide.map(|wide| Task::new(job, move |view, stop, job| run(view, &wide, horizon, stop, job))))
+}
+
+fn run(view: &View, wide: &TableWide, horizon: i64, stop: Stop, job: &mut Job) -> Result<bool> {
+    let (zipper, memory) = (view.zipper(), view.reader.memory / 2);
+    let has_dump = |(first, last): (i64, i64)| wide.dumps.iter().any(|dump| (first..=last).contains(&dump.stamp.time));
+    let files = view.zipped().iter().filter(|file| file.span.0 < horizon || has_dump(file.span)).collect_vec();
+    let staging = Staging::new(&view.reader.lake, &zipper.log);
+
+    let (mut sorter, mut rows) = (Sorter::new(memory), SortingWriter::new(zipper, memory));
+    view.sort_by_key(&mut sorter, 0, files.clone())?;
+    for chunk in sorter.chunks()? {
+        let events = stop.check().and(chunk)?.unsorted(0, &zipper.events)?;
+        if horizon > i64::MIN {
+            rows.push(state_before(view, wide, &events, horizon)?)?;
+        }
+        rows.push(shrink(&events, &zipper.rules.key, wide, horizon)?)?;
+    }
+    let sequence = files.iter().map(|file| file.live.sequence()).max().unwrap_or_default();
+    let role = if files.iter().any(|file| file.role == Role::Seal) { Role::Seal } else { Role::Compact };
+    let written = rows.finish(table_writer(&staging, zipper, role)?, drop)?;
+    let change = Change {
+        add: written.into_iter().map(|file| file.at_sequence(sequence)).collect(),
+        remove: files.iter().map(|file| file.entry().path().to_owned()).collect(),
+        // The history stays the same, and other engines' streaming reads must pass over this commit.
+        same_rows: true,
+        properties: (horizon > i64::MIN)
+            .then(|| (property::EXPIRED.to_owned(), horizon.to_string()))
+            .into_iter()
+            .collect(),
+        ..Change::default()
+    };
+    staging.commit(|_| Ok(change.clone()))?;
+    job.count(&change);
+    Ok(true)
+}
+
+/// Events just before `horizon` that alone bring about each key's state there.
+fn state_before(view: &View, wide: &TableWide, events: &RecordBatch, horizon: i64) -> Result<RecordBatch> {
+    let (zipper, at) = (view.zipper(), horizon - 1);
+    // With every column tracked and every instant kept, a version is exactly the state.
+    let rules = Rules { key: zipper.rules.key.clone(), on_delete: zipper.rules.on_delete, ..Rules::default() };
+    let fields = [&zipper.source[..], &version_fields(&rules, ["_from", "_to"])].concat();
+    let schema = &arrow::datatypes::Schema::new(fields).into();
+    let fold = Fold { rules: &rules, schema, wide, retention: &Retention::default(), latest: None, cursor: i64::MAX };
+    let nothing = RecordBatch::new_empty(schema.clone());
+    let versions = fold.run(events, &nothing, Scope::All(Cut { instant: i64::MIN, replay: true }))?.added;
+
+    let width = zipper.source.len();
+    let (starts, ends) = (instants(versions.column(width))?, instants(versions.column(width + 1))?);
+    let flags = (rules.on_delete == OnDelete::Flag).then(|| versions.column(width + 2).as_boolean());
+    let mut restated = Vec::new();
+    for row in (0..versions.num_rows()).filter(|&row| (starts[row]..ends[row]).contains(&at)) {
+        restated.push((row as u32, Op::Upsert, at));
+        restated.extend(flags.filter(|flags| flags.value(row)).map(|_| (row as u32, Op::Delete, at)));
+    }
+    Ok(events_of(&zipper.events, &versions.columns()[..width], &restated)?)
+}

@@ -1,0 +1,139 @@
+//! What a table looks like to its maintenance, for people and for monitoring.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::AtomicBool;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use ziplake_lake::Result;
+use ziplake_query::{Side, View, property};
+
+use crate::index::Indexes;
+use crate::partitions::{Members, partitions};
+use crate::{Job, Options, Settings, maintain};
+
+/// The state of a zipper table.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Status {
+    pub table: String,
+    pub key: Vec<String>,
+    /// Of the history.
+    pub columns: Vec<Column>,
+    /// By the names of their flags, such as `on-delete`.
+    pub rules: BTreeMap<String, String>,
+    /// Rows in the history, as of the last zip.
+    pub versions: u64,
+    /// Rows in the log.
+    pub events: u64,
+    /// Of both tables' live data and delete files.
+    pub bytes: u64,
+    /// Of the history. Text, since JSON numbers of this size lose digits in many readers.
+    pub snapshot_id: Option<String>,
+    pub pending_events: u64,
+    /// Rows that other engines appended to the log, and that are no valid events.
+    pub skipped_events: u64,
+    pub watermark: Option<DateTime<Utc>>,
+    /// The deviation at which a partition with `min_files` small files is compacted.
+    pub threshold: f64,
+    pub min_files: u64,
+    pub target_file_bytes: u64,
+    pub partitions: Vec<Partition>,
+    pub log_partitions: Vec<Partition>,
+    /// What maintenance would do now.
+    pub due: Vec<Job>,
+}
+
+/// A column, with its type as `create --columns` spells it.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Column {
+    pub name: String,
+    pub r#type: String,
+}
+
+/// One partition of the history or the log.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Partition {
+    pub partition: String,
+    pub files: u64,
+    /// Those under three quarters of the target size. `mean`, `variance` and `deviation` are of their sizes.
+    pub small_files: u64,
+    pub delete_files: u64,
+    pub indexed_files: u64,
+    /// With the deleted ones.
+    pub rows: u64,
+    pub deleted_rows: u64,
+    pub bytes: u64,
+    pub file_sizes: Vec<u64>,
+    pub mean: f64,
+    pub variance: f64,
+    pub deviation: f64,
+}
+
+pub fn status(view: &View, now: i64, type_name: fn(&arrow::datatypes::DataType) -> String) -> Result<Status> {
+    let zipper = view.zipper();
+    let policy = Settings::of(zipper)?.policy;
+    let of_side = |side| {
+        let unindexed = Indexes::of(view, side)?.missing(view, side)?;
+        let unindexed: HashSet<&str> = unindexed.iter().map(|file| file.path()).collect();
+        let describe = |Members { label, planned, files, .. }| {
+            let deletes: BTreeMap<_, _> =
+                planned.iter().flat_map(|file| &file.live.deletes).map(|file| (file.path(), file.bytes())).collect();
+            let spread = policy.spread(&files);
+            Partition {
+                partition: label,
+                files: files.len() as u64,
+                small_files: spread.files as u64,
+                delete_files: deletes.len() as u64,
+                indexed_files: planned.iter().filter(|file| !unindexed.contains(file.entry().path())).count() as u64,
+                rows: files.iter().map(|file| file.rows).sum(),
+                deleted_rows: files.iter().map(|file| file.deleted_rows).sum(),
+                bytes: files.iter().map(|file| file.bytes).chain(deletes.into_values()).sum(),
+                file_sizes: files.iter().map(|file| file.bytes).collect(),
+                mean: spread.mean,
+                variance: spread.variance,
+                deviation: spread.deviation,
+            }
+        };
+        Ok::<Vec<_>, ziplake_lake::Error>(partitions(view, side, view.files(side))?.into_iter().map(describe).collect())
+    };
+    let (history, log) = (of_side(Side::History)?, of_side(Side::Log)?);
+    let live_rows =
+        |partitions: &[Partition]| partitions.iter().map(|partition| partition.rows - partition.deleted_rows).sum();
+    let rule = |name: &&str| Some((name.strip_prefix("ziplake.")?.to_owned(), zipper.log.text(name)?.to_owned()));
+    let write_mode = ("write-mode".to_owned(), zipper.history.text(property::WRITE_MODE).unwrap_or("mor").to_owned());
+    let look = Options {
+        dry_run: true,
+        force: false,
+        patient: false,
+        orphans: false,
+        stop: &AtomicBool::new(false),
+        clock: &|| now,
+    };
+    Ok(Status {
+        table: zipper.name().to_string(),
+        key: zipper.rules.key.iter().map(|&column| zipper.source[column].name().clone()).collect(),
+        columns: zipper
+            .versions
+            .fields()
+            .iter()
+            .map(|field| Column { name: field.name().clone(), r#type: type_name(field.data_type()) })
+            .collect(),
+        rules: property::RULES[1..].iter().filter_map(rule).chain([write_mode]).collect(),
+        versions: live_rows(&history),
+        events: live_rows(&log),
+        bytes: history.iter().chain(&log).map(|partition| partition.bytes).sum(),
+        snapshot_id: zipper.history.metadata.current_snapshot_id().map(|id| id.to_string()),
+        pending_events: view.pending_events(),
+        skipped_events: view.skipped_events(view.files(Side::Log))?,
+        watermark: zipper.watermark()?.and_then(DateTime::from_timestamp_micros),
+        threshold: policy.threshold,
+        min_files: policy.min_files as u64,
+        target_file_bytes: policy.target_bytes,
+        partitions: history,
+        log_partitions: log,
+        due: maintain(view, &look)?.jobs,
+    })
+}

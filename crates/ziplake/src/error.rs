@@ -1,0 +1,63 @@
+//! The one error type, and the kinds that tell a caller what to do next.
+
+use std::fmt;
+
+use ziplake_lake::Error as Cause;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What went wrong. The message names the file, line, column and value where it can.
+#[derive(Debug, Clone)]
+pub struct Error(Cause);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request or its input is wrong. Nothing was committed.
+    Invalid,
+    /// There is no such warehouse, table or snapshot.
+    NotFound,
+    /// The table exists already, or other writers kept getting there first. Nothing was committed.
+    Conflict,
+    /// The store or the catalog failed; try again later.
+    Unavailable,
+    /// A file is damaged or missing. On an old [`View`](crate::View) it may just have expired: take a new one.
+    Corrupt,
+}
+
+impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        match self.0 {
+            Cause::Invalid(_) => ErrorKind::Invalid,
+            Cause::NotFound(_) => ErrorKind::NotFound,
+            Cause::Conflict(_) => ErrorKind::Conflict,
+            Cause::Unavailable(_) => ErrorKind::Unavailable,
+            Cause::Missing(_) | Cause::Corrupt(_) => ErrorKind::Corrupt,
+        }
+    }
+}
+
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
+    Error(Cause::Invalid(message.into()))
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+impl std::error::Error for Error {}
+
+#[doc(hidden)]
+impl From<Cause> for Error {
+    fn from(cause: Cause) -> Error {
+        Error(cause)
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(cause: arrow::error::ArrowError) -> Error {
+        Error(cause.into())
+    }
+}

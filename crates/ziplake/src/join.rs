@@ -1,0 +1,100 @@
+//! Gives each fact the version that was valid at its own time, a bounded block of facts at a time.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::{concat_batches, filter_record_batch};
+use arrow::datatypes::{Field, FieldRef, Fields, Schema};
+use itertools::Itertools;
+use ziplake_formats::{Options, Target};
+use ziplake_history::event::with_id;
+use ziplake_ingest::input_error;
+use ziplake_lake::file::batch_bytes;
+
+use crate::error::invalid;
+use crate::view::pour;
+use crate::{Input, Join, Result, Sink, View};
+
+impl View {
+    /// Gives `sink` the facts in their order, each with its columns and then the table's other than the key. Where a
+    /// name is taken, the table's column gets the table's name before its own.
+    pub fn join(&self, facts: &[Input], join: &Join, sink: &mut dyn Sink) -> Result<()> {
+        let (zipper, facts) = (self.inner.zipper(), Input::inner(facts));
+        let options = Options { rows_only: true, timezone: zipper.rules.timezone, ..join.reading.options()? };
+        let surveyed = ziplake_formats::survey(&facts, &options, &|_| None).map_err(input_error)?;
+        let Some(surveyed) = surveyed.into_iter().next() else { return Err(invalid("the facts hold no row")) };
+        let fields: Fields = surveyed.fields.into_iter().zip(1..).map(|(field, id)| with_id(field, id)).collect();
+        let column = |name: &String| {
+            let found = fields.iter().position(|field| field.name().to_lowercase() == name.trim().to_lowercase());
+            found.ok_or_else(|| {
+                invalid(format!(
+                    "the facts have no column {name:?}; they have {}",
+                    fields.iter().map(|field| field.name()).join(", ")
+                ))
+            })
+        };
+        let on: Vec<usize> = self.in_key_order(&join.on).iter().map(column).try_collect()?;
+        let time = column(&join.time_column)?;
+
+        let added =
+            (0..zipper.versions.fields().len()).filter(|column| !zipper.rules.key.contains(column)).collect_vec();
+        let schema = Arc::new(Schema::new(joined_fields(
+            &fields,
+            added.iter().map(|&at| zipper.versions.field(at)),
+            zipper.name().table(),
+        )));
+        let own = (0..fields.len()).collect_vec();
+        let enrich = |block: Vec<RecordBatch>| -> Result<RecordBatch> {
+            let facts = concat_batches(block[0].schema_ref(), &block)?;
+            drop(block);
+            let (versions, found) = self.lookup_facts(facts.project(&on)?.columns(), facts.column(time))?;
+            let rows =
+                RecordBatch::try_new(schema.clone(), [facts.columns(), versions.project(&added)?.columns()].concat())?;
+            Ok(if join.inner { filter_record_batch(&rows, &found)? } else { rows })
+        };
+
+        pour(schema.clone(), sink, |sink| {
+            // Each block is one pass over the files that it needs, so blocks are as large as the memory allows.
+            let (mut block, mut bytes, mut outcome) = (Vec::new(), 0, Ok(ControlFlow::Continue(())));
+            let target = Target { fields: fields.clone(), ..Target::default() };
+            let decoded = ziplake_formats::decode(&facts, &options, &target, &mut |decoded| {
+                outcome = decoded.events.project(&own).map_err(Into::into).and_then(|facts| {
+                    bytes += batch_bytes(&facts) + facts.num_rows() * 32 * (2 + added.len());
+                    block.push(facts);
+                    if bytes < self.inner.reader.memory / 4 {
+                        return Ok(ControlFlow::Continue(()));
+                    }
+                    bytes = 0;
+                    enrich(std::mem::take(&mut block)).map(&mut *sink)
+                });
+                *outcome.as_ref().unwrap_or(&ControlFlow::Break(()))
+            });
+            if outcome?.is_continue() && decoded.map_err(input_error).map(|()| !block.is_empty())? {
+                _ = sink(enrich(block)?);
+            }
+            Ok(())
+        })
+    }
+
+    /// Columns that bear the key's own names are matched by them, in whatever order they are given.
+    fn in_key_order(&self, on: &[String]) -> Vec<String> {
+        let key = self.key_columns();
+        let names = |columns: &[String]| columns.iter().map(|name| name.trim().to_lowercase()).sorted().collect_vec();
+        if on.is_empty() || names(on) == names(&key) { key } else { on.to_vec() }
+    }
+}
+
+fn joined_fields<'a>(facts: &Fields, added: impl Iterator<Item = &'a Field>, table: &str) -> Vec<FieldRef> {
+    let mut taken: HashSet<String> = facts.iter().map(|field| field.name().to_lowercase()).collect();
+    let plain = |name: &str, field: &Field| Arc::new(Field::new(name, field.data_type().clone(), true));
+    let added = added.map(|field| {
+        let mut name = field.name().clone();
+        while !taken.insert(name.to_lowercase()) {
+            name = format!("{table}_{name}");
+        }
+        plain(&name, field)
+    });
+    facts.iter().map(|field| plain(field.name(), field)).chain(added).collect()
+}

@@ -1,0 +1,245 @@
+//! What a caller can ask for. Choices are spelled as on the command line.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use ziplake_ingest::{Choices, Request, input_error};
+use ziplake_query::property;
+
+use crate::error::invalid;
+use crate::{Result, Time};
+
+/// How to open a warehouse.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// A `sqlite:` URL. By default, `catalog.db` in the warehouse.
+    pub catalog: Option<String>,
+    /// Whether to make the warehouse if there is none. True by default.
+    pub create: bool,
+    /// The most that decoded pages, footers and indexes may take. 512 MiB by default.
+    pub cache_bytes: u64,
+    /// About the most that one ingest, zip or compaction may take; larger ones sort through temporary files.
+    /// 1 GiB by default.
+    pub memory_bytes: u64,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config { catalog: None, create: true, cache_bytes: 512 << 20, memory_bytes: 1 << 30 }
+    }
+}
+
+/// A file, or bytes in memory.
+#[derive(Clone)]
+pub struct Input(pub(crate) ziplake_formats::Input);
+
+impl Input {
+    /// A file, every data file under a folder, or standard input for `-`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Vec<Input>> {
+        Ok(ziplake_formats::Input::open(path.as_ref()).map_err(input_error)?.into_iter().map(Input).collect())
+    }
+
+    /// `name` stands for the input in messages.
+    pub fn bytes(name: &str, content: impl Into<Vec<u8>>) -> Input {
+        Input(ziplake_formats::Input::bytes(name, content.into().into()))
+    }
+
+    pub(crate) fn inner(inputs: &[Input]) -> Vec<ziplake_formats::Input> {
+        inputs.iter().map(|input| input.0.clone()).collect()
+    }
+}
+
+/// What a table's history means. What is not given is the default for a new table, and the table's own otherwise.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Rules {
+    pub key: Vec<String>,
+    /// `exact` or `day`.
+    pub grain: Option<String>,
+    /// Such as `Asia/Shanghai`.
+    pub timezone: Option<String>,
+    /// `none` or `monthly`.
+    pub rollover: Option<String>,
+    /// `close`, `ignore` or `flag`.
+    pub on_delete: Option<String>,
+    /// Columns whose changes update a version in place.
+    pub untracked: Option<Vec<String>>,
+    /// `time` or `position`.
+    pub order: Option<String>,
+    /// Other names for `valid_from` and `valid_to`.
+    pub valid_columns: Option<Vec<String>>,
+    /// `mor` or `cow`.
+    pub write_mode: Option<String>,
+    /// Any Iceberg table properties.
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Rules {
+    pub(crate) fn choices(&self) -> Choices {
+        let list = |names: &Vec<String>| names.join(",");
+        let rules = [
+            (property::KEY, Some(&self.key).filter(|key| !key.is_empty()).map(list)),
+            (property::GRAIN, self.grain.clone()),
+            (property::TIMEZONE, self.timezone.clone()),
+            (property::ROLLOVER, self.rollover.clone()),
+            (property::ON_DELETE, self.on_delete.clone()),
+            (property::UNTRACKED, self.untracked.as_ref().map(list)),
+            (property::ORDER, self.order.clone()),
+            (property::VALID_COLUMNS, self.valid_columns.as_ref().map(list)),
+        ];
+        let write_mode = self.write_mode.as_ref().map(|mode| (property::WRITE_MODE.to_owned(), mode.to_lowercase()));
+        Choices {
+            rules: rules.into_iter().filter_map(|(rule, value)| Some((rule, value?))).collect(),
+            settings: self.properties.clone().into_iter().chain(write_mode).collect(),
+        }
+    }
+}
+
+/// How to read files. What is not given is told from their content.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Reading {
+    /// `debezium`, `canal`, `maxwell`, `ogg`, `wal2json`, `dms`, `csv`, `jsonl` or `parquet`.
+    pub format: Option<String>,
+    pub encoding: Option<String>,
+    pub delimiter: Option<u8>,
+    /// The header of a CSV file that has none.
+    pub columns: Option<Vec<String>>,
+    /// `dmy` or `mdy`, for dates such as 03/04/2025.
+    pub date_order: Option<String>,
+    /// Whether numbers are written as 1.234,50.
+    pub decimal_comma: bool,
+}
+
+impl Reading {
+    pub(crate) fn options(&self) -> Result<ziplake_formats::Options> {
+        Ok(ziplake_formats::Options {
+            format: self.format.as_deref().map(str::parse).transpose().map_err(invalid)?,
+            date_order: self.date_order.as_deref().map(str::parse).transpose().map_err(invalid)?,
+            encoding: self.encoding.clone(),
+            delimiter: self.delimiter,
+            columns: self.columns.clone(),
+            decimal_comma: self.decimal_comma,
+            ..ziplake_formats::Options::default()
+        })
+    }
+}
+
+/// Hears of long work: what is being done, how much of it is done, and of how much.
+pub type Progress = Arc<dyn Fn(&'static str, u64, u64) + Send + Sync>;
+
+/// How to take in events.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Ingest {
+    pub rules: Rules,
+    pub reading: Reading,
+    /// For plain rows; by default `_event_op`, `_event_time` and `_event_position`, where present.
+    pub op_column: Option<String>,
+    pub time_column: Option<String>,
+    pub sequence_column: Option<String>,
+    /// The time of rows that carry none.
+    pub at: Option<String>,
+    /// Whether the input is the whole table at `at`.
+    pub dump: bool,
+    /// `FROM..TO`: the input replaces the logged events of that half-open window.
+    pub replace: Option<String>,
+    /// The one table to take from a mixed stream.
+    pub source_table: Option<String>,
+    /// Append to the log only, and leave the zip for later.
+    pub defer: bool,
+    /// Keep bad records in `TABLE__rejects` instead of failing.
+    pub quarantine: bool,
+    /// The source's name for a column, and the name to store it under.
+    pub rename: Vec<(String, String)>,
+    /// Take an input even if it was taken before, and keep no record of it.
+    pub retake: bool,
+    /// For an import: `inclusive` if the day in the end column is a version's last, `exclusive` if it is not.
+    pub ends: Option<String>,
+    pub progress: Option<Progress>,
+}
+
+impl Ingest {
+    pub(crate) fn request(&self) -> Result<Request> {
+        let options = ziplake_formats::Options {
+            op_column: self.op_column.clone(),
+            time_column: self.time_column.clone(),
+            sequence_column: self.sequence_column.clone(),
+            dump: self.dump,
+            source_table: self.source_table.clone(),
+            quarantine: self.quarantine,
+            ..self.reading.options()?
+        };
+        Ok(Request {
+            choices: self.rules.choices(),
+            check: ziplake_maintain::check,
+            options,
+            at: self.at.clone(),
+            replace: self.replace.clone(),
+            renames: self.rename.clone(),
+            skip_taken: !self.retake,
+            now: crate::now(),
+            progress: self.progress.clone().unwrap_or_else(|| Arc::new(|_, _, _| {})),
+        })
+    }
+}
+
+/// Changes to a table, made in the order of these fields.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Alter {
+    pub set: BTreeMap<String, String>,
+    pub unset: Vec<String>,
+    /// Old and new names. Inputs may go on using the old.
+    pub rename: Vec<(String, String)>,
+    /// Columns and their new types.
+    pub retype: Vec<(String, String)>,
+    /// `month` or `day`, for the history's new files.
+    pub partition: Option<String>,
+}
+
+/// How to run maintenance.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Maintain {
+    /// Only say what is due.
+    pub dry_run: bool,
+    /// Compact whatever the triggers say.
+    pub force: bool,
+    /// For a caller that comes again and again: leave a small, young tail unzipped, and look for orphans only hourly.
+    pub patient: bool,
+    /// Set it to end early. A job that is under way is abandoned.
+    pub stop: Option<Arc<AtomicBool>>,
+    /// The time that ages are counted from; by default the clock's. Files that seem old by it may be deleted.
+    pub now: Option<Time>,
+}
+
+/// Which rows a scan gives. By default, all columns of the open versions.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Scan {
+    pub at: Option<Time>,
+    /// Every row as stored, whatever `at` says.
+    pub all: bool,
+    /// A SQL condition.
+    pub filter: Option<String>,
+    pub select: Option<Vec<String>>,
+    /// One snapshot of the history, without the log's tail.
+    pub snapshot: Option<i64>,
+}
+
+/// How facts meet a table.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Join {
+    /// The facts' columns that hold the key, in the key's order. By default those of the same names.
+    pub on: Vec<String>,
+    /// The facts' column that holds their time.
+    pub time_column: String,
+    /// Leave out the facts that have no version.
+    pub inner: bool,
+    pub reading: Reading,
+}

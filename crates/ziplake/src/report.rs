@@ -1,0 +1,68 @@
+//! What calls report back.
+
+use serde::Serialize;
+
+use crate::Job;
+
+/// What an ingest did to one table.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Ingested {
+    pub table: String,
+    pub created: bool,
+    pub events: u64,
+    /// Bad records that went to `TABLE__rejects`.
+    pub rejected: u64,
+    /// Those that the table had taken before.
+    pub skipped_files: Vec<String>,
+    pub added_columns: Vec<String>,
+    /// None if the zip was deferred, or failed; the events are safe in the log either way.
+    pub zipped: Option<Zipped>,
+    /// The maintenance that ran inline.
+    pub jobs: Vec<Job>,
+    pub warnings: Vec<String>,
+}
+
+/// What a zip did.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Zipped {
+    /// Rows of the log that were pending.
+    pub events: u64,
+    /// Versions opened.
+    pub opened: u64,
+    /// Versions closed.
+    pub closed: u64,
+    /// Events that came before one of their key that was zipped already.
+    pub late: u64,
+    /// Events that opened and closed nothing.
+    pub unchanged: u64,
+    /// Neighbouring events whose times and positions disagree on which came first.
+    pub disordered: u64,
+    /// Rows from other engines that are no valid events.
+    pub skipped: u64,
+}
+
+impl Zipped {
+    pub(crate) fn of(ziplake_ingest::Zipped { events, skipped, tally, .. }: ziplake_ingest::Zipped) -> Zipped {
+        let ziplake_history::Tally { opened, closed, late, unchanged, disordered } = tally;
+        Zipped { events, opened, closed, late, unchanged, disordered, skipped }
+    }
+}
+
+/// Totals since the warehouse was opened.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Data files opened.
+    pub files_read: u64,
+    /// From every kind of file.
+    pub bytes_read: u64,
+    pub cache_hits: u64,
+    pub cache_misses: u64,
+    pub bloom_checks: u64,
+    /// Checks that ruled a file out.
+    pub bloom_skips: u64,
+    /// What the cache holds now.
+    pub cache_bytes: u64,
+}

@@ -1,0 +1,252 @@
+//! Reading a table.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{Field, SchemaRef, TimestampMicrosecondType};
+use itertools::Itertools;
+use ziplake_formats::{convert, parse_time, parse_values};
+use ziplake_history::event::timestamptz;
+use ziplake_history::{Instant, Keys};
+use ziplake_query::{Filter, Side, When, usage};
+
+use crate::error::invalid;
+use crate::{Result, Scan, Time, write_json};
+
+/// One consistent state of a table: its history, with the events that are not zipped yet folded in.
+///
+/// It never changes, and never asks the catalog. Cheap to clone.
+#[derive(Clone)]
+pub struct View {
+    pub(crate) inner: ziplake_query::View,
+}
+
+/// A key of a table, from [`View::key`].
+#[derive(Debug, Clone)]
+pub struct Key(pub(crate) Keys);
+
+/// One version.
+#[derive(Debug, Clone)]
+pub struct Row(ziplake_query::Row);
+
+impl Row {
+    pub fn to_batch(&self) -> RecordBatch {
+        self.0.batch.slice(self.0.row, 1)
+    }
+
+    /// As [`write_json`] writes it, without the line's end.
+    pub fn to_json(&self) -> Result<String> {
+        let mut json = Vec::new();
+        write_json(&self.to_batch(), &mut json)?;
+        json.pop();
+        String::from_utf8(json).map_err(|error| invalid(error.to_string()))
+    }
+}
+
+/// The answer to many lookups.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Found {
+    /// A row for each, all null where there is no version.
+    pub rows: RecordBatch,
+    pub found: Vec<bool>,
+}
+
+/// A page of the change feed.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Changes {
+    /// Rows of the log, in the order in which they were committed.
+    pub events: RecordBatch,
+    /// The cursor after them.
+    pub next: u64,
+}
+
+/// Takes a read's rows. It gets at least one batch, so that it learns the columns, and may end the read early.
+pub trait Sink {
+    fn write(&mut self, rows: &RecordBatch) -> ControlFlow<()>;
+}
+
+impl<F: FnMut(&RecordBatch) -> ControlFlow<()>> Sink for F {
+    fn write(&mut self, rows: &RecordBatch) -> ControlFlow<()> {
+        self(rows)
+    }
+}
+
+/// Runs `read`, and gives `sink` an empty batch if that gave it none.
+pub(crate) fn pour(
+    schema: SchemaRef,
+    sink: &mut dyn Sink,
+    read: impl FnOnce(&mut ziplake_query::Sink) -> Result<()>,
+) -> Result<()> {
+    let mut any = false;
+    read(&mut |rows| {
+        any = true;
+        sink.write(&rows)
+    })?;
+    if !any {
+        _ = sink.write(&RecordBatch::new_empty(schema));
+    }
+    Ok(())
+}
+
+impl View {
+    /// The source's columns, the two of validity, and `is_deleted` if deletes are flagged.
+    pub fn schema(&self) -> SchemaRef {
+        self.inner.zipper().versions.clone()
+    }
+
+    pub fn key_columns(&self) -> Vec<String> {
+        self.key_fields().map(|field| field.name().clone()).collect()
+    }
+
+    pub fn valid_columns(&self) -> [String; 2] {
+        let zipper = self.inner.zipper();
+        [0, 1].map(|offset| zipper.versions.field(zipper.source.len() + offset).name().clone())
+    }
+
+    /// Reads RFC 3339, `2025-03-01 08:00:00` or `2025-03-01`; without an offset, in the table's time zone.
+    pub fn time(&self, text: &str) -> Result<Time> {
+        let micros = parse_time(text, self.inner.zipper().rules.timezone).map_err(invalid)?;
+        Time::from_timestamp_micros(micros).ok_or_else(|| invalid(format!("{text} is out of range")))
+    }
+
+    /// Reads one value for each key column; binary ones as hex.
+    pub fn key(&self, parts: &[&str]) -> Result<Key> {
+        self.encode(parts.len(), |part, field| {
+            parse_values(&[Some(parts[part])], field, self.inner.zipper().rules.timezone)
+        })
+        .map(Key)
+    }
+
+    fn key_fields(&self) -> impl ExactSizeIterator<Item = &Arc<Field>> {
+        let zipper = self.inner.zipper();
+        zipper.rules.key.iter().map(|&column| &zipper.source[column])
+    }
+
+    fn encode(
+        &self,
+        parts: usize,
+        values: impl Fn(usize, &Field) -> std::result::Result<ArrayRef, String>,
+    ) -> Result<Keys> {
+        if parts != self.key_fields().len() {
+            let (name, columns) = (self.inner.zipper().name(), self.key_columns().join(", "));
+            return Err(invalid(format!("the key of {name} is ({columns}): give one value for each, not {parts}")));
+        }
+        let column = |(part, field): (usize, &Arc<Field>)| {
+            values(part, field).map_err(|cause| invalid(format!("{}: {cause}", field.name())))
+        };
+        let columns: Vec<_> = self.key_fields().enumerate().map(column).try_collect()?;
+        if !columns.iter().map(|column| column.len()).all_equal() {
+            return Err(invalid("the key's columns differ in length"));
+        }
+        Ok(Keys::encode(&columns)?)
+    }
+
+    /// Where `time` lies on the history's time line. None stands for just before the end of the open versions.
+    fn instant(&self, time: Option<i64>) -> Instant {
+        let rules = &self.inner.zipper().rules;
+        time.map_or(Instant::MAX, |time| rules.instant(time)).min(rules.open_end() - 1)
+    }
+
+    /// The same state, read without the sidecars.
+    pub fn without_index(&self) -> View {
+        let mut view = self.clone();
+        view.inner.reader.use_sidecars = false;
+        view
+    }
+
+    /// The key's version at a time, or its open version.
+    pub fn get(&self, key: &Key, at: Option<Time>) -> Result<Option<Row>> {
+        Ok(self.inner.get(&key.0, self.instant(at.map(|at| at.timestamp_micros())))?.map(Row))
+    }
+
+    /// Every version of a key, oldest first, with the pieces of a monthly rollover joined.
+    pub fn history(&self, key: &Key) -> Result<RecordBatch> {
+        Ok(self.inner.history(&key.0)?)
+    }
+
+    /// Many lookups at once: one array for each key column, and one of times. Any type that converts will do, text
+    /// too. A null time, or none, asks for the open version.
+    pub fn lookup(&self, keys: &[ArrayRef], at: Option<&ArrayRef>) -> Result<Found> {
+        let (rows, found) = self.lookup_with(keys, at, |time| Some(self.instant(time)))?;
+        Ok(Found { rows, found: found.values().iter().collect() })
+    }
+
+    pub(crate) fn lookup_facts(
+        &self,
+        keys: &[ArrayRef],
+        at: &ArrayRef,
+    ) -> Result<(RecordBatch, arrow::array::BooleanArray)> {
+        self.lookup_with(keys, Some(at), |time| time.map(|time| self.instant(Some(time))))
+    }
+
+    fn lookup_with(
+        &self,
+        keys: &[ArrayRef],
+        at: Option<&ArrayRef>,
+        instant: impl Fn(Option<i64>) -> Option<Instant>,
+    ) -> Result<(RecordBatch, arrow::array::BooleanArray)> {
+        let zone = self.inner.zipper().rules.timezone;
+        let keys = self.encode(keys.len(), |part, field| convert(&keys[part], field, zone))?;
+        let instants = match at {
+            Some(at) if at.len() != keys.len() => return Err(invalid("there must be as many times as keys")),
+            Some(at) => {
+                let times = convert(at, &Field::new("at", timestamptz(), true), zone).map_err(invalid)?;
+                times.as_primitive::<TimestampMicrosecondType>().iter().map(instant).collect()
+            }
+            None => vec![instant(None); keys.len()],
+        };
+        Ok(self.inner.lookup(&keys, &instants)?)
+    }
+
+    /// Gives `sink` the rows, in no particular order.
+    pub fn scan(&self, scan: &Scan, sink: &mut dyn Sink) -> Result<()> {
+        let zipper = self.inner.zipper();
+        let columns: Vec<usize> = match scan.select.as_ref().filter(|names| !names.is_empty()) {
+            Some(names) => names.iter().map(|name| zipper.column(name)).try_collect()?,
+            None => (0..zipper.versions.fields().len()).collect(),
+        };
+        let literal = |text: &str, field: &Field| parse_values(&[Some(text)], field, zipper.rules.timezone);
+        let filter = scan.filter.as_ref().map(|sql| Filter::parse(sql, &zipper.versions, &literal)).transpose()?;
+        filter.iter().for_each(|filter| usage::record(&self.inner.reader.lake, &zipper.history, filter));
+        let view = scan.snapshot.map_or_else(|| Ok(self.inner.clone()), |id| self.inner.at_snapshot(id))?;
+        let when =
+            if scan.all { When::Always } else { When::At(self.instant(scan.at.map(|at| at.timestamp_micros()))) };
+        let scan = ziplake_query::Scan { when, filter: filter.as_ref(), columns: &columns };
+        pour(Arc::new(zipper.versions.project(&columns)?), sink, |sink| Ok(view.scan(&scan, sink)?))
+    }
+
+    /// A row for each key that differs between two times, in key order, with `_change`: `insert`, `update` or `delete`.
+    pub fn diff(&self, from: Time, to: Time, sink: &mut dyn Sink) -> Result<()> {
+        let [from, to] = [from, to].map(|time| self.instant(Some(time.timestamp_micros())));
+        pour(self.inner.diff_schema(), sink, |sink| Ok(self.inner.diff(from, to, sink)?))
+    }
+
+    /// About `limit` events that were committed after the cursor `after`; 0 is the start of the log.
+    pub fn changes(&self, after: u64, limit: usize) -> Result<Changes> {
+        let (events, next) =
+            self.inner.changes(after.try_into().map_err(|_| invalid(format!("{after} is not a cursor")))?, limit)?;
+        Ok(Changes { events, next: next as u64 })
+    }
+
+    /// How many data files a read may have to consider: the history's, and the log's that are not zipped yet.
+    pub fn files(&self) -> u64 {
+        (self.inner.files(Side::History).len() + self.inner.pending().len()) as u64
+    }
+
+    pub fn pending_events(&self) -> u64 {
+        self.inner.pending_events()
+    }
+
+    /// The time up to which the zipped history is taken to be complete.
+    pub fn watermark(&self) -> Option<Time> {
+        Time::from_timestamp_micros(self.inner.zipper().watermark().ok()??)
+    }
+
+    /// The time of the latest event that is zipped.
+    pub fn latest_event(&self) -> Option<Time> {
+        Time::from_timestamp_micros(self.inner.zipper().progress.latest?)
+    }
+}

@@ -1,0 +1,198 @@
+//! A warehouse: a folder of tables and their catalog.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use ziplake_ingest::{Appended, Ends, Import};
+use ziplake_lake::catalog::Sqlite;
+use ziplake_lake::store::Folder;
+use ziplake_lake::{Error as Cause, Lake};
+use ziplake_maintain::Settings;
+use ziplake_query::{LOG_SUFFIX, Reader};
+
+use crate::error::invalid;
+use crate::{Config, Counters, Ingest, Ingested, Input, Maintain, Result, Rules, Table};
+
+/// Clones share their caches.
+#[derive(Clone)]
+pub struct Warehouse {
+    reader: Reader,
+}
+
+impl Warehouse {
+    /// Opens the warehouse in a folder, and makes it if there is none.
+    pub fn open(location: impl AsRef<Path>) -> Result<Warehouse> {
+        Warehouse::open_with(location, &Config::default())
+    }
+
+    pub fn open_with(location: impl AsRef<Path>, config: &Config) -> Result<Warehouse> {
+        let folder = match location.as_ref().to_str().and_then(|text| text.split_once("://")) {
+            Some(("file", path)) => Path::new(path),
+            Some((scheme, _)) => {
+                return Err(invalid(format!("a warehouse is a local folder; {scheme}:// is not supported")));
+            }
+            None => location.as_ref(),
+        };
+        let catalog = match &config.catalog {
+            Some(url) => sqlite_path(url)?,
+            None => folder.join("catalog.db"),
+        };
+        if config.create {
+            let failed = |error| Cause::Unavailable(format!("cannot make the warehouse {}: {error}", folder.display()));
+            std::fs::create_dir_all(folder).map_err(failed)?;
+        } else if !catalog.exists() {
+            let message = format!(
+                "there is no warehouse at {}; name one with --warehouse or ZIPLAKE_WAREHOUSE",
+                folder.display()
+            );
+            return Err(Cause::NotFound(message).into());
+        }
+        Ok(Warehouse::over(Lake::new(Arc::new(Folder::open(folder)?), Arc::new(Sqlite::open(&catalog)?)), config))
+    }
+
+    /// Not part of the stable API: a warehouse on any store and catalog.
+    #[doc(hidden)]
+    pub fn over(lake: Lake, config: &Config) -> Warehouse {
+        let memory = usize::try_from(config.memory_bytes).unwrap_or(usize::MAX).min(1 << 40);
+        Warehouse { reader: Reader::new(Arc::new(lake), config.cache_bytes, memory) }
+    }
+
+    /// Not part of the stable API.
+    #[doc(hidden)]
+    pub fn lake(&self) -> &Arc<Lake> {
+        &self.reader.lake
+    }
+
+    /// The names of the zipper tables, in order.
+    pub fn tables(&self) -> Result<Vec<String>> {
+        Ok(self.versions()?.into_keys().collect())
+    }
+
+    /// For each zipper table, a token that changes with every commit to its log or history. Cheap enough to poll.
+    pub fn versions(&self) -> Result<BTreeMap<String, String>> {
+        let pointers: BTreeMap<_, _> = self.lake().catalog.pointers()?.into_iter().collect();
+        let token = |(name, history): (&ziplake_lake::TableName, &String)| {
+            Some((name.to_string(), format!("{history} {}", pointers.get(&name.with_suffix(LOG_SUFFIX))?)))
+        };
+        Ok(pointers.iter().filter_map(token).collect())
+    }
+
+    /// Waits until this warehouse and its clones have made more than `seen` commits, or for `patience`, and returns
+    /// how many they have made.
+    pub fn await_commit(&self, seen: u64, patience: Duration) -> u64 {
+        self.lake().await_commit(seen, patience)
+    }
+
+    /// `name` is `namespace.table`; a bare name is in `default`.
+    pub fn table(&self, name: &str) -> Result<Table> {
+        Table::open(&self.reader, &name.parse()?)
+    }
+
+    /// Creates an empty table with columns such as `id bigint, price decimal(12,2)`.
+    pub fn create(&self, name: &str, columns: &str, rules: &Rules) -> Result<Table> {
+        ziplake_ingest::create(self.lake(), &name.parse()?, columns, &rules.choices(), ziplake_maintain::check)?;
+        self.table(name)
+    }
+
+    /// Appends the inputs' events to a table, which is created if need be, and zips them. With `namespace.*`, each of
+    /// the source's tables goes to its own. A table gets all of its events or none.
+    pub fn ingest(&self, name: &str, inputs: &[Input], options: &Ingest) -> Result<Vec<Ingested>> {
+        let mut reports = Vec::new();
+        let mut finish = |appended| reports.push(self.finish(appended, options));
+        ziplake_ingest::ingest(&self.reader, name, &Input::inner(inputs), &options.request()?, &mut finish)?;
+        Ok(reports)
+    }
+
+    /// Takes in an existing zipper table or dbt snapshot, whose versions are valid from one column to another.
+    pub fn import(
+        &self,
+        name: &str,
+        inputs: &[Input],
+        from_column: &str,
+        to_column: &str,
+        options: &Ingest,
+    ) -> Result<Ingested> {
+        let ends = match options.ends.as_deref().map(str::to_lowercase).as_deref() {
+            None => None,
+            Some("inclusive") => Some(Ends::Inclusive),
+            Some("exclusive") => Some(Ends::Exclusive),
+            Some(other) => return Err(invalid(format!("--ends cannot be {other:?}: use inclusive or exclusive"))),
+        };
+        let import = Import { from_column, to_column, ends };
+        let appended =
+            ziplake_ingest::import(&self.reader, &name.parse()?, &Input::inner(inputs), &import, &options.request()?)?;
+        Ok(self.finish(appended, options))
+    }
+
+    /// What follows an append. The events are safe by now, so a failure here is only a warning.
+    fn finish(&self, appended: Appended, options: &Ingest) -> Ingested {
+        let Appended { table, created, events, rejected, skipped_files, added_columns, warnings } = appended;
+        let mut report = Ingested {
+            table: table.to_string(),
+            created,
+            events,
+            rejected,
+            skipped_files,
+            added_columns,
+            warnings,
+            ..Ingested::default()
+        };
+        if options.defer {
+            return report;
+        }
+        let mut zip_and_maintain = || {
+            let table = Table::open(&self.reader, &table)?;
+            let zipped = report.zipped.insert(table.zip_with(options.progress.as_ref())?);
+            if zipped.disordered > 0 {
+                report.warnings.push(format!(
+                    "time and log position disagree on the order of {} events; if the source's clock steps back, \
+                     `ziplake rebuild {} --order position` follows the log",
+                    zipped.disordered, report.table
+                ));
+            }
+            if Settings::of(table.last_view().inner.zipper())?.inline {
+                report.jobs = table.run_maintenance(&Maintain::default(), false)?.jobs;
+            }
+            Ok::<_, crate::Error>(())
+        };
+        if let Err(error) = zip_and_maintain() {
+            let step = if report.zipped.is_some() { "maintenance" } else { "the zip" };
+            report.warnings.push(format!(
+                "the events are safe in the log, but {step} failed; `ziplake maintain {table}` tries again: {error}"
+            ));
+        }
+        report
+    }
+
+    /// Removes a table, its log and its rejects, with all their files.
+    pub fn drop_table(&self, name: &str) -> Result<()> {
+        Ok(ziplake_ingest::drop_table(self.lake(), &name.parse()?)?)
+    }
+
+    pub fn counters(&self) -> Counters {
+        let counters = &self.reader.counters;
+        Counters {
+            files_read: counters.files_read.load(Relaxed),
+            bytes_read: self.lake().store.bytes_read(),
+            cache_hits: counters.cache_hits.load(Relaxed),
+            cache_misses: counters.cache_misses.load(Relaxed),
+            bloom_checks: counters.bloom_checks.load(Relaxed),
+            bloom_skips: counters.bloom_skips.load(Relaxed),
+            cache_bytes: self.reader.cache_bytes(),
+        }
+    }
+}
+
+/// `sqlite:catalog.db` is relative; `sqlite:/a/catalog.db` is absolute, with any number of slashes.
+fn sqlite_path(url: &str) -> Result<PathBuf> {
+    // The URL itself stays out of the message: it may hold a password.
+    let path = url
+        .strip_prefix("jdbc:")
+        .unwrap_or(url)
+        .strip_prefix("sqlite:")
+        .ok_or_else(|| invalid("--catalog must be a sqlite: URL"))?;
+    Ok(path.strip_prefix("//").unwrap_or(path).into())
+}
