@@ -1,0 +1,90 @@
+//! What all requests share, and the routes.
+
+use std::sync::Arc;
+
+use axum::http::{Method, StatusCode, Uri};
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use tokio::sync::watch;
+use ziplake::Warehouse;
+
+use crate::failure::{Failure, Reply};
+use crate::observe::Metrics;
+use crate::operate::RecentJobs;
+use crate::tables::Tables;
+use crate::{ServeArgs, Tokens, access, catalog, console, feed, lookup, observe, openapi, operate, push};
+
+pub(crate) const HEALTH: &str = "/healthz";
+pub(crate) const LOOKUP: &str = "/api/v1/tables/{table}/lookup";
+pub(crate) const TOKEN: &str = "/api/v1/token";
+
+pub(crate) struct App {
+    pub warehouse: Warehouse,
+    pub args: ServeArgs,
+    pub tokens: Tokens,
+    pub tables: Tables,
+    pub metrics: Metrics,
+    pub jobs: RecentJobs,
+    pub turns: push::Turns,
+    /// True from the start of a shutdown.
+    pub stopping: watch::Sender<bool>,
+}
+
+impl App {
+    pub fn new(warehouse: Warehouse, args: ServeArgs, tokens: Tokens) -> App {
+        App {
+            tables: Tables::new(warehouse.clone()),
+            metrics: Metrics::new(),
+            jobs: RecentJobs::default(),
+            turns: push::Turns::new(),
+            stopping: watch::Sender::new(false),
+            warehouse,
+            args,
+            tokens,
+        }
+    }
+
+    pub async fn stopped(&self) {
+        // The sender is in `self`, so the wait cannot fail.
+        let _ = self.stopping.subscribe().wait_for(|&stopping| stopping).await;
+    }
+}
+
+pub(crate) fn router(app: &Arc<App>) -> Router {
+    Router::new()
+        .route("/api/v1/tables", get(operate::list))
+        .route("/api/v1/tables/{table}", get(operate::status))
+        .route("/api/v1/tables/{table}/row", get(lookup::row))
+        .route("/api/v1/tables/{table}/history", get(lookup::history))
+        .route(LOOKUP, post(lookup::lookup))
+        .route("/api/v1/tables/{table}/events", post(push::push))
+        .route("/api/v1/tables/{table}/changes", get(feed::changes))
+        .route("/api/v1/tables/{table}/jobs", get(operate::jobs))
+        .route("/api/v1/tables/{table}/advice", get(operate::advice).post(operate::apply_advice))
+        .route(TOKEN, post(access::token))
+        .route(HEALTH, get(observe::health))
+        .route("/metrics", get(observe::metrics))
+        .route("/openapi.json", get(openapi::describe))
+        .merge(catalog::router())
+        .merge(console::router())
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(middleware::from_fn_with_state(app.clone(), observe::around))
+        .with_state(app.clone())
+}
+
+async fn no_route(uri: Uri) -> Failure {
+    let message = format!("there is no route {}; /openapi.json lists them", uri.path());
+    Failure::new(StatusCode::NOT_FOUND, "NoSuchRouteException", message)
+}
+
+async fn wrong_method(method: Method, uri: Uri) -> Failure {
+    let message = format!("{} does not take {method}", uri.path());
+    Failure::new(StatusCode::METHOD_NOT_ALLOWED, "UnsupportedOperationException", message)
+}
+
+/// Runs work that reads or writes files off the async threads, within the request's span.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Reply<T> + Send + 'static) -> Reply<T> {
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(Failure::internal)?
+}

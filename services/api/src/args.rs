@@ -1,0 +1,48 @@
+//! The command line of `ziplake serve`.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct ServeArgs {
+    /// The address to listen on; any but loopback needs ZIPLAKE_TOKEN or ZIPLAKE_READ_TOKEN
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8181")]
+    pub listen: String,
+
+    /// Leave zipping, compaction and indexing to a `ziplake worker` elsewhere
+    #[arg(long)]
+    pub no_worker: bool,
+
+    /// The largest request body, after unpacking
+    #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = size, help_heading = "Limits")]
+    pub max_body: usize,
+
+    /// The most keys in one lookup, and events in one page of the change feed
+    #[arg(long, value_name = "N", default_value_t = 10_000, help_heading = "Limits")]
+    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
+    pub max_batch: usize,
+
+    /// Refuse pushes to a table while this many of its events are not zipped yet
+    #[arg(long, value_name = "EVENTS", default_value = "1000000", help_heading = "Limits")]
+    pub max_pending: NonZeroU64,
+
+    /// The events a second that may be pushed to one table [default: no limit]
+    #[arg(long, value_name = "EVENTS", help_heading = "Limits")]
+    pub max_rate: Option<NonZeroU64>,
+
+    /// The longest that a request may take to arrive, a feed reader may wait, and a shutdown may last
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = timeout, help_heading = "Limits")]
+    pub timeout: Duration,
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
+    bytes.filter(|&bytes| bytes > 0).ok_or_else(|| "give a size such as 16MiB".to_owned())
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero() && *duration <= DAY);
+    duration.ok_or_else(|| "give a duration of up to a day, such as 30s".to_owned())
+}

@@ -1,0 +1,159 @@
+//! Listing, loading, creating, renaming and dropping tables.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use iceberg::spec::{FormatVersion, Schema, SortOrder, TableMetadataBuilder, UnboundPartitionSpec};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use uuid::Uuid;
+use ziplake_lake::{Lake, Table, TableName};
+
+use super::{already_exists, existing_name, folders, malformed, namespaces, with_lake, zipper};
+use crate::app::App;
+use crate::failure::{Failure, Reply};
+use crate::request::{Body, Parameters, Path};
+use crate::rows::{JSON, reply};
+
+#[derive(Serialize, Deserialize)]
+struct Identifier {
+    namespace: Vec<String>,
+    name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Creation {
+    name: String,
+    location: Option<String>,
+    schema: Schema,
+    partition_spec: Option<UnboundPartitionSpec>,
+    write_order: Option<SortOrder>,
+    stage_create: Option<bool>,
+    properties: Option<HashMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+struct Renaming {
+    source: Identifier,
+    destination: Identifier,
+}
+
+/// The reply to a load, a creation or a commit.
+pub(super) fn describe(table: &Table) -> Reply {
+    #[derive(Serialize)]
+    #[serde(rename_all = "kebab-case")]
+    struct Loaded<'a> {
+        /// A staged table has none.
+        #[serde(skip_serializing_if = "str::is_empty")]
+        metadata_location: &'a str,
+        metadata: &'a iceberg::spec::TableMetadata,
+    }
+    let loaded = Loaded { metadata_location: &table.pointer, metadata: &table.metadata };
+    Ok(reply(JSON, serde_json::to_vec(&loaded).map_err(Failure::internal)?))
+}
+
+/// Checks that a table could be given this name.
+pub(super) fn vacant(lake: &Lake, namespace: &str, table: &str) -> Reply<TableName> {
+    namespaces::require(lake, namespace)?;
+    let name = TableName::new(namespace, table)?;
+    if lake.catalog.pointer(&name)?.is_some() {
+        return Err(already_exists(format!("the table {name}")));
+    }
+    zipper::check_new_name(lake, &name).map(|()| name)
+}
+
+pub(super) async fn list(State(app): State<Arc<App>>, Path(namespace): Path<String>) -> Reply<Json<Value>> {
+    with_lake(app, move |lake| {
+        namespaces::require(lake, &namespace)?;
+        let names = lake.catalog.pointers()?.into_iter().map(|(name, _)| name);
+        let identify = |name: TableName| Identifier { namespace: vec![namespace.clone()], name: name.table().into() };
+        let identifiers: Vec<_> = names.filter(|name| name.namespace() == namespace).map(identify).collect();
+        Ok(Json(json!({"identifiers": identifiers})))
+    })
+    .await
+}
+
+pub(super) async fn load(State(app): State<Arc<App>>, Path((namespace, table)): Path<(String, String)>) -> Reply {
+    with_lake(app, move |lake| describe(&lake.load(&existing_name(&namespace, &table)?)?)).await
+}
+
+pub(super) async fn exists(
+    State(app): State<Arc<App>>,
+    Path((namespace, table)): Path<(String, String)>,
+) -> Reply<StatusCode> {
+    let pointer = with_lake(app, move |lake| Ok(lake.catalog.pointer(&existing_name(&namespace, &table)?)?)).await?;
+    Ok(if pointer.is_some() { StatusCode::NO_CONTENT } else { StatusCode::NOT_FOUND })
+}
+
+pub(super) async fn create(State(app): State<Arc<App>>, Path(namespace): Path<String>, body: Body) -> Reply {
+    with_lake(app, move |lake| {
+        let creation: Creation = body.json()?;
+        let name = vacant(lake, &namespace, &creation.name)?;
+        if creation.location.is_some() {
+            return Err(Failure::invalid("this catalog chooses a table's location itself; leave it out"));
+        }
+        let mut properties = creation.properties.unwrap_or_default();
+        let version = match properties.remove("format-version") {
+            Some(text) => serde_json::from_str(&text).map_err(|_| Failure::invalid("format-version is 1, 2 or 3"))?,
+            None => FormatVersion::V2,
+        };
+        let uuid = Uuid::new_v4();
+        let folder = folders::new_folder(lake, &name, uuid);
+        folders::check_properties(lake, &folder, &properties)?;
+        let spec = creation.partition_spec.unwrap_or_else(|| UnboundPartitionSpec::builder().build());
+        let order = creation.write_order.unwrap_or_else(SortOrder::unsorted_order);
+        let builder = TableMetadataBuilder::new(creation.schema, spec, order, folder, version, properties);
+        let built = builder.and_then(|builder| builder.assign_uuid(uuid).build()).map_err(malformed)?;
+
+        let mut tables = [Table::unregistered(name, built.metadata)];
+        if creation.stage_create != Some(true) {
+            lake.register(&mut tables).map_err(|error| match error {
+                ziplake_lake::Error::Conflict(_) => already_exists(format!("the table {}", tables[0].name)),
+                other => other.into(),
+            })?;
+        }
+        describe(&tables[0])
+    })
+    .await
+}
+
+pub(super) async fn rename(State(app): State<Arc<App>>, body: Body) -> Reply<StatusCode> {
+    let Renaming { source, destination } = body.json()?;
+    with_lake(app, move |lake| {
+        let from = lake.load(&existing_name(&source.namespace.join("."), &source.name)?)?.name;
+        zipper::check_rename(lake, &from)?;
+        let to = vacant(lake, &destination.namespace.join("."), &destination.name)?;
+        if !lake.catalog.rename(&from, &to)? {
+            lake.load(&from)?;
+            return Err(already_exists(format!("the table {to}")));
+        }
+        lake.announce();
+        Ok(StatusCode::NO_CONTENT)
+    })
+    .await
+}
+
+pub(super) async fn remove(
+    State(app): State<Arc<App>>,
+    Path((namespace, table)): Path<(String, String)>,
+    mut given: Parameters,
+) -> Reply<StatusCode> {
+    let purge = given.flag("purgeRequested")?;
+    with_lake(app, move |lake| {
+        let name = existing_name(&namespace, &table)?;
+        lake.catalog.pointer(&name)?.ok_or_else(|| Failure::no_table(format!("there is no table {name}")))?;
+        zipper::check_drop(lake, &name)?;
+        let folder = purge.then(|| folders::unshared_folder(lake, &lake.load(&name)?)).transpose()?;
+        lake.catalog.unregister(&[name])?;
+        lake.announce();
+        if let Some(folder) = folder {
+            lake.store.delete_folder(&folder)?;
+        }
+        Ok(StatusCode::NO_CONTENT)
+    })
+    .await
+}

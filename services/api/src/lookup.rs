@@ -1,0 +1,89 @@
+//! Reading by key: one row, a key's history, and many rows at once.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use ziplake::{Key, View};
+
+use crate::app::App;
+use crate::failure::{Failure, Reply};
+use crate::openapi::{Binary, KeyParameter, Row, TableParameter};
+use crate::probes::{Probe, Probes};
+use crate::request::{Body, Parameters, Path};
+use crate::rows::{ARROW, JSON, arrow_stream, json_array, reply};
+
+/// The version of a key at a time
+#[utoipa::path(get, path = "/api/v1/tables/{table}/row", tag = "read",
+    params(TableParameter, KeyParameter, ("at" = Option<String>, Query, description = "Without it, the open version")),
+    responses(
+        (status = 200, description = "The row", body = Row),
+        (status = 404, description = "`NoSuchRowException`, or `NoSuchTableException`")))]
+pub(crate) async fn row(State(app): State<Arc<App>>, Path(table): Path<String>, mut given: Parameters) -> Reply {
+    let (parts, at) = (given.all("key"), given.one("at")?.map(restore_plus));
+    given.finish()?;
+    let read = move |view: &View| {
+        let at = at.as_deref().map(|at| view.time(at)).transpose()?;
+        match view.get(&key(view, &parts)?, at)? {
+            Some(row) => Ok(reply(JSON, row.to_json()?)),
+            None => Err(Failure::new(StatusCode::NOT_FOUND, "NoSuchRowException", "the key has no row at that time")),
+        }
+    };
+    app.tables.get(&table).await?.read_key(read).await
+}
+
+/// Every version of a key, oldest first
+#[utoipa::path(get, path = "/api/v1/tables/{table}/history", tag = "read", params(TableParameter, KeyParameter),
+    responses((status = 200, description = "The versions; none for an unknown key", body = [Row])))]
+pub(crate) async fn history(State(app): State<Arc<App>>, Path(table): Path<String>, mut given: Parameters) -> Reply {
+    let parts = given.all("key");
+    given.finish()?;
+    let read = move |view: &View| Ok(reply(JSON, json_array(&view.history(&key(view, &parts)?)?, |_| true)?));
+    app.tables.get(&table).await?.read(read).await
+}
+
+/// Many keys, each at its own time, from one state of the table
+///
+/// The reply has the media type of the request. An Arrow stream holds the key columns, by name, and may hold one
+/// more with the times; in the reply, a key without a version is a row of nulls.
+#[utoipa::path(post, path = "/api/v1/tables/{table}/lookup", tag = "read", params(TableParameter),
+    request_body(content((Vec<Probe> = "application/json"), (Binary = "application/vnd.apache.arrow.stream"))),
+    responses(
+        (status = 200, description = "A row or null for each key, in order",
+            content((Vec<Option<Row>> = "application/json"), (Binary = "application/vnd.apache.arrow.stream"))),
+        (status = 413, description = "Over `--max-batch` keys or `--max-body` bytes")))]
+pub(crate) async fn lookup(
+    State(app): State<Arc<App>>,
+    Path(table): Path<String>,
+    given: Parameters,
+    headers: HeaderMap,
+    Body(body): Body,
+) -> Reply {
+    given.finish()?;
+    let arrow = headers.get(header::CONTENT_TYPE).is_some_and(|media| media.as_bytes().starts_with(ARROW.as_bytes()));
+    let limit = app.args.max_batch;
+    let read = move |view: &View| {
+        let parse = if arrow { Probes::from_arrow } else { Probes::from_json };
+        let probes = parse(&body, &view.key_columns(), limit)?;
+        let found = view.lookup(&probes.keys, probes.at.as_ref())?;
+        Ok(match arrow {
+            true => reply(ARROW, arrow_stream(&found.rows)?),
+            false => reply(JSON, json_array(&found.rows, |row| found.found[row])?),
+        })
+    };
+    app.tables.get(&table).await?.read(read).await
+}
+
+fn key(view: &View, parts: &[String]) -> ziplake::Result<Key> {
+    view.key(&parts.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+/// In a URL typed by hand, the `+` of `T08:00:00+08:00` arrives as a space.
+pub(crate) fn restore_plus(time: String) -> String {
+    match time.rsplit_once(' ') {
+        Some((local, offset)) if local.contains(':') && offset.starts_with(|c: char| c.is_ascii_digit()) => {
+            format!("{local}+{offset}")
+        }
+        _ => time,
+    }
+}

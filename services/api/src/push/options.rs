@@ -1,0 +1,165 @@
+//! The options of `ziplake ingest`, as the parameters of a push.
+
+use std::collections::BTreeMap;
+
+use utoipa::IntoParams;
+use ziplake::Ingest;
+
+use crate::failure::{Failure, Reply};
+use crate::lookup::restore_plus;
+use crate::request::Parameters;
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query, rename_all = "kebab-case")]
+pub(crate) struct Options {
+    /// `debezium`, `canal`, `maxwell`, `ogg`, `wal2json`, `dms`, `csv`, `jsonl` or `parquet`; told from the content
+    /// by default
+    format: Option<String>,
+    /// The column of plain rows that says insert, update or delete
+    op_column: Option<String>,
+    /// The column of plain rows that holds their time
+    time_column: Option<String>,
+    /// The column of plain rows that orders those of one time
+    sequence_column: Option<String>,
+    /// The time of rows that carry none
+    at: Option<String>,
+    /// The body is the whole table at `at`
+    #[param(required = false)]
+    dump: bool,
+    /// `FROM..TO`: the body replaces the logged events of that window
+    replace: Option<String>,
+    /// `DB.TABLE`: take one table of a mixed stream
+    source_table: Option<String>,
+    /// `fail` or `quarantine`
+    on_error: Option<String>,
+    /// `SOURCE=COLUMN`: store a source column under another name
+    #[param(required = false)]
+    rename: Vec<String>,
+    /// The encoding of text
+    encoding: Option<String>,
+    /// The character between CSV fields
+    delimiter: Option<String>,
+    /// The header of a CSV body that has none, separated by commas
+    columns: Option<String>,
+    /// `dmy` or `mdy`
+    date_order: Option<String>,
+    /// Numbers are written like 1.234,5
+    #[param(required = false)]
+    decimal_comma: bool,
+    /// For a new table: its key columns, separated by commas
+    key: Option<String>,
+    /// For a new table: `exact` or `day`
+    grain: Option<String>,
+    /// For a new table: its time zone
+    timezone: Option<String>,
+    /// For a new table: `none` or `monthly`
+    rollover: Option<String>,
+    /// For a new table: `close`, `ignore` or `flag`
+    on_delete: Option<String>,
+    /// For a new table: the columns whose changes open no version
+    untracked: Option<String>,
+    /// For a new table: `time` or `position`
+    order: Option<String>,
+    /// For a new table: other names for the two validity columns
+    valid_columns: Option<String>,
+    /// For a new table: `mor` or `cow`
+    write_mode: Option<String>,
+    /// For a new table: a property, as `NAME=VALUE`
+    #[param(required = false)]
+    set: Vec<String>,
+}
+
+impl Options {
+    pub fn take(mut given: Parameters) -> Reply<Options> {
+        let options = Options {
+            format: given.one("format")?,
+            op_column: given.one("op-column")?,
+            time_column: given.one("time-column")?,
+            sequence_column: given.one("sequence-column")?,
+            at: given.one("at")?.map(restore_plus),
+            dump: given.flag("dump")?,
+            replace: given.one("replace")?,
+            source_table: given.one("source-table")?,
+            on_error: given.one("on-error")?,
+            rename: given.all("rename"),
+            encoding: given.one("encoding")?,
+            delimiter: given.one("delimiter")?,
+            columns: given.one("columns")?,
+            date_order: given.one("date-order")?,
+            decimal_comma: given.flag("decimal-comma")?,
+            key: Some(given.all("key").join(",")).filter(|key| !key.is_empty()),
+            grain: given.one("grain")?,
+            timezone: given.one("timezone")?,
+            rollover: given.one("rollover")?,
+            on_delete: given.one("on-delete")?,
+            untracked: given.one("untracked")?,
+            order: given.one("order")?,
+            valid_columns: given.one("valid-columns")?,
+            write_mode: given.one("write-mode")?,
+            set: given.all("set"),
+        };
+        // Every push is deferred, so saying so changes nothing.
+        given.flag("defer")?;
+        given.finish().map(|()| options)
+    }
+
+    pub fn into_ingest(self) -> Reply<Ingest> {
+        let mut ingest = Ingest::default();
+        // The same bytes may well be sent twice on purpose: a value that changes and changes back.
+        (ingest.defer, ingest.retake) = (true, true);
+        ingest.op_column = self.op_column;
+        ingest.time_column = self.time_column;
+        ingest.sequence_column = self.sequence_column;
+        ingest.at = self.at;
+        ingest.dump = self.dump;
+        ingest.replace = self.replace;
+        ingest.source_table = self.source_table;
+        ingest.rename = pairs("rename", &self.rename)?;
+        ingest.quarantine = match self.on_error.as_deref() {
+            None | Some("fail") => false,
+            Some("quarantine") => true,
+            Some(other) => return Err(Failure::invalid(format!("on-error is fail or quarantine, not {other:?}"))),
+        };
+
+        let reading = &mut ingest.reading;
+        reading.format = self.format;
+        reading.encoding = self.encoding;
+        reading.delimiter = self.delimiter.as_deref().map(delimiter).transpose()?;
+        reading.columns = self.columns.map(list);
+        reading.date_order = self.date_order;
+        reading.decimal_comma = self.decimal_comma;
+
+        let rules = &mut ingest.rules;
+        rules.key = self.key.map(list).unwrap_or_default();
+        rules.grain = self.grain;
+        rules.timezone = self.timezone;
+        rules.rollover = self.rollover;
+        rules.on_delete = self.on_delete;
+        rules.untracked = self.untracked.map(list);
+        rules.order = self.order;
+        rules.valid_columns = self.valid_columns.map(list);
+        rules.write_mode = self.write_mode;
+        rules.properties = BTreeMap::from_iter(pairs("set", &self.set)?);
+        Ok(ingest)
+    }
+}
+
+fn list(names: String) -> Vec<String> {
+    names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+}
+
+fn pairs(parameter: &str, given: &[String]) -> Reply<Vec<(String, String)>> {
+    let pair = |text: &String| match text.split_once('=') {
+        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
+        None => Err(Failure::invalid(format!("{parameter} takes NAME=VALUE, not {text:?}"))),
+    };
+    given.iter().map(pair).collect()
+}
+
+fn delimiter(text: &str) -> Reply<u8> {
+    match text.as_bytes() {
+        b"\\t" | b"tab" => Ok(b'\t'),
+        &[byte] => Ok(byte),
+        _ => Err(Failure::invalid(format!("the delimiter must be one ASCII character, not {text:?}"))),
+    }
+}
