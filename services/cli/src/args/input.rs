@@ -1,0 +1,51 @@
+//! The flags that say how files are read.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use itertools::Itertools;
+use ziplake::{Input, Reading};
+
+use super::values::{self, names};
+
+const FORMATS: [&str; 9] = ["debezium", "canal", "maxwell", "ogg", "wal2json", "dms", "csv", "jsonl", "parquet"];
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading files")]
+pub struct ReadingArgs {
+    /// The input's format; by default told from its content. gzip and zstd are unpacked
+    #[arg(long, value_parser = FORMATS, ignore_case = true)]
+    format: Option<String>,
+    /// The encoding of text, such as gbk or windows-1252; by default UTF-8, or what a byte-order mark says
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// What separates the fields of CSV: a character, or 'tab'; by default told from the first rows
+    #[arg(long, value_name = "CHAR", value_parser = values::delimiter)]
+    delimiter: Option<u8>,
+    /// The column names of CSV that has no header
+    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+    /// Whether 03/04/2025 in CSV has its day or its month first
+    #[arg(long, value_name = "ORDER", value_parser = ["dmy", "mdy"], ignore_case = true)]
+    date_order: Option<String>,
+    /// Numbers in CSV are written as 1.234,50
+    #[arg(long)]
+    decimal_comma: bool,
+}
+
+impl From<ReadingArgs> for Reading {
+    fn from(args: ReadingArgs) -> Reading {
+        let mut reading = Reading::default();
+        reading.format = args.format;
+        reading.encoding = args.encoding;
+        reading.delimiter = args.delimiter;
+        reading.columns = args.columns.as_deref().map(names);
+        reading.date_order = args.date_order;
+        reading.decimal_comma = args.decimal_comma;
+        reading
+    }
+}
+
+pub fn open_inputs(paths: &[PathBuf]) -> ziplake::Result<Vec<Input>> {
+    paths.iter().map(Input::open).flatten_ok().collect()
+}

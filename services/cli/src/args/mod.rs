@@ -1,0 +1,104 @@
+//! The command line's root, and the flags that several commands share.
+
+mod input;
+mod rules;
+pub mod values;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser};
+
+pub use self::input::{ReadingArgs, open_inputs};
+pub use self::rules::RuleArgs;
+use crate::commands::Command;
+use crate::messages::LogFormat;
+use crate::output::Format;
+
+const AFTER_HELP: &str = "\
+Get started:
+  ziplake ingest shop.users examples/users.jsonl --key id
+  ziplake history shop.users 1
+  ziplake get shop.users 1 --at 2025-03-01
+
+A time is RFC 3339, '2025-03-01 08:00:00' or 2025-03-01; without an offset, it is in the table's time zone.
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 no such row.";
+
+/// Turn a database's change stream into its full history, on Apache Iceberg
+#[derive(Parser)]
+#[command(name = "ziplake", version, after_help = AFTER_HELP, max_term_width = 120)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options", next_display_order = 900)]
+pub struct Global {
+    /// The folder that holds the tables
+    #[arg(long, global = true, value_name = "DIR", env = "ZIPLAKE_WAREHOUSE", default_value = Global::WAREHOUSE)]
+    pub warehouse: PathBuf,
+    /// The Iceberg catalog, as sqlite:PATH; by default catalog.db in the warehouse
+    #[arg(long, global = true, value_name = "URL", env = "ZIPLAKE_CATALOG", hide_env_values = true)]
+    pub catalog: Option<String>,
+    /// The format of the result; by default that of --out's extension, or else a table
+    #[arg(short, long, global = true, value_name = "FORMAT", ignore_case = true)]
+    pub output: Option<Format>,
+    /// Write the result to a file, which appears only once it is whole
+    #[arg(long, global = true, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// In CSV, put ' before text that a spreadsheet would run as a formula
+    #[arg(long, global = true)]
+    pub spreadsheet_safe: bool,
+    /// The memory that sorting and rewriting may use; by default 1GiB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = values::size)]
+    pub memory: Option<u64>,
+    /// The memory for cached pages and indexes; by default 512MiB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = values::size)]
+    pub cache_size: Option<u64>,
+    /// The format of logs and messages on stderr
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+impl Global {
+    pub const WAREHOUSE: &str = "./warehouse";
+}
+
+#[derive(Args)]
+pub struct TableArg {
+    /// The table, as namespace.table; a bare name is in the namespace 'default'
+    #[arg(id = "table", value_name = "TABLE")]
+    pub name: String,
+}
+
+#[derive(Args)]
+pub struct KeyArg {
+    /// One value for each key column; put -- before text that starts with a hyphen
+    #[arg(id = "key", value_name = "KEY", required = true, allow_negative_numbers = true)]
+    values: Vec<String>,
+}
+
+impl KeyArg {
+    pub fn parts(&self) -> Vec<&str> {
+        self.values.iter().map(String::as_str).collect()
+    }
+}
+
+impl std::fmt::Display for KeyArg {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.values.as_slice() {
+            [only] => out.write_str(only),
+            several => write!(out, "({})", several.join(", ")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        crate::definition().debug_assert();
+    }
+}

@@ -1,0 +1,131 @@
+//! `create`, `alter`, `drop` and `tables`: which tables there are, and their shape.
+
+use clap::{ArgGroup, Args};
+use itertools::Itertools;
+use serde::Serialize;
+use ziplake::ErrorKind;
+use ziplake::arrow::datatypes::DataType::Utf8;
+
+use crate::args::{RuleArgs, TableArg, values};
+use crate::context::Context;
+use crate::failure::{Exit, Result};
+use crate::output::Output;
+use crate::progress;
+use crate::words::printable;
+
+#[derive(Serialize)]
+struct Named<'a> {
+    table: &'a str,
+}
+
+fn done(output: Output, verb: &str, table: &str) -> Result {
+    output.report(&[Named { table }], &[("table", Utf8)], || format!("{verb} {}.", printable(table)))?;
+    Ok(Exit::Done)
+}
+
+/// Create an empty table
+///
+/// 'ingest' creates a missing table by itself. Create one first to choose its column types.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ziplake create shop.prices --key sku --columns 'sku string, price decimal(12,2)' --grain day")]
+pub struct Create {
+    #[command(flatten)]
+    table: TableArg,
+    /// The columns that identify a row
+    #[arg(long, value_name = "COLS", value_delimiter = ',', required = true)]
+    key: Vec<String>,
+    /// Names and types: boolean, int, bigint, float, double, decimal(P,S), date, time, timestamp, timestamptz,
+    /// string, uuid, binary, struct<NAME: TYPE>, list<TYPE>, map<TYPE, TYPE>
+    #[arg(long, value_name = "NAME TYPE,...")]
+    columns: String,
+    #[command(flatten)]
+    rules: RuleArgs,
+}
+
+impl Create {
+    pub fn run(self, context: &Context) -> Result {
+        let output = context.output()?;
+        let rules = self.rules.with_key(&self.key);
+        let table = context.warehouse_or_new()?.create(&self.table.name, &self.columns, &rules)?;
+        done(output, "Created", &table.name())
+    }
+}
+
+/// Change a table's properties, columns or partitions
+///
+/// The rules that shape the history are changed with 'rebuild'.
+#[derive(Args)]
+#[command(group = ArgGroup::new("change").required(true).multiple(true), after_help = "Examples:
+  ziplake alter shop.users --set ziplake.index.bitmap=tier --set ziplake.retain.history=400d
+  ziplake alter shop.users --rename city=town --retype id=string")]
+pub struct Alter {
+    #[command(flatten)]
+    table: TableArg,
+    /// Set an Iceberg table property; repeatable
+    #[arg(long, group = "change", value_name = "NAME=VALUE", value_parser = values::pair)]
+    set: Vec<(String, String)>,
+    /// Return a property to its default; repeatable
+    #[arg(long, group = "change", value_name = "NAME")]
+    unset: Vec<String>,
+    /// Rename a column; inputs may go on using the old name; repeatable
+    #[arg(long, group = "change", value_name = "OLD=NEW", value_parser = values::pair)]
+    rename: Vec<(String, String)>,
+    /// Convert a column to another type; repeatable
+    #[arg(long, group = "change", value_name = "COL=TYPE", value_parser = values::pair)]
+    retype: Vec<(String, String)>,
+    /// Partition new files by this span; old and new files are read together
+    #[arg(long, group = "change", value_name = "SPAN", value_parser = ["month", "day"])]
+    partition: Option<String>,
+}
+
+impl Alter {
+    pub fn run(self, context: &Context) -> Result {
+        let output = context.output()?;
+        let table = context.table(&self.table.name)?;
+        let mut change = ziplake::Alter::default();
+        change.set = self.set.into_iter().collect();
+        change.unset = self.unset;
+        change.rename = self.rename;
+        change.retype = self.retype;
+        change.partition = self.partition;
+        progress::during("altering", |_| table.alter(&change))?;
+        done(output, "Altered", &table.name())
+    }
+}
+
+/// Delete a table for good: its history, its log and all their files
+#[derive(Args)]
+pub struct Drop {
+    #[command(flatten)]
+    table: TableArg,
+}
+
+impl Drop {
+    pub fn run(self, context: &Context) -> Result {
+        let output = context.output()?;
+        // By name and not through a handle: a table too damaged to open must still go.
+        context.warehouse()?.drop_table(&self.table.name)?;
+        done(output, "Dropped", &self.table.name)
+    }
+}
+
+/// List the tables
+#[derive(Args)]
+pub struct Tables;
+
+impl Tables {
+    pub fn run(self, context: &Context) -> Result {
+        let output = context.output()?;
+        let names = match context.warehouse() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            warehouse => warehouse?.tables()?,
+        };
+        let records = names.iter().map(|table| Named { table }).collect_vec();
+        output.report(&records, &[("table", Utf8)], || match names.as_slice() {
+            [] => format!("There are no tables in {}. `ziplake ingest` creates one.", printable(&context.location())),
+            names => names.iter().map(|name| printable(name)).join("\n"),
+        })?;
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,100 @@
+//! `verify`, `rebuild` and `erase`: finding faults, and the two ways to rewrite the past.
+
+use clap::Args;
+use itertools::Itertools;
+use ziplake::arrow::datatypes::DataType::{Int64, Utf8};
+
+use super::ingest::zip_facts;
+use crate::args::{KeyArg, RuleArgs, TableArg};
+use crate::context::Context;
+use crate::failure::{Exit, Result};
+use crate::progress;
+use crate::words::{count, facts, printable};
+
+/// Check a table's files, its invariants, and its history against its log
+///
+/// Prints each fault with the command that mends it, and exits with 1 if there is any.
+#[derive(Args)]
+pub struct Verify {
+    #[command(flatten)]
+    table: TableArg,
+}
+
+impl Verify {
+    pub fn run(self, context: &Context) -> Result {
+        let output = context.output()?;
+        let table = context.table(&self.table.name)?;
+        let faults = progress::during("verifying", |_| table.verify())?;
+        output.report(&faults, &[("fault", Utf8), ("mend", Utf8)], || {
+            let name = table.name();
+            if faults.is_empty() {
+                return format!("{} has no faults.", printable(&name));
+            }
+            let mut each =
+                faults.iter().map(|found| facts(&[("fault", found.fault.clone()), ("mend", found.mend.clone())]));
+            format!("{} has {}:\n\n{}", printable(&name), count(faults.len() as u64, "fault"), each.join("\n\n"))
+        })?;
+        Ok(if faults.is_empty() { Exit::Done } else { Exit::Failed })
+    }
+}
+
+/// Make the history again from the log, under new rules if any are given
+///
+/// Rules that are not given stay as they are.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ziplake rebuild shop.users --grain day --on-delete flag")]
+pub struct Rebuild {
+    #[command(flatten)]
+    table: TableArg,
+    #[command(flatten)]
+    rules: RuleArgs,
+}
+
+impl Rebuild {
+    pub fn run(self, context: &Context) -> Result {
+        let output = context.output()?;
+        let table = context.table(&self.table.name)?;
+        let zipped = progress::during("rebuilding", |_| table.rebuild(&self.rules.with_key(&[])))?;
+        let columns = ["events", "opened", "closed", "late", "unchanged", "disordered", "skipped"];
+        output.report(&[&zipped], &columns.map(|name| (name, Int64)), || {
+            let events = count(zipped.events, "event");
+            format!("Rebuilt {} from {events}\n{}", printable(&table.name()), facts(&zip_facts(&zipped)))
+        })?;
+        Ok(Exit::Done)
+    }
+}
+
+/// Remove one key for good, from the history, the log, old snapshots and sidecars
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ziplake erase shop.users 4")]
+pub struct Erase {
+    #[command(flatten)]
+    table: TableArg,
+    #[command(flatten)]
+    key: KeyArg,
+}
+
+impl Erase {
+    pub fn run(self, context: &Context) -> Result {
+        let output = context.output()?;
+        let table = context.table(&self.table.name)?;
+        let erased = progress::during("erasing", |_| table.erase(&self.key.parts()))?;
+        output.report(&[&erased], &[("events", Int64), ("versions", Int64)], || {
+            let (name, key) = (table.name(), &self.key);
+            let text = match (erased.events, erased.versions) {
+                (0, 0) => format!("{name} holds nothing of key {key}."),
+                (events, versions) => {
+                    format!(
+                        "Erased key {key} from {name}: {} and {}.",
+                        count(events, "event"),
+                        count(versions, "version")
+                    )
+                }
+            };
+            printable(&text).into_owned()
+        })?;
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,64 @@
+//! What the flags common to all commands amount to: a warehouse to open, and somewhere to put results.
+
+use ziplake::{Config, Table, Warehouse};
+
+use crate::args::Global;
+use crate::failure::Result;
+use crate::output::Output;
+
+pub struct Context {
+    global: Global,
+}
+
+impl Context {
+    pub fn new(global: Global) -> Context {
+        Context { global }
+    }
+
+    /// Opens the warehouse, which must exist: a mistyped path should not leave an empty one behind.
+    pub fn warehouse(&self) -> ziplake::Result<Warehouse> {
+        self.open(false)
+    }
+
+    pub fn warehouse_or_new(&self) -> ziplake::Result<Warehouse> {
+        self.open(true)
+    }
+
+    pub fn table(&self, name: &str) -> ziplake::Result<Table> {
+        self.warehouse()?.table(name)
+    }
+
+    /// Commands call this before they change anything, so that a bad `--out` fails while nothing has happened.
+    pub fn output(&self) -> Result<Output> {
+        Output::open(self.global.output, self.global.out.as_deref(), self.global.spreadsheet_safe)
+    }
+
+    pub fn location(&self) -> String {
+        self.global.warehouse.display().to_string()
+    }
+
+    /// The words with which another command, typed in the same shell, reaches the same binary and the same tables.
+    pub fn invocation(&self) -> Option<Vec<String>> {
+        let mut words = vec![std::env::args_os().next()?.into_string().ok()?];
+        let implied = std::env::var_os("ZIPLAKE_WAREHOUSE").unwrap_or_else(|| Global::WAREHOUSE.into());
+        if self.global.warehouse != implied {
+            words.extend(["--warehouse".to_owned(), self.global.warehouse.to_str()?.to_owned()]);
+        }
+        match &self.global.catalog {
+            catalog if *catalog == std::env::var("ZIPLAKE_CATALOG").ok() => {}
+            Some(url) if url.starts_with("sqlite:") => words.extend(["--catalog".to_owned(), url.clone()]),
+            // Any other URL may hold a password.
+            _ => return None,
+        }
+        Some(words)
+    }
+
+    fn open(&self, create: bool) -> ziplake::Result<Warehouse> {
+        let mut config = Config::default();
+        config.create = create;
+        config.catalog.clone_from(&self.global.catalog);
+        config.memory_bytes = self.global.memory.unwrap_or(config.memory_bytes);
+        config.cache_bytes = self.global.cache_size.unwrap_or(config.cache_bytes);
+        Warehouse::open_with(&self.global.warehouse, &config)
+    }
+}

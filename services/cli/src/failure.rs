@@ -1,0 +1,48 @@
+//! How a command ends: its exit status, and what can make it fail.
+
+use std::io;
+use std::process::ExitCode;
+
+use ziplake::arrow::error::ArrowError;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    NoRow = 3,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> ExitCode {
+        ExitCode::from(exit as u8)
+    }
+}
+
+pub type Result<T = Exit> = std::result::Result<T, Failure>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Engine(#[from] ziplake::Error),
+    #[error(transparent)]
+    Serve(#[from] ziplake_api::Error),
+    #[error("cannot write to {place}: {source}")]
+    Write { place: String, source: io::Error },
+    #[error("cannot encode the result: {0}")]
+    Arrow(#[from] ArrowError),
+    #[error("cannot encode the result as Parquet: {0}")]
+    Parquet(#[from] parquet::errors::ParquetError),
+    #[error("cannot encode the result as JSON: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("cannot listen for signals: {0}")]
+    Signals(io::Error),
+}
+
+impl Failure {
+    pub fn is_usage(&self) -> bool {
+        matches!(self, Failure::Usage(_))
+    }
+}

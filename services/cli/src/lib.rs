@@ -1,0 +1,41 @@
+//! The `ziplake` command. Internal to ziplake: the command line is promised, this library is not.
+//!
+//! Each module of `commands` holds a command's flags and what it does. Results leave through `output`, and
+//! everything meant for standard error through `messages`.
+
+mod args;
+mod commands;
+mod context;
+mod failure;
+mod messages;
+mod output;
+mod progress;
+mod signals;
+mod words;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::args::Cli;
+use crate::context::Context;
+use crate::failure::Exit;
+
+/// The command line's definition, from which its reference is generated.
+pub fn definition() -> clap::Command {
+    Cli::command()
+}
+
+/// Does what the process's arguments ask for.
+pub fn run() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return messages::usage(&error).into(),
+    };
+    messages::start(cli.global.log_format, cli.command.is_daemon());
+    let exit = cli.command.run(&Context::new(cli.global)).unwrap_or_else(|failure| {
+        messages::error(&failure.to_string());
+        if failure.is_usage() { Exit::Usage } else { Exit::Failed }
+    });
+    exit.into()
+}

@@ -1,0 +1,78 @@
+//! Standard error: errors, warnings and notes for a person, or all of them as JSON log lines.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use clap::ValueEnum;
+use itertools::Itertools;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::failure::Exit;
+use crate::words::printable;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// The target of our own messages, which no log filter may silence.
+const MESSAGE: &str = "message";
+
+static JSON: AtomicBool = AtomicBool::new(false);
+
+/// Sets up logging. A daemon tells what it does; other commands log only what went wrong.
+pub fn start(format: LogFormat, daemon: bool) {
+    let own = if daemon { Level::INFO } else { Level::WARN };
+    let usual = Targets::new().with_default(Level::WARN).with_target("ziplake", own);
+    let chosen = std::env::var("ZIPLAKE_LOG").ok().filter(|text| !text.is_empty()).map(|text| text.parse::<Targets>());
+    let filter = chosen.as_ref().and_then(|parsed| parsed.as_ref().ok()).cloned().unwrap_or(usual);
+    let logs = tracing_subscriber::registry().with(filter.with_target(MESSAGE, Level::INFO));
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    match format {
+        LogFormat::Json => logs.with(lines.json().flatten_event(true)).init(),
+        LogFormat::Text => {
+            logs.with(lines.with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())).init();
+        }
+    }
+    JSON.store(format == LogFormat::Json, Ordering::Relaxed);
+    if let Some(Err(cause)) = chosen {
+        warning(&format!("ZIPLAKE_LOG is ignored: {cause}"));
+    }
+}
+
+pub fn are_json() -> bool {
+    JSON.load(Ordering::Relaxed)
+}
+
+pub fn error(text: &str) {
+    if are_json() { tracing::error!(target: MESSAGE, "{text}") } else { line(&format!("error: {text}")) }
+}
+
+pub fn warning(text: &str) {
+    if are_json() { tracing::warn!(target: MESSAGE, "{text}") } else { line(&format!("warning: {text}")) }
+}
+
+pub fn note(text: &str) {
+    if are_json() { tracing::info!(target: MESSAGE, "{text}") } else { line(text) }
+}
+
+/// One line as it is, in either log format.
+pub fn line(text: &str) {
+    // If standard error is gone, there is nowhere to say so.
+    let _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
+}
+
+/// Prints what clap has to say, which may also be the help or the version.
+pub fn usage(error: &clap::Error) -> Exit {
+    // clap quotes arguments as they are, and a shell pattern can bring in any file's name.
+    let hostile = std::env::args_os().any(|word| word.to_string_lossy().contains(char::is_control));
+    let _ = if hostile && error.use_stderr() {
+        writeln!(io::stderr(), "{}", error.to_string().lines().map(printable).join("\n"))
+    } else {
+        error.print()
+    };
+    if error.use_stderr() { Exit::Usage } else { Exit::Done }
+}

@@ -1,0 +1,61 @@
+//! Drives the schedule with real time and real threads.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::schedule::{Outcome, Schedule, Task};
+use crate::task::Runner;
+use crate::watch;
+
+enum Event {
+    Tokens(BTreeMap<String, String>),
+    Finished(Task, Result<Option<Duration>, String>),
+    Stop,
+}
+
+/// Returns when the stop flag is set and every thread that it started has ended.
+pub(crate) fn run(runner: &Runner, concurrency: usize) {
+    let (sender, events) = mpsc::channel();
+    // `events` outlives every sender, so a send cannot fail.
+    let send = &|event| drop(sender.send(event));
+    let mut schedule = Schedule::new(concurrency);
+    let started = Instant::now();
+
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            watch::run(&runner.warehouse, &runner.stop, |tokens| send(Event::Tokens(tokens)));
+            send(Event::Stop);
+        });
+        loop {
+            while let Some(task) = schedule.start(started.elapsed()) {
+                let own = task.clone();
+                let work = move || send(Event::Finished(own.clone(), runner.run(&own)));
+                if let Err(error) = thread::Builder::new().name("ziplake-worker".into()).spawn_scoped(scope, work) {
+                    send(Event::Finished(task, Err(error.to_string())));
+                }
+            }
+            let patience = schedule.wake().map_or(Duration::MAX, |at| at.saturating_sub(started.elapsed()));
+            match events.recv_timeout(patience) {
+                _ if runner.stop.load(Ordering::Relaxed) => break,
+                Ok(Event::Tokens(tokens)) => {
+                    runner.forget_all_but(|table| tokens.contains_key(table));
+                    schedule.observe(&tokens, started.elapsed());
+                }
+                Ok(Event::Finished(task, result)) => finish(&mut schedule, &task, result, started.elapsed()),
+                Ok(Event::Stop) => break,
+                Err(_) => {}
+            }
+        }
+    });
+}
+
+fn finish(schedule: &mut Schedule, task: &Task, result: Result<Option<Duration>, String>, now: Duration) {
+    let outcome = result.as_ref().map_or(Outcome::Failed, |&next| Outcome::Done { next });
+    // A task on a table that has been dropped is bound to fail, and gets no retry to announce.
+    if let (Some(pause), Err(error)) = (schedule.finish(task, outcome, now), result) {
+        tracing::error!(table = task.table, error, retry_seconds = pause.as_secs(), "{} failed", task.kind);
+    }
+}

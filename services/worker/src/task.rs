@@ -1,0 +1,111 @@
+//! Runs one task on one table, and tells of the jobs that it did.
+
+use std::collections::HashMap;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use ziplake::{Job, Maintain, Table, Warehouse};
+
+use crate::OnJob;
+use crate::schedule::{Kind, Task};
+
+pub(crate) struct Runner {
+    pub warehouse: Warehouse,
+    pub stop: Arc<AtomicBool>,
+    on_job: Option<OnJob>,
+    /// A handle that is kept reads only a table's new manifests, and knows when it last looked for orphans.
+    tables: Mutex<HashMap<String, Table>>,
+}
+
+impl Runner {
+    pub fn new(warehouse: Warehouse, on_job: Option<OnJob>, stop: Arc<AtomicBool>) -> Runner {
+        Runner { warehouse, stop, on_job, tables: Mutex::default() }
+    }
+
+    pub fn forget_all_but(&self, keep: impl Fn(&str) -> bool) {
+        self.tables().retain(|table, _| keep(table));
+    }
+
+    /// Gives the time until the table needs maintenance even without a commit, or else what went wrong.
+    pub fn run(&self, task: &Task) -> Result<Option<Duration>, String> {
+        // A job changes a table only by an atomic commit, so a panic leaves nothing half done to be seen.
+        let result = panic::catch_unwind(AssertUnwindSafe(|| self.attempt(task)));
+        if !matches!(result, Ok(Ok(_))) {
+            self.forget_all_but(|table| table != task.table);
+        }
+        match result {
+            Ok(Err(_)) if self.is_dropped(&task.table) => Ok(None),
+            Ok(result) => result.map_err(|error| error.to_string()),
+            Err(_) => Err("it panicked".to_owned()),
+        }
+    }
+
+    fn is_dropped(&self, table: &str) -> bool {
+        self.warehouse.versions().is_ok_and(|tokens| !tokens.contains_key(table))
+    }
+
+    fn tables(&self) -> MutexGuard<'_, HashMap<String, Table>> {
+        self.tables.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn table(&self, name: &str) -> ziplake::Result<Table> {
+        if let Some(table) = self.tables().get(name) {
+            return Ok(table.clone());
+        }
+        // Opening reads files, so it happens outside the lock.
+        let table = self.warehouse.table(name)?;
+        Ok(self.tables().entry(name.to_owned()).or_insert(table).clone())
+    }
+
+    fn attempt(&self, task: &Task) -> ziplake::Result<Option<Duration>> {
+        let table = self.table(&task.table)?;
+        match task.kind {
+            Kind::Maintain => self.maintain(&table),
+            Kind::Zip => self.zip(&table).map(|()| None),
+        }
+    }
+
+    fn maintain(&self, table: &Table) -> ziplake::Result<Option<Duration>> {
+        let mut options = Maintain::default();
+        options.patient = true;
+        options.stop = Some(self.stop.clone());
+        let maintained = table.maintain(&options)?;
+        maintained.jobs.iter().for_each(|job| self.tell(job));
+        Ok(maintained.next)
+    }
+
+    fn zip(&self, table: &Table) -> ziplake::Result<()> {
+        let started = Instant::now();
+        let zipped = table.zip()?;
+        if zipped.events > 0 {
+            let mut job = Job::default();
+            job.job = "zip".to_owned();
+            job.table = table.name();
+            job.reason = "events arrived while other maintenance was running".to_owned();
+            job.rows = zipped.events;
+            job.seconds = started.elapsed().as_secs_f64();
+            self.tell(&job);
+        }
+        Ok(())
+    }
+
+    fn tell(&self, job: &Job) {
+        tracing::info!(
+            table = job.table,
+            partition = job.partition,
+            reason = job.reason,
+            files_in = job.files_in,
+            files_out = job.files_out,
+            rows = job.rows,
+            bytes_written = job.bytes_written,
+            seconds = (job.seconds * 1000.0).round() / 1000.0,
+            "{}",
+            job.job
+        );
+        if let Some(on_job) = &self.on_job {
+            on_job(job);
+        }
+    }
+}
