@@ -94,12 +94,10 @@ export function showJobs(status, jobs) {
 export function showAdvice(advice) {
   const entry = (kind, subject, reason) =>
     element("li", element("span.kind", kind), element("div", element("b", subject), " ", reason));
-  const indexes = advice.columns.filter((column) => column.index);
-  byId("apply").hidden = advice.applied || !(indexes.length || advice.sort);
+  byId("apply").hidden = advice.applied || !advice.sort;
   redraw(byId("advice"), advice, () => {
-    const entries = indexes.map((column) => entry(column.index, column.column, column.reason));
-    if (advice.sort) entries.push(entry("sort", advice.sort, advice.reason));
-    if (!entries.length) return note(advice.reason);
-    return [element("ul", entries), ...(advice.applied ? [note("Applied. The worker does the rest.")] : [])];
+    const entries = advice.columns.map((column) => entry(column.index ?? "no index", column.column, column.reason));
+    const list = element("ul", entry("sort", advice.sort ?? "unchanged", advice.reason), entries);
+    return advice.applied ? [list, note("Applied. The worker will sort the files.")] : list;
   });
 }

@@ -80,7 +80,7 @@ pub(crate) async fn advice(State(app): State<Arc<App>>, Path(table): Path<String
     blocking(move || Ok(Json(app.tables.open(&table)?.table.advise(false)?))).await
 }
 
-/// Apply the advice
+/// Give the table the advised sort order
 #[utoipa::path(post, path = "/api/v1/tables/{table}/advice", tag = "operations", params(TableParameter),
     responses((status = 200, description = "The advice that was applied", body = Object)))]
 pub(crate) async fn apply_advice(State(app): State<Arc<App>>, Path(table): Path<String>) -> Reply<Json<Advice>> {

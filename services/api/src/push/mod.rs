@@ -89,8 +89,8 @@ pub(crate) async fn push(
         let count = events.len() as u64;
         served.throttle.admit(count, app.args.max_rate)?;
         match group::commit(served, events).await {
-            // The columns changed after the events were decoded, and nothing was committed.
-            Err(failure) if failure.status == StatusCode::CONFLICT => {}
+            // The table was changed or dropped after the events were decoded, and nothing was committed.
+            Err(failure) if matches!(failure.status, StatusCode::CONFLICT | StatusCode::NOT_FOUND) => {}
             committed => {
                 committed?;
                 app.metrics.pushed(count);

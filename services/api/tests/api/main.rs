@@ -1,0 +1,11 @@
+//! The HTTP service, through a real server on a loopback port.
+
+#![allow(clippy::unwrap_used)]
+
+mod access;
+mod catalog;
+mod feed;
+mod harness;
+mod lookups;
+mod operations;
+mod push;

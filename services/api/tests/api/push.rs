@@ -1,0 +1,169 @@
+use std::io::Write;
+use std::sync::Barrier;
+use std::thread;
+
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+
+use crate::harness::{Service, USERS, eventually, lines, rest, upsert};
+
+fn debezium(table: &str, op: &str, id: i64, second: i64, name: &str) -> Value {
+    let (row, millis) = (json!({"id": id, "name": name}), 1_735_689_600_000 + second * 1000);
+    let (before, after) = if op == "d" { (row, Value::Null) } else { (Value::Null, row) };
+    let source = json!({"connector": "postgresql", "db": "crm", "schema": "public", "table": table, "ts_ms": millis});
+    json!({"before": before, "after": after, "source": source, "op": op, "ts_ms": millis})
+}
+
+fn gzip(content: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(content).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn concurrent_pushes_share_commits_and_a_bad_one_fails_alone() {
+    const CLIENTS: i64 = 40;
+    let (service, together) = (Service::quiet(&[]), Barrier::new(CLIENTS as usize));
+    let commits = || service.warehouse.await_commit(0, std::time::Duration::ZERO);
+    let before = commits();
+    thread::scope(|scope| {
+        for id in 0..CLIENTS {
+            let (service, together) = (&service, &together);
+            scope.spawn(move || {
+                let bad = json!({"id": null, "name": "nobody", "_event_time": "2025-01-01T00:00:00Z"});
+                together.wait();
+                if id % 10 == 0 {
+                    service.push([upsert(id, 1, "spoilt"), bad]).refused(400, "id");
+                    assert_eq!(service.name(id), None);
+                } else {
+                    assert_eq!(service.push([upsert(id, 1, "fine")]).ok()["events"], 1);
+                    assert_eq!(service.name(id).unwrap(), "fine");
+                }
+            });
+        }
+    });
+    assert_eq!(service.users().status().unwrap().events, 36);
+    assert!(commits() - before < 36);
+}
+
+#[test]
+fn what_debezium_servers_sink_sends() {
+    let service = Service::quiet(&[]);
+    let send = |table: &str, body: Value| {
+        let path = format!("/api/v1/tables/{table}/events?format=debezium&key=id");
+        // Java's client offers HTTP/2 on every plain connection.
+        let upgrade = [("connection", "Upgrade, HTTP2-Settings"), ("upgrade", "h2c"), ("http2-settings", "AAMAAABk")];
+        service.send("POST", &path, |request| upgrade.iter().fold(request.json(&body), |r, (k, v)| r.header(*k, *v)))
+    };
+    assert_eq!(send("shop.users", debezium("users", "c", 1, 0, "ann")).ok()["events"], 1);
+    let batch = json!([debezium("users", "c", 2, 1, "bob"), debezium("users", "d", 1, 2, "ann")]);
+    assert_eq!(send("shop.users", batch).ok()["events"], 2);
+    assert_eq!((service.name(1), service.name(2)), (None, Some("bob".to_owned())));
+
+    // One sink gets all of a connector's topics: every table, heartbeats, and the bounds of transactions.
+    for table in ["shop.users", "crm.*"] {
+        assert_eq!(send(table, json!({"ts_ms": 1_735_689_700_000_i64})).ok()["events"], 0);
+        let begin = json!({"status": "BEGIN", "id": "571:53195829", "event_count": null, "data_collections": null});
+        assert_eq!(send(table, begin).ok()["events"], 0);
+    }
+    let mixed = json!([debezium("leads", "c", 1, 3, "lea"), debezium("deals", "c", 1, 3, "dee")]);
+    assert_eq!(send("crm.*", mixed).ok()["events"], 2);
+    assert_eq!(service.get("/api/v1/tables/crm.deals/row?key=1").ok()["name"], "dee");
+}
+
+#[test]
+fn the_options_of_ingest_are_parameters() {
+    let service = Service::quiet(&[]);
+    let push = |query: &str, body: &str| service.post(&format!("{USERS}/events?{query}"), body);
+    push("format=csv&delimiter=%3B&at=2025-01-01", "id;name\n1;ann\n2;bob\n").ok();
+    push("format=csv&dump&at=2025-01-02", "id,name,city\n2,bob,Oslo\n").ok();
+    assert_eq!(service.name(1), None);
+    assert_eq!(service.get(&format!("{USERS}/row?key=2")).ok()["city"], "Oslo");
+
+    let pushed = push("format=csv&at=2025-01-03&on-error=quarantine", "id,name\n3,cy\nx,dee\n").ok();
+    assert_eq!((&pushed["events"], &pushed["rejected"]), (&json!(1), &json!(1)));
+    push("fromat=csv", "").refused(400, "fromat");
+    push("format=xml", "<id/>").refused(400, "xml");
+    push("grain=day&at=2025-01-04", "id,name\n4,eve\n").refused(400, "grain");
+    service.post("/api/v1/tables/shop.new/events?at=2025-01-01", "id,name\n1,a\n").refused(400, "key");
+}
+
+#[test]
+fn the_same_bytes_again_are_taken_again() {
+    let service = Service::quiet(&[]);
+    for name in ["ann", "bob", "ann"] {
+        service.post(&format!("{USERS}/events?on-error=quarantine"), upsert(1, 1, name)).ok();
+    }
+    assert_eq!(service.name(1).unwrap(), "ann");
+}
+
+#[test]
+fn too_much_pending_waits_for_a_zip() {
+    let service = Service::quiet(&["--max-pending", "2"]);
+    service.push([upsert(1, 1, "a"), upsert(2, 1, "b")]).ok();
+    let answer = service.push([upsert(3, 1, "c")]);
+    answer.refused(429, "ziplake maintain shop.users");
+    assert_eq!(answer.headers["retry-after"], "1");
+    assert_eq!(service.name(3), None);
+    service.users().zip().unwrap();
+    eventually(|| service.push([upsert(3, 1, "c")]).status == 200);
+}
+
+#[test]
+fn the_rate_limit_is_each_tables_own() {
+    let service = Service::quiet(&["--max-rate", "1"]);
+    service.push((0..1000).map(|id| upsert(id, 1, "a"))).ok();
+    let answer = service.push([upsert(1, 2, "b")]);
+    answer.refused(429, "--max-rate");
+    assert!(answer.headers["retry-after"].to_str().unwrap().parse::<u32>().unwrap() > 1);
+    service.post("/api/v1/tables/shop.other/events?key=id", upsert(1, 1, "a")).ok();
+}
+
+#[test]
+fn a_body_is_limited_however_it_comes() {
+    let service = Service::quiet(&["--max-body", "1KiB"]);
+    let push = |body: Vec<u8>| service.send("POST", &format!("{USERS}/events"), |request| request.body(body));
+    let (small, large) = (lines([upsert(1, 1, "ann")]), lines([upsert(2, 1, &"b".repeat(2000))]));
+    push(gzip(small.as_bytes())).ok();
+    push(zstd::encode_all(small.as_bytes(), 1).unwrap()).ok();
+    push(large.clone().into()).refused(413, "--max-body");
+    push(gzip(large.as_bytes())).refused(413, "--max-body");
+    push(gzip(&gzip(large.as_bytes()))).refused(400, "twice");
+    push(gzip(small.as_bytes())[..20].to_vec()).refused(400, "unpacked");
+
+    let head = format!("POST {USERS}/events HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n");
+    let chunked = format!("{head}transfer-encoding: chunked\r\n\r\n{:x}\r\n{large}\r\n0\r\n\r\n", large.len());
+    assert!(rest(service.connect(&chunked)).starts_with("HTTP/1.1 413"));
+    // Before any of the body is sent.
+    assert!(rest(service.connect(&format!("{head}content-length: 9999999999\r\n\r\n"))).starts_with("HTTP/1.1 413"));
+    assert_eq!((service.name(1).unwrap().as_str(), service.name(2)), ("ann", None));
+}
+
+#[test]
+fn a_request_that_never_ends_is_given_up() {
+    let service = Service::quiet(&["--timeout", "1s"]);
+    let head = format!("POST {USERS}/events HTTP/1.1\r\nhost: localhost\r\n");
+    let (no_body, no_headers) = (service.connect(&format!("{head}content-length: 9\r\n\r\n")), service.connect(&head));
+    assert!(rest(no_body).starts_with("HTTP/1.1 408"));
+    assert_eq!(rest(no_headers), "");
+}
+
+#[test]
+fn a_shutdown_finishes_the_push_under_way() {
+    let mut service = Service::quiet(&[]);
+    let body = lines([upsert(1, 1, "ann")]);
+    let head = format!("POST {USERS}/events HTTP/1.1\r\nhost: localhost\r\nexpect: 100-continue\r\n");
+    let mut stream = service.connect(&format!("{head}content-length: {}\r\n\r\n", body.len()));
+    // The server asks for the body once the request is under way, and closes idle connections once it is stopping.
+    stream.peek(&mut [0]).unwrap();
+    let idle = service.connect("GET /healthz HTTP/1.1\r\n\r\n");
+    idle.peek(&mut [0]).unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| service.stop());
+        rest(idle);
+        stream.write_all(body.as_bytes()).unwrap();
+        assert!(rest(stream).contains("HTTP/1.1 200"));
+    });
+    service.restart();
+    assert_eq!(service.name(1).unwrap(), "ann");
+}
