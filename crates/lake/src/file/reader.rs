@@ -14,6 +14,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, Parq
 use parquet::arrow::arrow_reader::{RowSelection, RowSelectionPolicy};
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataPushDecoder};
+use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use rayon::prelude::*;
 
 use super::conform::{conform, field_id};
@@ -116,8 +117,7 @@ impl ParquetFile {
                 starts.chain([group.end]).tuple_windows().map(|(start, end)| start..end)
             });
             let indexed = |(group, offsets): (&Vec<_>, &Vec<_>)| {
-                let pages = |index: &parquet::file::page_index::column_index::ColumnIndexMetaData| index.num_pages();
-                group.get(leaf).map_or(0, pages) > 0 && offsets.len() > leaf
+                group.get(leaf).is_some_and(|index| !matches!(index, ColumnIndexMetaData::NONE)) && offsets.len() > leaf
             };
             if bounds.len() == all.len() && offsets.len() == all.len() && bounds.iter().zip(offsets).all(indexed) {
                 let least = conform(&statistics.data_page_mins(bounds, offsets, &all)?, field.data_type())?;

@@ -1,0 +1,225 @@
+//! Races, lost replies, damage, and other engines' rows. Each race is staged: the rival runs just before a commit.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use ziplake::arrow::array::{
+    ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray, new_null_array,
+};
+use ziplake::{Config, ErrorKind, Maintain, Rules, Warehouse};
+use ziplake_lake::catalog::Catalog;
+use ziplake_lake::file::{Layout, Role, TableWriter};
+use ziplake_lake::{Change, Error, Lake, Result, Staging, TableName};
+
+use crate::shop::{self, Shop, TABLE, time};
+
+/// Given the swap itself, to run or not.
+type Interference = Box<dyn FnOnce(&dyn Fn() -> Result<bool>) -> Result<bool> + Send>;
+
+/// A catalog that lets a test step into the first commit to one table.
+struct Watched {
+    inner: Arc<dyn Catalog>,
+    table: &'static str,
+    interference: Mutex<Option<Interference>>,
+}
+
+macro_rules! forward {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {
+        $(fn $name(&self, $($argument: $type),*) -> Result<$result> { self.inner.$name($($argument),*) })*
+    };
+}
+
+impl Catalog for Watched {
+    fn swap(&self, table: &TableName, old: &str, new: &str) -> Result<bool> {
+        let swap = || self.inner.swap(table, old, new);
+        let interference = self.interference.lock().unwrap().take_if(|_| table.table() == self.table);
+        interference.map_or_else(swap, |interfere| interfere(&swap))
+    }
+
+    forward! {
+        pointers() -> Vec<(TableName, String)>;
+        pointer(table: &TableName) -> Option<String>;
+        register(tables: &[(TableName, String)]) -> bool;
+        rename(from: &TableName, to: &TableName) -> bool;
+        unregister(tables: &[TableName]) -> ();
+        namespaces() -> Vec<String>;
+        namespace(name: &str) -> Option<HashMap<String, String>>;
+        put_namespace(name: &str, properties: &HashMap<String, String>) -> ();
+        drop_namespace(name: &str) -> bool;
+    }
+}
+
+/// The same warehouse, through a catalog that is interfered with.
+fn watched(shop: &Shop, table: &'static str, interference: Interference) -> Shop {
+    let lake = shop.warehouse.lake();
+    let catalog = Watched { inner: lake.catalog.clone(), table, interference: Mutex::new(Some(interference)) };
+    let warehouse = Warehouse::over(Lake::new(lake.store.clone(), Arc::new(catalog)), &Config::default());
+    Shop { warehouse, folder: tempfile::tempdir().unwrap() }
+}
+
+fn overtaken(shop: &Shop, table: &'static str, rival: impl FnOnce(&Shop) + Send + 'static) -> Shop {
+    let other = Shop { warehouse: shop.warehouse.clone(), folder: tempfile::tempdir().unwrap() };
+    let first_the_rival = move |swap: &dyn Fn() -> Result<bool>| {
+        rival(&other);
+        swap()
+    };
+    watched(shop, table, Box::new(first_the_rival))
+}
+
+#[test]
+fn deletes_that_land_during_a_compaction_move_to_its_files() {
+    let shop = Shop::of_names();
+    for start in 0..3 {
+        shop.names(&(0..300).map(|n| format!("{},a,2025-01-01\n", n * 3 + start)).collect::<String>());
+    }
+    shop.set("write.target-file-size-bytes", "1000000");
+    let slow = overtaken(&shop, "users", |shop| _ = shop.names("4,b,2025-02-01\n899,b,2025-02-01"));
+    let mut force = Maintain::default();
+    force.force = true;
+    let jobs = slow.table().maintain(&force).unwrap().jobs;
+
+    assert!(jobs.iter().any(|job| (&job.job[..], &job.table[..], job.files_in) == ("compact", TABLE, 3)), "{jobs:?}");
+    let open = shop.table().status().unwrap().partitions.pop().unwrap();
+    assert_eq!((open.files, open.deleted_rows, shop.rows().len()), (2, 2, 902));
+    shop.assert_sound();
+}
+
+#[test]
+fn a_zip_that_a_compaction_or_another_zip_overtakes_starts_again() {
+    let rivals: [fn(&Shop); 2] =
+        [|shop| _ = shop.maintain(|options| options.force = true), |shop| _ = shop.names("1,b,2025-02-01")];
+    for rival in rivals {
+        let shop = Shop::of_names();
+        shop.names("1,a,2025-01-01\n2,a,2025-01-01");
+        shop.names("3,a,2025-01-01");
+        overtaken(&shop, "users", rival).names("1,c,2025-03-01");
+        assert!(shop.rows().contains(&"1 c 2025-03-01 open".to_owned()) && shop.view().pending_events() == 0);
+        shop.assert_sound();
+    }
+}
+
+#[test]
+fn the_last_to_commit_wins_a_tie_and_comes_last_in_the_feed() {
+    let shop = Shop::of_names();
+    let rival = |shop: &Shop| _ = [shop.names("2,x,2025-01-01"), shop.names("1,z,2025-01-01")];
+    overtaken(&shop, "users__changes", rival).names("1,a,2025-01-01");
+    shop.maintain(|options| options.force = true);
+    shop.table().rebuild(&Rules::default()).unwrap();
+    assert_eq!(shop.rows()[0], "1 a 2025-01-01 open");
+
+    let (mut cursor, mut names) = (0, Vec::new());
+    for _ in 0..4 {
+        let page = shop.view().changes(cursor, 1).unwrap();
+        names.extend(shop::json(&page.events).iter().map(|event| event["name"].clone()));
+        cursor = page.next;
+    }
+    assert_eq!(names, ["x", "z", "a"]);
+}
+
+#[test]
+fn a_write_under_way_cannot_bring_an_erased_key_back() {
+    let shop = Shop::of_names();
+    shop.names("1,a,2025-01-01\n2,a,2025-01-01");
+    overtaken(&shop, "users", |shop| _ = shop.table().erase(&["1"]).unwrap()).names("1,b,2025-02-01\n2,b,2025-02-01");
+    assert_eq!(shop.rows(), ["2 a 2025-01-01 2025-02-01", "2 b 2025-02-01 open"]);
+    shop.assert_sound();
+}
+
+#[test]
+fn a_lost_reply_is_read_back_and_a_failed_zip_loses_nothing() {
+    let down = || Error::Unavailable("down".to_owned());
+    let shop = Shop::of_names();
+    watched(&shop, "users__changes", Box::new(move |swap| swap().and(Err(down())))).names("1,a,2025-01-01");
+
+    let text = "id,name,_event_time\n2,b,2025-01-01\n";
+    let error = watched(&shop, "users__changes", Box::new(move |_| Err(down()))).try_ingest(text, |_| {}).unwrap_err();
+    assert_eq!((error.kind(), shop.rows().len()), (ErrorKind::Unavailable, 1));
+
+    let report = watched(&shop, "users", Box::new(move |_| Err(down()))).try_ingest(text, |_| {}).unwrap();
+    assert!(report.zipped.is_none() && report.warnings[0].contains("safe in the log"));
+    assert_eq!(shop.rows(), ["1 a 2025-01-01 open", "2 b 2025-01-01 open"]);
+    shop.assert_sound();
+}
+
+#[test]
+fn no_row_of_another_engine_jams_the_table() {
+    let shop = Shop::of_names();
+    let (lake, micros) = (shop.warehouse.lake(), |day| Some(time(day).timestamp_micros()));
+    let rows = [
+        (Some(9), "upsert", micros("2025-01-01")),
+        (Some(5), "truncate", micros("2025-01-02")),
+        (Some(1), "upsert", micros("2025-01-03")),
+        (None, "upsert", micros("2025-01-03")),
+        (Some(2), "merge", micros("2025-01-03")),
+        (Some(3), "upsert", None),
+        (Some(4), "upsert", micros("2999-01-01")),
+    ];
+    let schema = shop.view().changes(0, 1).unwrap().events.schema();
+    let mut columns: Vec<ArrayRef> =
+        schema.fields().iter().map(|field| new_null_array(field.data_type(), rows.len())).collect();
+    columns[0] = Arc::new(rows.iter().map(|row| row.0).collect::<Int64Array>());
+    columns[2] = Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.1)));
+    columns[3] = Arc::new(rows.iter().map(|row| row.2).collect::<TimestampMicrosecondArray>().with_timezone("+00:00"));
+    let staging = Staging::new(lake, &lake.load(&"shop.users__changes".parse().unwrap()).unwrap());
+    let mut writer = TableWriter::new(&staging, Layout::new(&staging.table, Role::Foreign, &[]).unwrap());
+    writer.write(&RecordBatch::try_new(schema, columns).unwrap()).unwrap();
+    let change = Change { add: writer.finish().unwrap(), ..Change::default() };
+    staging.commit(|_| Ok(change.clone())).unwrap();
+
+    let expected = ["1 null 2025-01-03 open", "9 null 2025-01-01 2025-01-02"];
+    assert_eq!(shop.rows(), expected);
+    assert_eq!(shop.table().zip().unwrap().skipped, 4);
+    assert_eq!(
+        (shop.table().status().unwrap().skipped_events, shop.view().latest_event()),
+        (4, Some(time("2025-01-03")))
+    );
+    shop.maintain(|options| options.force = true);
+    shop.table().rebuild(&Rules::default()).unwrap();
+    assert_eq!(shop.rows(), expected);
+}
+
+#[test]
+fn damage_to_the_history_is_reported_and_rebuilt() {
+    for (folder, ending, remove) in
+        [("data", ".parquet", true), ("data", ".parquet", false), ("metadata", ".avro", true)]
+    {
+        let shop = Shop::of_names();
+        shop.names("1,a,2025-01-01\n1,b,2025-02-01");
+        let before = shop.rows();
+        for file in
+            shop.files(&format!("shop/users/{folder}")).iter().filter(|file| file.to_string_lossy().ends_with(ending))
+        {
+            if remove {
+                std::fs::remove_file(file)
+            } else {
+                std::fs::write(file, &std::fs::read(file).unwrap()[..100])
+            }
+            .unwrap();
+        }
+        let shop = Shop { warehouse: Warehouse::open(shop.folder.path()).unwrap(), ..shop };
+        let read = shop.table().view().and_then(|view| view.history(&view.key(&["1"])?));
+        assert_eq!(read.unwrap_err().kind(), ErrorKind::Corrupt);
+        assert_eq!(shop.table().verify().unwrap()[0].mend, "ziplake rebuild shop.users");
+        shop.table().rebuild(&Rules::default()).unwrap();
+        assert_eq!(shop.rows(), before);
+    }
+}
+
+#[test]
+fn verify_notices_rows_that_were_edited() {
+    let shop = Shop::of_names();
+    shop.names("1,a,2025-01-01\n2,a,2025-01-01");
+    shop.names("1,b,2025-02-01");
+    let lake = shop.warehouse.lake();
+    let history = lake.load(&TABLE.parse().unwrap()).unwrap();
+    let files = lake.files(&history).unwrap();
+    let remove = files.data.iter().flat_map(|file| &file.deletes).map(|delete| delete.path().to_owned()).collect();
+    let change = Change { remove, ..Change::default() };
+    Staging::new(lake, &history).commit(|_| Ok(change.clone())).unwrap();
+
+    let faults: Vec<_> = shop.table().verify().unwrap().into_iter().map(|fault| fault.fault).collect();
+    assert!(
+        faults.len() == 3 && faults[1].contains("several open") && faults[2].contains("not the fold of the log"),
+        "{faults:?}"
+    );
+}

@@ -1,0 +1,11 @@
+//! The crate's API, through real files.
+#![allow(clippy::unwrap_used)]
+
+mod faults;
+mod history;
+mod indexes;
+mod maintenance;
+mod model;
+mod property;
+mod schema;
+mod shop;
