@@ -1,0 +1,2 @@
+SELECT * FROM shop.users
+WHERE valid_from <= TIMESTAMP '2025-03-10 00:00:00Z' AND valid_to > TIMESTAMP '2025-03-10 00:00:00Z';

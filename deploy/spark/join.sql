@@ -1,0 +1,3 @@
+SELECT o.order_id, u.tier
+FROM shop.orders o
+LEFT JOIN shop.users u ON u.id = o.user_id AND u.valid_from <= o.placed_at AND u.valid_to > o.placed_at;

@@ -1,0 +1,1 @@
+SELECT * FROM shop.users WHERE valid_to > now();

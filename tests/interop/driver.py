@@ -1,0 +1,75 @@
+"""The binary under test, on a warehouse of its own."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import requests
+from pyiceberg.catalog import load_catalog
+
+BINARY = Path(os.environ.get("ZIPLAKE", Path(__file__).parents[2] / "target/debug/ziplake")).resolve()
+USERS = "shop.users"
+LOG = "shop.users__changes"
+
+
+class Ziplake:
+    def __init__(self, folder):
+        self.folder = folder
+        self.warehouse = folder / "warehouse"
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("ZIPLAKE_")}
+        self.environment["ZIPLAKE_WAREHOUSE"] = str(self.warehouse)
+
+    def __call__(self, *words):
+        result = subprocess.run([BINARY, *map(str, words)], env=self.environment, capture_output=True, timeout=600)
+        assert result.returncode == 0, f"ziplake {words}\n{result.stdout.decode()}{result.stderr.decode()}"
+        return result.stdout
+
+    def report(self, *words):
+        return [json.loads(line) for line in self(*words, "-o", "json").splitlines()]
+
+    def rows(self, *words):
+        return pq.read_table(pa.BufferReader(self(*words, "-o", "parquet"))).to_pylist()
+
+    def ingest(self, events, *options):
+        with NamedTemporaryFile(dir=self.folder, suffix=".parquet") as file:
+            pq.write_table(events, file.name)
+            self("ingest", USERS, file.name, "--key", "id", *options)
+
+    def pending(self):
+        return self.report("status", USERS)[0]["pending_events"]
+
+    def iceberg(self, table=USERS):
+        """The table as PyIceberg loads it from the SQLite catalog."""
+        return load_catalog("ziplake", type="sql", uri=f"sqlite:///{self.warehouse}/catalog.db").load_table(table)
+
+    @contextmanager
+    def serving(self, **environment):
+        with socket.socket() as free:
+            free.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{free.getsockname()[1]}"
+
+        def healthy():
+            assert server.poll() is None, "the server stopped"
+            with suppress(requests.ConnectionError):
+                return requests.get(f"http://{address}/healthz", timeout=30).ok
+
+        with subprocess.Popen([BINARY, "serve", "--listen", address], env=self.environment | environment) as server:
+            try:
+                wait_until(healthy)
+                yield f"http://{address}"
+            finally:
+                server.kill()
+
+
+def wait_until(condition):
+    give_up = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < give_up, "waited two minutes in vain"
+        time.sleep(0.2)

@@ -1,0 +1,106 @@
+"""Spark and Flink on this machine, set up from the recipes in deploy/."""
+
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+EXTENSIONS = "spark.sql.extensions"
+# These JVMs are short-lived: the optimising compiler and a concurrent collector would cost more than they save.
+LEAN_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true", "-Dfile.encoding=UTF-8"]
+
+
+def recipe(name, url="", warehouse=""):
+    text = (ROOT / "deploy" / name).read_text()
+    return text.replace("http://127.0.0.1:8181", url).replace("/srv/warehouse", str(warehouse))
+
+
+def statements(script):
+    return [statement.strip() for statement in script.split(";") if statement.strip()]
+
+
+def settings(text):
+    return dict(line.split(maxsplit=1) for line in text.splitlines())
+
+
+def class_path(engine):
+    jars = sorted((ROOT / "target/jars" / engine).glob("*.jar"))
+    assert jars, "no jars: run `mvn -f tests/interop/pom.xml validate`"
+    return os.pathsep.join(map(str, jars))
+
+
+def start_spark(folder):
+    from pyspark.sql import SparkSession
+
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    options = {
+        EXTENSIONS: settings(recipe("spark/rest.conf"))[EXTENSIONS],
+        "spark.driver.extraClassPath": class_path("spark"),
+        "spark.driver.extraJavaOptions": " ".join(LEAN_JVM),
+        "spark.driver.host": "127.0.0.1",
+        "spark.log.level": "ERROR",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.warehouse.dir": str(folder),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    return SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
+
+
+class Spark:
+    """A session of its own in the shared JVM, so that each test's catalog can be named `ziplake`."""
+
+    def __init__(self, jvm, conf):
+        self.session = jvm.newSession()
+        for key, value in settings(conf).items():
+            if key != EXTENSIONS:
+                self.session.conf.set(key, value)
+
+    def sql(self, script):
+        """Runs each statement, and gives the rows of the last."""
+        results = [self.session.sql(statement).toArrow().to_pylist() for statement in statements(script)]
+        return results[-1]
+
+
+class Flink:
+    def __init__(self, process, log):
+        self.process, self.log, self.lines = process, log, queue.Queue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self):
+        for line in self.process.stdout:
+            self.lines.put(line)
+        self.lines.put("")
+
+    def submit(self, script):
+        self.process.stdin.writelines(json.dumps(statement) + "\n" for statement in statements(script))
+        self.process.stdin.flush()
+
+    def next_row(self):
+        """None at the end of a query."""
+        line = self.lines.get(timeout=300)
+        assert line, f"Flink stopped:\n{self.log.read_text()}"
+        return json.loads(line)
+
+    def sql(self, script):
+        self.submit(script)
+        return list(iter(self.next_row, None))
+
+
+@contextmanager
+def start_flink(folder):
+    log = folder / "flink.log"
+    runner = Path(__file__).with_name("FlinkSql.java")
+    command = ["java", *LEAN_JVM, "-Xmx1g", f"-Djava.io.tmpdir={folder}", "-cp", class_path("flink"), runner]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    with log.open("w") as errors, subprocess.Popen(command, stderr=errors, **pipes) as process:
+        try:
+            yield Flink(process, log)
+        finally:
+            process.kill()
