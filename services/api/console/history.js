@@ -141,6 +141,7 @@ function mark({ versions, total, fromColumn, start, end, share }, picked, at) {
   const index = versions.indexOf(version);
   byId("timeline").querySelectorAll(".version").forEach((node, i) => node.classList.toggle("picked", i === index));
   const lines = [...byId("versions").querySelectorAll("tbody tr")].reverse();
+  if (version && !lines[index].classList.contains("picked")) reveal(lines[index], byId("versions"));
   lines.forEach((node, i) => node.classList.toggle("picked", i === index));
 
   const zoned = at.length <= 10 || /(Z|[+-]\d\d:?\d\d)$/i.test(at);
@@ -158,6 +159,12 @@ function mark({ versions, total, fromColumn, start, end, share }, picked, at) {
   if (total > versions.length) verdict += ` The latest ${plural(versions.length, "version")} are shown.`;
   const wrong = picked instanceof Error && picked.type !== "NoSuchRowException";
   redraw(byId("verdict"), wrong ? picked.message : verdict, () => (wrong ? element("span.error", picked.message) : verdict));
+}
+
+/** Not `scrollIntoView`, which would also move the page under a dragging pointer. */
+function reveal(line, list) {
+  const [top, room] = [line.offsetTop - line.offsetHeight, list.clientHeight - 2 * line.offsetHeight];
+  list.scrollTop = Math.min(Math.max(list.scrollTop, top - room), top);
 }
 
 /** As text, since a `Date` has no microseconds. */

@@ -84,7 +84,7 @@ export function showJobs(status, jobs) {
       element("span.when", when),
     );
   };
-  const done = (job) => entry(job, [duration(job.seconds), element("br"), time(job.finished).slice(11, 19)]);
+  const done = (job) => entry(job, `${duration(job.seconds)} · ${time(job.finished).slice(11, 19)}`);
   redraw(byId("jobs"), [status.due, jobs], () => {
     const entries = [...status.due.map((job) => entry(job, "due")), ...jobs.map(done)];
     return entries.length ? element("ul", entries) : note("Nothing is due, and this server has run no job here yet.");
