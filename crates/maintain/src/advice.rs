@@ -100,11 +100,8 @@ fn sort_order(zipper: &Zipper, columns: &[(usize, ColumnAdvice)], queries: u64) 
     let names = |columns: &[usize]| columns.iter().map(|&column| zipper.versions.field(column).name()).join(",");
     let (text, best) = match chosen[..] {
         [] => {
-            let rule = format!("by {HOT_QUERIES} queries and by one query in {SHARE}");
-            return Ok((
-                None,
-                format!("no column that an order could help is filtered on {rule}, of {queries} so far"),
-            ));
+            let rule = format!("{HOT_QUERIES} filters on it, in at least one query of {SHARE}");
+            return Ok((None, format!("after {queries} queries no column is worth sorting by; that takes {rule}")));
         }
         [only] if only == zipper.rules.key[0] => (names(&zipper.rules.key), Sort::Key),
         [_] => (names(&chosen), Sort::Columns(chosen)),

@@ -58,7 +58,9 @@ pub(super) fn parse(sql: &str) -> Refusal<Node> {
     let read = || {
         let expr = expression(sql).map_err(|error| match error {
             ParserError::RecursionLimitExceeded => too_deep(),
-            ParserError::TokenizerError(why) | ParserError::ParserError(why) => why,
+            ParserError::TokenizerError(why) | ParserError::ParserError(why) => {
+                why.replace("No infix parser for token", "an unknown operator,")
+            }
         })?;
         Level { depth: 0, quotable: sql.len() <= QUOTABLE }.node(&expr)
     };
