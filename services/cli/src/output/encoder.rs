@@ -1,10 +1,13 @@
 //! Turns a stream of batches into the bytes of one format, holding no more than a batch or a row group.
 
+use std::sync::Arc;
+
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 use rayon::prelude::*;
 use ziplake::arrow::array::RecordBatch;
+use ziplake::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 
 use super::Format;
 use super::csv::Csv;
@@ -76,7 +79,21 @@ impl Encoder {
 
 fn parquet_writer(first: &RecordBatch) -> Result<ArrowWriter<Vec<u8>>> {
     let properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default())).build();
-    Ok(ArrowWriter::try_new(Vec::new(), first.schema(), Some(properties))?)
+    let schema = Schema::new(first.schema_ref().fields().iter().map(exported).collect::<Vec<_>>());
+    Ok(ArrowWriter::try_new(Vec::new(), Arc::new(schema), Some(properties))?)
+}
+
+/// A field without its Iceberg id, which means nothing outside its table, and with uuids marked as such.
+fn exported(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(exported).collect()),
+        DataType::List(element) => DataType::List(exported(element)),
+        DataType::Map(entries, sorted) => DataType::Map(exported(entries), *sorted),
+        other => other.clone(),
+    };
+    let mark =
+        (data_type == DataType::FixedSizeBinary(16)).then(|| ("ARROW:extension:name".into(), "arrow.uuid".into()));
+    Arc::new(Field::new(field.name(), data_type, field.is_nullable()).with_metadata(mark.into_iter().collect()))
 }
 
 fn write_text(

@@ -1,0 +1,133 @@
+//! The worker, and the commands that look after a table.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::process::{Child, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::shell::{Shell, column};
+
+/// Only so that a silent daemon fails the test instead of hanging it.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A process, and the lines that it prints.
+struct Daemon(Child, mpsc::Receiver<String>);
+
+impl Daemon {
+    fn start(shell: &Shell, line: &str) -> Daemon {
+        let mut command = shell.command(&format!("exec {line} --log-format json 2>&1"));
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut printed = BufReader::new(child.stdout.take().unwrap()).lines();
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || printed.try_for_each(|line| sender.send(line.unwrap())));
+        Daemon(child, lines)
+    }
+
+    fn lines(&self) -> impl Iterator<Item = String> {
+        std::iter::from_fn(|| self.1.recv_timeout(PATIENCE).ok())
+    }
+
+    /// The next log line whose message is `message`.
+    fn logged(&self, message: &str) -> Value {
+        let mut logs = self.lines().map(|line| serde_json::from_str::<Value>(&line).unwrap());
+        logs.find(|line| line["message"] == message).unwrap()
+    }
+
+    fn stop(mut self, shell: &Shell, signal: &str) -> Option<i32> {
+        shell.ok(&format!("kill -{signal} {}", self.0.id()));
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[test]
+fn the_worker_zips_a_new_table_says_why_and_stops_on_a_signal() {
+    for signal in ["TERM", "INT"] {
+        let shell = Shell::new();
+        let worker = Daemon::start(&shell, "ziplake worker");
+        worker.logged("watching for commits");
+        shell.ok("ziplake ingest shop.users examples/users.jsonl --key id --defer");
+        shell.ok("ziplake wait shop.users --until 2025-06-01 --timeout 2m");
+        let job = worker.logged("zip");
+        assert_eq!(job["table"], "shop.users");
+        assert_ne!(job["reason"].as_str().unwrap(), "");
+        assert_eq!(worker.stop(&shell, signal), Some(0));
+    }
+}
+
+#[test]
+fn a_damaged_table_does_not_hold_up_the_others() {
+    let shell = Shell::with_users();
+    shell.lose_a_file();
+    shell.ok("printf 'id,tier\\n1,free\\n' | ziplake ingest shop.users - --at 2025-07-01 --defer");
+    let worker = Daemon::start(&shell, "ziplake worker --concurrency 1");
+    assert_eq!(worker.logged("maintenance failed")["table"], "shop.users");
+    shell.ok("ziplake ingest sound examples/users.jsonl --key id --defer");
+    shell.ok("ziplake wait sound --until 2025-06-01 --timeout 2m");
+    assert_eq!(worker.stop(&shell, "TERM"), Some(0));
+}
+
+#[test]
+fn serve_answers_and_stops_on_a_signal() {
+    let shell = Shell::with_users();
+    let server = Daemon::start(&shell, "ziplake serve --listen 127.0.0.1:0 --no-worker");
+    let address = server.lines().find_map(|line| Some(line.strip_prefix("listening on http://")?.to_owned()));
+    let mut connection = TcpStream::connect(address.unwrap()).unwrap();
+    write!(connection, "GET /api/v1/tables/shop.users/row?key=1 HTTP/1.0\r\nHost: localhost\r\n\r\n").unwrap();
+    let reply = std::io::read_to_string(connection).unwrap();
+    assert!(reply.contains(shell.ok("ziplake get shop.users 1 -o json").trim()), "{reply}");
+    assert_eq!(server.stop(&shell, "TERM"), Some(0));
+}
+
+#[test]
+fn wait_gives_up_and_says_where_the_watermark_stands() {
+    let shell = Shell::with_users();
+    let reached = shell.json("ziplake wait shop.users --until '2025-06-01 09:55:00' --timeout 0s");
+    assert_eq!(column(&reached, "watermark"), ["2025-06-01T09:55:00Z"]);
+    let late = shell.exits(1, "ziplake wait shop.users --until '2025-06-01 09:55:01' --timeout 0s");
+    assert!(late.stderr.contains("it is 2025-06-01T09:55:00Z"), "{late:?}");
+}
+
+#[test]
+fn status_shows_what_is_due_until_maintain_has_done_it() {
+    let shell = Shell::new();
+    for id in 0..9 {
+        shell.ok(&format!("printf 'id,v\\n{id},a\\n' | ziplake ingest t - --key id --at 2025-01-01"));
+    }
+    let before = shell.ok("ziplake status t");
+    assert!(["1.00 ≥ 0.25", "0/9", "│ compact"].iter().all(|part| before.contains(part)), "{before}");
+    assert!(shell.ok("ziplake maintain t").contains("9 → 1"));
+    let after = shell.ok("ziplake status t");
+    assert!(after.contains("1/1") && after.contains("Nothing is due."), "{after}");
+}
+
+#[test]
+fn advice_follows_the_queries() {
+    let shell = Shell::with_users();
+    shell.ok("ziplake scan shop.users --where \"tier = 'gold'\"");
+    let advice = shell.json("ziplake advise shop.users");
+    let hottest = &advice[0]["columns"][0];
+    assert_eq!((hottest["column"].as_str(), hottest["queries"].as_u64()), (Some("tier"), Some(1)));
+    assert!(shell.ok("ziplake advise shop.users").contains("│ tier"));
+}
+
+#[test]
+fn verify_names_a_fault_and_a_mend_that_works() {
+    let shell = Shell::with_users();
+    assert!(shell.ok("ziplake verify shop.users").contains("no faults"));
+    let lost = shell.lose_a_file();
+    let report = shell.exits(1, "ziplake verify shop.users").stdout;
+    assert!(report.contains(&lost), "{report}");
+    shell.ok(report.lines().find_map(|line| line.strip_prefix("  mend ")).unwrap());
+    shell.ok("ziplake verify shop.users");
+}
