@@ -152,7 +152,14 @@ fn decode(served: &Served, input: &Input, mut options: Ingest) -> Reply<Option<E
 /// The way of all that cannot share a commit: new tables and columns, dumps, replaced windows, quarantine.
 fn ingest(app: &App, name: &str, input: Input, options: &Ingest) -> Reply<Pushed> {
     let mut pushed = Pushed::default();
-    for ingested in app.warehouse.ingest(name, &[input], options)? {
+    let tables = match app.warehouse.ingest(name, &[input], options) {
+        // Debezium's first messages are often heartbeats or DDL, and it sends nothing more until they are taken.
+        Err(error) if is_only_chatter(&error, options) => {
+            return Ok(Pushed { warnings: vec![error.to_string()], ..pushed });
+        }
+        tables => tables?,
+    };
+    for ingested in tables {
         let served = app.tables.open(&ingested.table)?;
         served.throttle.charge(ingested.events, app.args.max_rate);
         served.refresh()?;
@@ -162,4 +169,10 @@ fn ingest(app: &App, name: &str, input: Input, options: &Ingest) -> Reply<Pushed
     }
     app.metrics.pushed(pushed.events);
     Ok(pushed)
+}
+
+/// Whether sound messages were refused only because none had a row from which to create the table.
+fn is_only_chatter(error: &ziplake::Error, options: &Ingest) -> bool {
+    let strict_debezium = options.reading.format.as_deref() == Some("debezium") && !options.quarantine;
+    strict_debezium && error.to_string().starts_with("the input holds no valid row")
 }

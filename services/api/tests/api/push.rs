@@ -61,11 +61,12 @@ fn what_debezium_servers_sink_sends() {
     assert_eq!((service.name(1), service.name(2)), (None, Some("bob".to_owned())));
 
     // One sink gets all of a connector's topics: every table, heartbeats, and the bounds of transactions.
-    for table in ["shop.users", "crm.*"] {
+    for table in ["shop.users", "shop.unborn", "crm.*"] {
         assert_eq!(send(table, json!({"ts_ms": 1_735_689_700_000_i64})).ok()["events"], 0);
         let begin = json!({"status": "BEGIN", "id": "571:53195829", "event_count": null, "data_collections": null});
         assert_eq!(send(table, begin).ok()["events"], 0);
     }
+    send("shop.unborn", json!({"op": "c", "after": 7})).refused(400, "BadRequestException");
     let mixed = json!([debezium("leads", "c", 1, 3, "lea"), debezium("deals", "c", 1, 3, "dee")]);
     assert_eq!(send("crm.*", mixed).ok()["events"], 2);
     assert_eq!(service.get("/api/v1/tables/crm.deals/row?key=1").ok()["name"], "dee");
