@@ -8,7 +8,7 @@ use serde::Serialize;
 use ziplake::arrow::datatypes::DataType::{Boolean, Int64, Utf8};
 use ziplake::{Ingested, Warehouse, Zipped};
 
-use super::next_steps;
+use super::{next_steps, status};
 use crate::args::{ReadingArgs, RuleArgs, TableArg, open_inputs, values};
 use crate::context::Context;
 use crate::failure::{Exit, Result};
@@ -201,7 +201,7 @@ fn summarize(context: &Context, warehouse: &Warehouse, output: Output, tables: &
         let created = tables.iter().find(|ingested| ingested.created);
         let next = created.and_then(|ingested| next_steps::suggest(context, warehouse, &ingested.table));
         let nothing = tables.is_empty().then(|| "The input has no events.".to_owned());
-        tables.iter().map(describe).chain(nothing).chain(next).join("\n")
+        tables.iter().map(|ingested| describe(ingested, warehouse)).chain(nothing).chain(next).join("\n")
     };
     match output.format() {
         Format::Json => output.report(tables, &[], prose)?,
@@ -210,7 +210,7 @@ fn summarize(context: &Context, warehouse: &Warehouse, output: Output, tables: &
     Ok(Exit::Done)
 }
 
-fn describe(ingested: &Ingested) -> String {
+fn describe(ingested: &Ingested, warehouse: &Warehouse) -> String {
     let table = &ingested.table;
     let mut lines = match &ingested.zipped {
         Some(zipped) if zipped.events > 0 => zip_facts(zipped),
@@ -219,7 +219,10 @@ fn describe(ingested: &Ingested) -> String {
         }
         _ => Vec::new(),
     };
-    if !ingested.created && !ingested.added_columns.is_empty() {
+    if ingested.created {
+        // The types were inferred, and now is when a wrong one is cheap to mend.
+        lines.splice(..0, source_columns(warehouse, table).map(|columns| ("columns", columns)));
+    } else if !ingested.added_columns.is_empty() {
         lines.push(("new columns", some_of(&ingested.added_columns, 10)));
     }
     if !ingested.skipped_files.is_empty() {
@@ -235,6 +238,14 @@ fn describe(ingested: &Ingested) -> String {
     let title =
         if ingested.created { format!("Created {table} from {events}") } else { format!("Added {events} to {table}") };
     if lines.is_empty() { title } else { format!("{title}\n{}", facts(&lines)) }
+}
+
+fn source_columns(warehouse: &Warehouse, table: &str) -> ziplake::Result<String> {
+    let table = warehouse.table(table)?;
+    let [valid_from, _] = table.last_view().valid_columns();
+    let mut columns = table.status()?.columns;
+    columns.truncate(columns.iter().take_while(|column| column.name != valid_from).count());
+    Ok(status::column_list(&columns))
 }
 
 /// What a zip did to the history.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use itertools::Itertools;
 use serde::Serialize;
 use ziplake::{Time, View};
 
@@ -155,7 +156,7 @@ impl Scan {
             scan.at = time(view, self.at.as_deref())?;
             scan.all = self.all;
             scan.filter = self.filter;
-            scan.select = self.select.as_deref().map(names);
+            scan.select = self.select.as_deref().map(|list| names(list).into_iter().unique().collect());
             scan.snapshot = self.snapshot;
             output.stream(|sink| view.scan(&scan, sink))?;
             Ok(Exit::Done)

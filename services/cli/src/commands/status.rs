@@ -3,8 +3,8 @@
 use clap::Args;
 use itertools::{Itertools, MinMaxResult};
 use serde::Serialize;
-use ziplake::Partition;
 use ziplake::arrow::datatypes::DataType::{Float64, Int64, Utf8};
+use ziplake::{Column, Partition};
 
 use super::maintain::{draw_due, partition_name};
 use crate::args::TableArg;
@@ -72,9 +72,12 @@ fn describe(status: &ziplake::Status) -> String {
     parts.join("\n\n")
 }
 
+pub fn column_list(columns: &[Column]) -> String {
+    some_of(&columns.iter().map(|column| format!("{} {}", column.name, column.r#type)).collect_vec(), 30)
+}
+
 fn overview(status: &ziplake::Status) -> String {
     let bytes = |partitions: &[Partition]| size(partitions.iter().map(|partition| partition.bytes).sum());
-    let columns = status.columns.iter().map(|column| format!("{} {}", column.name, column.r#type)).collect_vec();
     let mut rules =
         status.rules.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("{name}={value}"));
     let mut history = format!("{} in {}", count(status.versions, "version"), bytes(&status.partitions));
@@ -89,7 +92,7 @@ fn overview(status: &ziplake::Status) -> String {
     let (files, target) = (count(status.min_files, "small file"), size(status.target_file_bytes));
     facts(&[
         ("key", status.key.join(", ")),
-        ("columns", some_of(&columns, 30)),
+        ("columns", column_list(&status.columns)),
         ("rules", rules.join(" ")),
         ("history", history),
         ("log", log),

@@ -3,6 +3,7 @@
 use comfy_table::{CellAlignment, ContentArrangement, Table};
 use itertools::Itertools;
 use ziplake::arrow::array::RecordBatch;
+use ziplake::arrow::datatypes::{DataType, Fields};
 
 use super::destination::Destination;
 use crate::failure::Result;
@@ -12,8 +13,8 @@ use crate::words::{count, printable};
 const MAX_ROWS: usize = 1000;
 const MAX_CELLS: usize = 100_000;
 const MAX_CELL_CHARS: usize = 200;
-/// With less of the terminal than this for each column, wrapping would leave nothing readable.
-const MIN_COLUMN_WIDTH: usize = 12;
+/// A date and its frame. With less of the terminal for each column, wrapping would leave nothing readable.
+const MIN_COLUMN_WIDTH: usize = 13;
 const LINES: &str = "││──├─┼┤│    ┬┴┌┐└┘";
 
 /// A column's title, and whether it holds numbers.
@@ -40,7 +41,7 @@ fn build(headings: &[Heading], rows: impl IntoIterator<Item = Vec<String>>) -> T
 /// The first rows of a result.
 #[derive(Default)]
 pub struct Preview {
-    headings: Vec<(String, bool)>,
+    fields: Fields,
     rows: Vec<Vec<String>>,
     rows_cut: bool,
     values_cut: bool,
@@ -50,7 +51,7 @@ impl Preview {
     /// Tells whether more rows are wanted.
     pub fn add(&mut self, batch: &RecordBatch) -> Result<bool> {
         let fields = batch.schema_ref().fields();
-        self.headings = fields.iter().map(|field| (field.name().clone(), field.data_type().is_numeric())).collect();
+        self.fields = fields.clone();
         let room = (MAX_CELLS / fields.len().max(1)).clamp(1, MAX_ROWS).saturating_sub(self.rows.len());
         let taken = batch.slice(0, room.min(batch.num_rows()));
         let mut rows = vec![Vec::new(); taken.num_rows()];
@@ -85,12 +86,18 @@ impl Preview {
 
     /// Where the columns cannot stand side by side, each row becomes a table of its own, a column to a line.
     fn draw(&self, width: Option<u16>) -> String {
-        let headings = self.headings.iter().map(|(title, numeric)| (title.as_str(), *numeric)).collect_vec();
+        let headings =
+            self.fields.iter().map(|field| (field.name().as_str(), field.data_type().is_numeric())).collect_vec();
         let mut table = build(&headings, self.rows.iter().cloned());
+        for (column, field) in table.column_iter_mut().zip(&self.fields) {
+            if matches!(field.data_type(), DataType::Timestamp(..)) {
+                column.set_delimiter('T');
+            }
+        }
         let Some(width) = width else { return table.set_content_arrangement(ContentArrangement::Disabled).to_string() };
         let needed =
             1 + table.column_max_content_widths().into_iter().map(|chars| usize::from(chars) + 3).sum::<usize>();
-        let wraps_well = self.rows.len() > 1 && headings.len() * MIN_COLUMN_WIDTH <= width.into();
+        let wraps_well = self.rows.len() > 1 && headings.len() * MIN_COLUMN_WIDTH < width.into();
         if needed <= width.into() || wraps_well || self.rows.is_empty() {
             return table.set_width(width).to_string();
         }
@@ -104,13 +111,16 @@ impl Preview {
 
 #[cfg(test)]
 mod tests {
+    use ziplake::arrow::datatypes::Field;
+
     use super::*;
 
     #[test]
     fn a_row_too_wide_for_the_terminal_stands_upright() {
-        let headings = vec![("id".into(), true), ("name".into(), false), ("city".into(), false)];
+        let columns = [("id", DataType::Int32), ("name", DataType::Utf8), ("city", DataType::Utf8)];
+        let fields = columns.into_iter().map(|(name, kind)| Field::new(name, kind, true)).collect();
         let rows = vec![vec!["7".into(), "Annemarie".into(), "Amsterdam".into()]];
-        let preview = Preview { headings, rows, ..Preview::default() };
+        let preview = Preview { fields, rows, ..Preview::default() };
         assert!(preview.draw(Some(30)).contains("│  7 │ Annemarie │ Amsterdam │"));
         assert!(preview.draw(Some(29)).contains("│ name   │ Annemarie │\n│ city   │ Amsterdam │"));
     }
