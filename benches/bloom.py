@@ -10,10 +10,17 @@ from measure import Options, Run, Ziplake, megabytes, milliseconds, print_table,
 
 ROWS_A_FILE = 4_000
 LOOKUPS = 40
+NO_SUCH_ROW = 3
 
 
-def explained(runs: list[Run], figure: str) -> float:
-    return float(median(json.loads(run.stderr.splitlines()[-1])[figure] for run in runs))
+def seconds(runs: list[Run]) -> float:
+    return median(run.seconds for run in runs)
+
+
+def row(title: str, runs: list[Run]) -> list[str]:
+    costs = [json.loads(line) for run in runs for line in run.stderr.splitlines() if line.startswith("{")]
+    files, size = (median(cost[figure] for cost in costs) for figure in ("files_read", "bytes_read"))
+    return [title, milliseconds(seconds(runs)), f"{files:g}", megabytes(size)]
 
 
 def run(options: Options) -> None:
@@ -28,21 +35,17 @@ def run(options: Options) -> None:
     [partition] = ziplake.status()["partitions"]
     require(partition["files"] == partition["indexed_files"] == files, f"expected {files} indexed files: {partition}")
 
-    indexed, plain = [], []
+    indexed, plain, absent = [], [], []
     for key in random.choice(keys, LOOKUPS):
         indexed.append(ziplake("get", key, "--explain"))
         plain.append(ziplake("get", key, "--explain", "--no-index"))
         require(indexed[-1].records == plain[-1].records and plain[-1].records[0]["id"] == key, f"wrong row for {key}")
-
-    def process(runs: list[Run]) -> float:
-        return median(run.seconds for run in runs)
-
-    def cells(runs: list[Run]) -> list[str]:
-        times = map(milliseconds, (process(runs), explained(runs, "seconds")))
-        return [*times, f"{explained(runs, 'files_read'):g}", megabytes(explained(runs, "bytes_read"))]
+        # The files' bounds rule this key out, so it costs only the start-up and the plan.
+        absent.append(ziplake("get", len(keys), "--explain", exit_code=NO_SUCH_ROW))
 
     print(f"{files} files of {ROWS_A_FILE:,} rows. Medians of {LOOKUPS} random keys, each in a new process.\n")
-    header = ["", "Whole process", "The lookup alone", "Data files read", "Bytes read"]
-    print_table(header, [["`get`", *cells(indexed)], ["`get --no-index`", *cells(plain)]])
-    print_target("Speed-up of the whole process", process(plain) / process(indexed), least=10)
-    print_target("Speed-up of the lookup alone", explained(plain, "seconds") / explained(indexed, "seconds"), least=10)
+    titled = {"`get`": indexed, "`get --no-index`": plain, "`get`, a key beyond every file": absent}
+    print_table(["", "Whole process", "Data files read", "Bytes read"], (row(*pair) for pair in titled.items()))
+    print_target("Speed-up of the whole process", seconds(plain) / seconds(indexed), least=10)
+    if (alone := seconds(indexed) - seconds(absent)) > 0:
+        print_target("Speed-up less the start-up and the plan", (seconds(plain) - seconds(absent)) / alone, least=10)

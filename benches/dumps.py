@@ -39,12 +39,13 @@ def run(options: Options) -> None:
         return stage, ziplake.total("bytes"), sum(file_sizes(ziplake.warehouse).values())
 
     stages = [sizes("`maintain` after each dump")]
-    # The 90 days took minutes, so the snapshots' age and the grace period have to be cut short.
-    ziplake("alter", *properties("history.expire.max-snapshot-age-ms=1", "ziplake.gc.grace=0s"))
-    ziplake("maintain")
-    stages.append(sizes("and old snapshots expired"))
-    ziplake("maintain", "--force")
-    stages.append(sizes("and `maintain --force`"))
+    # The 90 days took minutes, so no snapshot is old enough to expire by default.
+    ziplake("alter", *properties("history.expire.max-snapshot-age-ms=1"))
+    for stage, flags in {"and old snapshots expired": [], "and `maintain --force`": ["--force"]}.items():
+        ziplake("maintain", *flags)
+        # A second pass deletes the files that the first has let go of.
+        ziplake("maintain")
+        stages.append(sizes(stage))
 
     versions = keys + (DAYS - 1) * churn
     require(ziplake.status()["versions"] == versions, f"the history should have {versions} versions")

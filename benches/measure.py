@@ -49,13 +49,13 @@ def launcher() -> subprocess.Popen[str]:
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment)
 
 
-def execute(*command: object) -> Run:
+def execute(*command: object, exit_code: int = 0) -> Run:
     process = launcher()
     assert process.stdin and process.stdout
     print(json.dumps([str(word) for word in command]), file=process.stdin, flush=True)
     status, *result = json.loads(process.stdout.readline())
     run = Run(*result)
-    require(status == 0, f"{' '.join(map(str, command))} failed:\n{run.stderr}")
+    require(os.waitstatus_to_exitcode(status) == exit_code, f"{' '.join(map(str, command))} failed:\n{run.stderr}")
     return run
 
 
@@ -65,8 +65,8 @@ class Ziplake:
     def __init__(self, warehouse: Path) -> None:
         self.warehouse = warehouse
 
-    def __call__(self, verb: str, *words: object, output: str = "json") -> Run:
-        return execute(BINARY, verb, TABLE, *words, "--warehouse", self.warehouse, "-o", output)
+    def __call__(self, verb: str, *words: object, output: str = "json", exit_code: int = 0) -> Run:
+        return execute(BINARY, verb, TABLE, *words, "--warehouse", self.warehouse, "-o", output, exit_code=exit_code)
 
     def ingest(self, rows: pa.Table, *words: object) -> Run:
         file = self.warehouse.with_suffix(".parquet")
