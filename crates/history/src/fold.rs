@@ -48,6 +48,8 @@ impl Retention {
 pub struct Tally {
     pub opened: u64,
     pub closed: u64,
+    /// Stored versions that got other values, or that turned out never to have been.
+    pub corrected: u64,
     /// Pending events that come before one of their key that was zipped already.
     pub late: u64,
     /// Pending events that opened and closed nothing.
@@ -60,6 +62,7 @@ impl AddAssign for Tally {
     fn add_assign(&mut self, other: Tally) {
         self.opened += other.opened;
         self.closed += other.closed;
+        self.corrected += other.corrected;
         self.late += other.late;
         self.unchanged += other.unchanged;
         self.disordered += other.disordered;
@@ -171,14 +174,18 @@ impl Fold<'_> {
         let mut old = old.iter().peekable();
         for version in new {
             while let Some(gone) = old.next_if(|stored| stored.from < version.from) {
+                tally.corrected += 1;
                 remove(gone);
             }
             let stored = old.next_if(|stored| stored.from == version.from);
-            if stored.is_some_and(|stored| {
-                (stored.to, stored.state.deleted) == (version.to, version.state.deleted)
+            let same_values = |stored: &Version| {
+                stored.state.deleted == version.state.deleted
                     && cells.same(stored.state.values, version.state.values, 0..cells.width())
-            }) {
-                continue;
+            };
+            match stored.map(|stored| (same_values(stored), stored.to == version.to)) {
+                Some((true, true)) => continue,
+                Some((false, _)) => tally.corrected += 1,
+                _ => {}
             }
             tally.opened += u64::from(stored.is_none());
             let open_end = self.rules.open_end();
@@ -186,6 +193,7 @@ impl Fold<'_> {
             stored.into_iter().for_each(&mut remove);
             added.push(*version);
         }
+        tally.corrected += old.len() as u64;
         old.for_each(remove);
     }
 

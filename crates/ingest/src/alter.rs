@@ -62,6 +62,9 @@ fn set(
         return Ok(());
     }
     set.keys().chain(unset).try_for_each(|name| check_setting(name))?;
+    if let Some(name) = unset.iter().find(|name| zipper.history.text(name).or(zipper.log.text(name)).is_none()) {
+        return Err(Error::Invalid(format!("{} has no property {name} to unset", zipper.name())));
+    }
     let updates = vec![
         TableUpdate::RemoveProperties { removals: unset.to_vec() },
         TableUpdate::SetProperties { updates: set.clone().into_iter().collect() },

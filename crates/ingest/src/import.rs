@@ -60,6 +60,7 @@ impl Import<'_> {
         let mut surveyed =
             job.survey()?.ok_or_else(|| Error::Invalid("the input holds no row to import".to_owned()))?;
         let known = job.existing.as_ref().map_or(0, |zipper| zipper.source.len());
+        let names = surveyed.fields.iter().take(40).map(|field| field.name()).join(", ");
         let mut set_aside = |name: &str| {
             let index =
                 surveyed.fields.iter().skip(known).position(|field| field.name().eq_ignore_ascii_case(name.trim()))?;
@@ -68,7 +69,9 @@ impl Import<'_> {
         let mut extra = Vec::new();
         for name in [self.from_column, self.to_column] {
             extra.push(
-                set_aside(name).ok_or_else(|| Error::Invalid(format!("the input has no validity column {name:?}")))?,
+                set_aside(name).ok_or_else(|| {
+                    Error::Invalid(format!("the input has no validity column {name:?} among {names}"))
+                })?,
             );
         }
         extra.extend(DBT_COLUMNS.into_iter().filter_map(set_aside));
@@ -97,13 +100,16 @@ impl Import<'_> {
         let schema = Arc::new(arrow::datatypes::Schema::new(
             [&target.fields[..], &ziplake_history::event::event_fields()].concat(),
         ));
+        // The versions are in key order by now, so a message names them by their key and start, not by their line.
+        let in_files = |error| match error {
+            Error::Invalid(cause) => {
+                Error::Invalid(format!("{}: {cause}", job.inputs.iter().take(3).map(Input::name).join(", ")))
+            }
+            other => other,
+        };
         for chunk in sorter.chunks()? {
-            appender.push(&self.events(
-                zipper,
-                &chunk?.unsorted(0, &schema)?,
-                job.request.now + FUTURE,
-                &mut seams,
-            )?)?;
+            let events = self.events(zipper, &chunk?.unsorted(0, &schema)?, job.request.now + FUTURE, &mut seams);
+            appender.push(&events.map_err(in_files)?)?;
         }
         if self.ends.is_none() && seams.a_day_apart > seams.adjoining {
             return Err(Error::Invalid(format!(

@@ -5,6 +5,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use arrow::compute::{max, min};
+use arrow::datatypes::DataType;
 use itertools::Itertools;
 use ziplake_formats::{Decoded, Input, Options, SourceTable, Target, parse_date, parse_time};
 use ziplake_history::dumps::marker;
@@ -319,6 +320,15 @@ impl<'a> Job<'a> {
         if decoded.is_ok() {
             (self.report.events, self.report.rejected) = ((appender.events - markers).into(), rejects.count);
             self.report.added_columns.clone_from(&destination.added_columns);
+            let is_new = |name: &String| destination.base.is_none() || destination.added_columns.contains(name);
+            for field in zipper
+                .source
+                .iter()
+                .filter(|field| matches!(field.data_type(), DataType::Time64(_)) && is_new(field.name()))
+            {
+                self.report.warnings.push(format!(
+        "Spark cannot open a table with a column of type time; if it must, run `ziplake alter {} --retype {}=string`", zipper.name(), field.name()));
+            }
             if strays {
                 self.report.warnings.push(
                     "some events lie outside the --replace window: they were added, and replace nothing".to_owned(),

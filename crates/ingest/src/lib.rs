@@ -23,6 +23,7 @@ pub use choices::{Check, Choices};
 pub use destination::create;
 pub use import::{Ends, Import, import};
 pub use ingest::{Appended, Progress, Request, ingest, input_error};
+pub use rejects::{read_rejects, rejects_schema};
 pub use retry::with_fresh_view;
 pub use taken::taken_file;
 pub use write::{SortingWriter, merge, table_writer};

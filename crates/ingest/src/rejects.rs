@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use iceberg::arrow::arrow_schema_to_schema;
 use ziplake_formats::Reject;
 use ziplake_history::Keys;
 use ziplake_history::event::{UTC, timestamptz, with_id};
 use ziplake_lake::file::{Layout, Role, TableWriter};
 use ziplake_lake::{Change, Error, Result, Staging, TableName};
-use ziplake_query::{Keyed, REJECTS_SUFFIX, Reader, Sorter};
+use ziplake_query::{Keyed, REJECTS_SUFFIX, Reader, Sink, Sorter, ranges};
 
 use crate::layout;
 
@@ -21,7 +21,7 @@ pub(crate) struct Rejects {
     pub count: u64,
 }
 
-fn schema() -> Schema {
+pub fn rejects_schema() -> SchemaRef {
     let text = DataType::Utf8;
     let columns = [
         ("file", text.clone()),
@@ -37,6 +37,7 @@ fn schema() -> Schema {
             .map(|((name, data_type), id)| with_id(Field::new(name, data_type, true), id))
             .collect::<Vec<_>>(),
     )
+    .into()
 }
 
 impl Rejects {
@@ -60,7 +61,7 @@ impl Rejects {
         ];
         let keys: Keys = (self.count..).take(rejects.len()).map(u64::to_be_bytes).collect();
         self.count += rejects.len() as u64;
-        self.held.push(0, Keyed { keys, batch: RecordBatch::try_new(Arc::new(schema()), columns)? })
+        self.held.push(0, Keyed { keys, batch: RecordBatch::try_new(rejects_schema(), columns)? })
     }
 
     /// Runs before the events commit: a crash between the two may keep a bad record twice, but never loses one.
@@ -69,7 +70,7 @@ impl Rejects {
             return Ok(());
         }
         let (lake, name) = (&reader.lake, table.with_suffix(REJECTS_SUFFIX));
-        let schema = arrow_schema_to_schema(&schema())?;
+        let schema = arrow_schema_to_schema(&rejects_schema())?;
         if lake.find(&name)?.is_none() {
             let new = layout::new_table(&name, lake.location(&name), layout::default_properties(), schema, Vec::new())?;
             match lake.register(&mut [new]) {
@@ -79,10 +80,24 @@ impl Rejects {
         }
         let staging = Staging::new(lake, &lake.load(&name)?);
         let mut writer = TableWriter::new(&staging, Layout::new(&staging.table, Role::Append, &[])?);
-        for chunk in self.held.chunks()? {
-            chunk?.sorted(0)?.try_for_each(|rows| writer.write(&rows?.batch))?;
-        }
+        self.held.sorted()?.try_for_each(|batch| writer.write(&batch?))?;
         let change = Change { add: writer.finish()?, ..Change::default() };
         staging.commit(|_| Ok(change.clone())).map(drop)
     }
+}
+
+/// Gives `sink` a table's rejects, oldest first.
+pub fn read_rejects(reader: &Reader, table: &TableName, sink: &mut Sink) -> Result<()> {
+    let lake = &reader.lake;
+    let Some(rejects) = lake.find(&table.with_suffix(REJECTS_SUFFIX))? else { return lake.load(table).map(drop) };
+    for file in lake.files(&rejects)?.data {
+        let deleted = reader.deleted(&file)?;
+        let rows = ranges((0..file.data.rows() as u32).filter(|&row| !deleted.contains(row)));
+        for batch in reader.parquet(&file.data)?.read(&lake.store, &rejects_schema(), &rows) {
+            if sink(batch?).is_break() {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
 }

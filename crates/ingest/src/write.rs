@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use ziplake_history::Keys;
 use ziplake_lake::file::{Layout, Role, TableWriter};
 use ziplake_lake::{Entry, Result, Staging};
-use ziplake_query::{Keyed, Planned, Sorter, View, Zipper};
+use ziplake_query::{Keyed, Planned, Sorter, View, Zipper, pipelined};
 
 /// For rows that come in key order.
 pub fn table_writer<'a>(staging: &'a Staging, zipper: &Zipper, role: Role) -> Result<TableWriter<'a>> {
@@ -28,21 +28,21 @@ impl SortingWriter {
 
     /// Tells `written` the number of rows after each batch.
     pub fn finish(self, mut writer: TableWriter, mut written: impl FnMut(usize)) -> Result<Vec<Entry>> {
-        for chunk in self.sorter.chunks()? {
-            for rows in chunk?.sorted(0)? {
-                let batch = rows?.batch;
-                writer.write(&batch)?;
-                written(batch.num_rows());
-            }
-        }
+        pipelined(self.sorter.sorted()?, |batch| {
+            writer.write(&batch)?;
+            written(batch.num_rows());
+            Ok(true)
+        })?;
         writer.finish()
     }
 }
 
 /// The live rows of `files`, as [`View::read`] gives them, in key order.
-pub fn merge<'a>(view: &'a View, files: Vec<&'a Planned>) -> Result<impl Iterator<Item = Result<RecordBatch>> + 'a> {
+pub fn merge<'a>(
+    view: &'a View,
+    files: Vec<&'a Planned>,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + 'a> {
     let mut sorter = Sorter::new(view.reader.memory);
     view.sort_by_key(&mut sorter, 0, files)?;
-    let sorted = sorter.chunks()?.map(|chunk| chunk?.sorted(0));
-    Ok(itertools::Itertools::flatten_ok(sorted).map(|rows| Ok(rows??.batch)))
+    sorter.sorted()
 }

@@ -11,7 +11,7 @@ use roaring::RoaringBitmap;
 use ziplake_history::Tally;
 use ziplake_lake::file::{Role, deletes};
 use ziplake_lake::{Change, Entry, Error, Result, Staging, Table};
-use ziplake_query::{Extent, Planned, Progress, Side, View, Zipper, origins, property};
+use ziplake_query::{Extent, Planned, Progress, Side, View, Zipper, origins, pipelined, property};
 
 use crate::{layout, merge, table_writer, with_fresh_view};
 
@@ -58,14 +58,13 @@ fn zip_once(view: &View, extent: Extent, progress: &dyn Fn(u64, u64) -> Result<(
         Zipped { events: view.pending_events(), skipped: view.skipped_events(view.pending())?, ..Zipped::default() };
     let mut writer = table_writer(&staging, zipper, Role::Zip)?;
     let (mut replaced, mut done) = (BTreeMap::<u32, RoaringBitmap>::new(), 0);
-    for step in view.refold(extent)? {
-        let step = step?;
+    pipelined(view.refold(extent)?, |step| {
         step.removed.iter().for_each(|origin| _ = replaced.entry(origin.file).or_default().insert(origin.row));
         writer.write(&step.added)?;
         zipped.tally += step.tally;
         done += step.events;
-        progress(done.min(zipped.events), zipped.events)?;
-    }
+        progress(done.min(zipped.events), zipped.events).map(|()| true)
+    })?;
     let (added, change) = rayon::join(|| writer.finish(), || remove_rows(view, &staging, &replaced));
     let mut change = change?;
     change.add.extend(added?);

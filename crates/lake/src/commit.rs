@@ -8,6 +8,7 @@ use iceberg::TableUpdate;
 use iceberg::spec::TableMetadata;
 
 use crate::next_snapshot::NextSnapshot;
+use crate::store::NewFiles;
 use crate::{Entry, Error, Result, Staging, Table};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -91,11 +92,7 @@ impl Staging {
 
 impl Change {
     /// The updates, and the manifests and manifest list that they need.
-    fn into_updates(
-        mut self,
-        staging: &Staging,
-        table: &Table,
-    ) -> Result<(Vec<TableUpdate>, Vec<(String, bytes::Bytes)>)> {
+    fn into_updates(mut self, staging: &Staging, table: &Table) -> Result<(Vec<TableUpdate>, NewFiles)> {
         let (mut updates, mut files) = (std::mem::take(&mut self.updates), Vec::new());
         if self.same_rows || !(self.add.is_empty() && self.remove.is_empty() && self.summary.is_empty()) {
             // The snapshot must name the schema and specs that the other updates bring.

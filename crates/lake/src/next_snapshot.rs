@@ -128,7 +128,8 @@ fn summary(current: &Files, removed: &HashSet<&str>, change: &Change) -> Summary
     let added: Vec<&Entry> = change.add.iter().collect();
     let (gone, kept): (Vec<&Entry>, Vec<&Entry>) =
         current.entries().map(|entry| &**entry).partition(|entry| removed.contains(entry.path()));
-    let measures: [(&str, &str, fn(&Entry) -> u64); 5] = [
+    type Measure = fn(&Entry) -> u64;
+    let measures: [(&str, &str, Measure); 5] = [
         ("data-files", "deleted", |entry| is_data(entry).into()),
         ("records", "deleted", |entry| if is_data(entry) { entry.rows() } else { 0 }),
         ("delete-files", "removed", |entry| (!is_data(entry)).into()),

@@ -15,7 +15,7 @@ use ziplake_history::{Grain, Keys};
 use ziplake_ingest::{definition_lags, merge};
 use ziplake_lake::file::{Layout, Role, TableWriter, deletes};
 use ziplake_lake::{Change, Entry, Error, Files, Result, Staging};
-use ziplake_query::{Keyed, Planned, Side, Sorter, View, in_turn, origins};
+use ziplake_query::{Keyed, Planned, Side, Sorter, View, in_turn, origins, pipelined};
 
 use crate::job::{Job, Stop, Task};
 use crate::partitions::{cluster_role, partitions};
@@ -81,22 +81,22 @@ fn compact(view: &View, side: Side, files: &[&Planned], seal: bool, stop: Stop) 
 
     let (mut writer, mut moves) = (TableWriter::new(&staging, layout), Moves::default());
     let columns = (0..zipper.schema(side).fields().len()).collect_vec();
-    let mut write = |batch: RecordBatch| {
+    let write = |batch: RecordBatch| {
         stop.check()?;
         if side == Side::History {
             moves.note(&batch, &writer, view)?;
         }
-        writer.write(&batch.project(&columns)?)
+        writer.write(&batch.project(&columns)?).map(|()| true)
     };
     match order {
-        None => merge(view, files.to_vec())?.try_for_each(|batch| write(batch?))?,
+        None => pipelined(merge(view, files.to_vec())?, write)?,
         Some(keys) => {
             let mut sorter = Sorter::new(view.reader.memory);
             for batch in in_turn(files.to_vec(), |file| view.read_all(file)) {
                 let batch = stop.check().and(batch)?;
                 sorter.push(0, Keyed { keys: keys(&batch)?, batch })?;
             }
-            sorter.chunks()?.try_for_each(|chunk| chunk?.sorted(0)?.try_for_each(|rows| write(rows?.batch)))?;
+            pipelined(sorter.sorted()?, write)?;
         }
     }
     let mut add = writer.finish()?;

@@ -10,7 +10,7 @@ use ziplake_lake::{Change, Error, Result, Staging, Table};
 use ziplake_query::{Side, View};
 
 use crate::garbage;
-use crate::job::{Job, Task};
+use crate::job::{Job, Task, counted};
 use crate::settings::{MAX_SNAPSHOTS, count};
 
 /// How long the files of a snapshot that expired by count stay for its readers.
@@ -118,8 +118,10 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64) -> Result<Option<Task>>
     let expiry = Expiry::of(table)?;
     let due = expiry.choose(table, now_ms)?.len();
     let reason = format!(
-        "{due} snapshots are older than {} ms, or beyond the latest {}",
-        expiry.max_age_ms, expiry.max_snapshots
+        "{} older than {}, or beyond the latest {}",
+        counted(due, "snapshot"),
+        humantime::format_duration(Duration::from_millis(expiry.max_age_ms as u64)),
+        expiry.max_snapshots
     );
     let run = move |view: &View, _: crate::job::Stop, _: &mut Job| {
         let lake = &view.reader.lake;

@@ -11,7 +11,7 @@ use ziplake_lake::store::file_name;
 use ziplake_lake::{Error, Lake, Result, Staging, Table, grace};
 use ziplake_query::{Side, View, sidecar_path};
 
-use crate::job::{Job, Task};
+use crate::job::{Job, Task, counted};
 
 /// Holds lists of files that expired snapshots have let go of, each named after the time at which they may be deleted.
 const TRASH: &str = "_trash";
@@ -110,7 +110,8 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64, orphans: bool) -> Resul
     if doomed.is_empty() && due.is_empty() {
         return Ok(None);
     }
-    let reason = format!("{expired} files of expired snapshots, and {} orphans", doomed.len() - expired);
+    let reason =
+        format!("{} of expired snapshots, and {}", counted(expired, "file"), counted(doomed.len() - expired, "orphan"));
     let (used, folder) =
         (used.map_or_else(|| reachable(lake, &table), Ok)?, lake.store.canonical(table.metadata.location())? + "/");
     doomed.retain(|path| path.starts_with(&folder) && !used.contains(path));

@@ -38,6 +38,11 @@ impl Job {
     }
 }
 
+/// `1 file`, `2 files`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Asks a job to give up.
 #[derive(Clone, Copy)]
 pub(crate) struct Stop<'a>(pub &'a AtomicBool);

@@ -10,13 +10,16 @@ use ziplake_query::{Extent, Side, View, usage};
 
 use crate::expire::{self, Expiry};
 use crate::index::Indexes;
-use crate::job::{Job, Stop, Task};
+use crate::job::{Job, Stop, Task, counted};
 use crate::policy::Trigger;
 use crate::{Settings, compact, garbage, retain, shrink, statistics};
 
 const SIDES: [Side; 2] = [Side::History, Side::Log];
 /// How soon a job that lost a race is tried again.
 const RETRY: Duration = Duration::from_millis(250);
+
+/// Queries earn a column its index without any commit, so their counts are looked at this often.
+const QUERIES_EVERY: Duration = Duration::from_secs(20);
 
 pub struct Options<'a> {
     pub dry_run: bool,
@@ -110,7 +113,7 @@ pub fn maintain(view: &View, options: &Options) -> Result<Maintained> {
     if !options.dry_run {
         usage::merge(&view.reader.lake, &view.zipper().history)?;
     }
-    let mut timers = vec![done.next, settings.retention_step()];
+    let mut timers = vec![done.next, settings.retention_step(), settings.auto_index.then_some(QUERIES_EVERY)];
     for table in SIDES.map(|side| view.zipper().table(side)) {
         timers.extend([Expiry::of(table)?.next(table, now_ms), garbage::next(&view.reader.lake, table, now_ms)?]);
     }
@@ -176,7 +179,7 @@ fn zip_task(
                 *next = Some(settings.zip_delay - waited);
                 return Ok(None);
             }
-            format!("{} events of {commits} commits are pending", view.pending_events())
+            format!("{} pending, from {}", counted(view.pending_events() as usize, "event"), counted(commits, "commit"))
         }
     };
     Ok(Some(Task::new(Job::new("zip", &zipper.history, reason), |view, stop, job| {
@@ -204,7 +207,7 @@ fn index_task(view: &View, side: Side) -> Result<Option<Task>> {
     let indexes = Indexes::of(view, side)?;
     let files = indexes.missing(view, side)?;
     let count = files.len() as u64;
-    let reason = format!("{count} files lack a sidecar, or an index in it");
+    let reason = format!("{} without a sidecar, or an index in it", counted(files.len(), "file"));
     let job = Job { files_in: count, files_out: count, ..Job::new("index", view.zipper().table(side), reason) };
     Ok((count > 0).then(|| {
         Task::new(job, move |view, stop, job| {

@@ -39,6 +39,7 @@ pub struct Settings {
     pub(crate) policy: Policy,
     /// Whether a writer runs the jobs that are due itself.
     pub inline: bool,
+    pub(crate) auto_index: bool,
     /// A worker zips once so many commits or bytes are pending, or the oldest has waited this long.
     pub(crate) zip_commits: usize,
     pub(crate) zip_bytes: u64,
@@ -90,6 +91,7 @@ impl Settings {
         Ok(Settings {
             policy,
             inline: table.property(INLINE)?.unwrap_or(false),
+            auto_index: table.property(index::AUTO)?.unwrap_or(true),
             zip_commits: count(table, ZIP_COMMITS, 16)?,
             zip_bytes: table.property(ZIP_BYTES)?.unwrap_or(32 << 20),
             zip_delay: duration(table, ZIP_DELAY)?.unwrap_or(Duration::from_secs(1)),

@@ -11,7 +11,7 @@ use ziplake_lake::file::Role;
 use ziplake_lake::{Change, Result, Staging};
 use ziplake_query::{Sorter, View, property};
 
-use crate::job::{Job, Stop, Task};
+use crate::job::{Job, Stop, Task, counted};
 
 /// The table-wide events, with the zipped dumps only. None while another engine's compaction has mixed those with
 /// pending events.
@@ -27,7 +27,7 @@ fn zipped_dumps(view: &View) -> Result<Option<TableWide>> {
 pub(crate) fn dumps_task(view: &View) -> Result<Option<Task>> {
     let Some(wide) = zipped_dumps(view)? else { return Ok(None) };
     let whole = wide.dumps.iter().skip(1).filter(|dump| !dump.shrunk).count();
-    let job = Job::new("shrink", &view.zipper().log, format!("{whole} of the dumps are stored whole"));
+    let job = Job::new("shrink", &view.zipper().log, format!("{} stored whole", counted(whole, "dump")));
     Ok((whole > 0).then(|| Task::new(job, move |view, stop, job| run(view, &wide, i64::MIN, stop, job))))
 }
 

@@ -30,7 +30,7 @@ pub use refold::{Extent, Step};
 pub use scan::{Scan, When};
 pub use sidecar::sidecar_path;
 pub use sorter::{Chunk, Keyed, Sorter};
-pub use stream::{Origin, in_turn, origins};
+pub use stream::{Origin, in_turn, origins, pipelined};
 pub use view::{Planned, Side, View};
 pub use zipper::{LOG_SUFFIX, Progress, REJECTS_SUFFIX, Zipper};
 

@@ -12,7 +12,7 @@ use ziplake_history::Instant;
 use ziplake_history::version::instants;
 use ziplake_lake::Result;
 
-use crate::{Extent, Filter, Planned, Side, Sink, View, in_turn};
+use crate::{Extent, Filter, Planned, Side, Sink, View, in_turn, pipelined};
 
 /// Which versions a scan gives.
 #[derive(Debug, Clone, Copy)]
@@ -90,12 +90,7 @@ impl View {
             let batches = self.reader.parquet(file.entry())?.read(&self.reader.lake.store, &schema, &rows);
             Ok(Either::Right(batches.map(|batch| select(batch?))))
         };
-        for batch in in_turn(self.files(Side::History).iter().filter(|file| scan.when.may_admit(file)).collect(), open)
-        {
-            if !give(batch?) {
-                break;
-            }
-        }
-        Ok(())
+        let files = self.files(Side::History).iter().filter(|file| scan.when.may_admit(file)).collect();
+        pipelined(in_turn(files, open), |batch| Ok(give(batch)))
     }
 }

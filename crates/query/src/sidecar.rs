@@ -80,7 +80,9 @@ impl Reader {
         }
         let store = &self.lake.store;
         let contents = store.size(path).ok().and_then(|size| {
-            let last = |bytes: u64| store.read_ranges(path, &[size.saturating_sub(bytes)..size]).ok()?.pop();
+            let last = |bytes: u64| {
+                store.read_ranges(path, std::slice::from_ref(&(size.saturating_sub(bytes)..size))).ok()?.pop()
+            };
             let tail = last(TAIL)?;
             let needed = Footer::size(&tail).ok()?;
             let tail = if needed > tail.len() { last(needed as u64)? } else { tail };

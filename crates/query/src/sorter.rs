@@ -138,6 +138,11 @@ impl<'a> Sorter<'a> {
         Ok(only.map(Ok).into_iter().chain(std::iter::from_fn(move || self.next_chunk().transpose())))
     }
 
+    /// All rows of the first input, in order.
+    pub fn sorted(self) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + 'a> {
+        Ok(self.chunks()?.map(|chunk| chunk?.sorted(0)).flatten_ok().map(|rows| Ok(rows??.batch)))
+    }
+
     fn chunk_bytes(&self) -> usize {
         self.memory / 24
     }

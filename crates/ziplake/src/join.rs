@@ -36,6 +36,10 @@ impl View {
             })
         };
         let on: Vec<usize> = self.in_key_order(&join.on).iter().map(column).try_collect()?;
+        if on.len() != zipper.rules.key.len() {
+            let key = self.key_columns().join(", ");
+            return Err(invalid(format!("--on must name one of the facts' columns for each of the key's: {key}")));
+        }
         let time = column(&join.time_column)?;
 
         let added =

@@ -33,6 +33,8 @@ pub struct Zipped {
     pub opened: u64,
     /// Versions closed.
     pub closed: u64,
+    /// Stored versions that got other values, or that turned out never to have been.
+    pub corrected: u64,
     /// Events that came before one of their key that was zipped already.
     pub late: u64,
     /// Events that opened and closed nothing.
@@ -45,8 +47,8 @@ pub struct Zipped {
 
 impl Zipped {
     pub(crate) fn of(ziplake_ingest::Zipped { events, skipped, tally, .. }: ziplake_ingest::Zipped) -> Zipped {
-        let ziplake_history::Tally { opened, closed, late, unchanged, disordered } = tally;
-        Zipped { events, opened, closed, late, unchanged, disordered, skipped }
+        let ziplake_history::Tally { opened, closed, corrected, late, unchanged, disordered } = tally;
+        Zipped { events, opened, closed, corrected, late, unchanged, disordered, skipped }
     }
 }
 

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use itertools::Itertools;
+use ziplake_history::Order;
 use ziplake_ingest::{Appended, Ends, Import};
 use ziplake_lake::catalog::Sqlite;
 use ziplake_lake::store::Folder;
@@ -14,7 +16,8 @@ use ziplake_maintain::Settings;
 use ziplake_query::{LOG_SUFFIX, Reader};
 
 use crate::error::invalid;
-use crate::{Config, Counters, Ingest, Ingested, Input, Maintain, Result, Rules, Table};
+use crate::view::pour;
+use crate::{Config, Counters, Ingest, Ingested, Input, Maintain, Result, Rules, Sink, Table};
 
 /// Clones share their caches.
 #[derive(Clone)]
@@ -102,8 +105,13 @@ impl Warehouse {
     pub fn ingest(&self, name: &str, inputs: &[Input], options: &Ingest) -> Result<Vec<Ingested>> {
         let mut reports = Vec::new();
         let mut finish = |appended| reports.push(self.finish(appended, options));
-        ziplake_ingest::ingest(&self.reader, name, &Input::inner(inputs), &options.request()?, &mut finish)?;
-        Ok(reports)
+        match ziplake_ingest::ingest(&self.reader, name, &Input::inner(inputs), &options.request()?, &mut finish) {
+            Err(Cause::Invalid(cause)) if !reports.is_empty() => {
+                let done = reports.iter().map(|report| &report.table).join(", ");
+                Err(invalid(format!("{cause}. These tables took their events before that: {done}")))
+            }
+            outcome => Ok(outcome.map(|()| reports)?),
+        }
     }
 
     /// Takes in an existing zipper table or dbt snapshot, whose versions are valid from one column to another.
@@ -146,14 +154,15 @@ impl Warehouse {
         let mut zip_and_maintain = || {
             let table = Table::open(&self.reader, &table)?;
             let zipped = report.zipped.insert(table.zip_with(options.progress.as_ref())?);
-            if zipped.disordered > 0 {
+            let view = table.last_view().inner;
+            if zipped.disordered > 0 && view.zipper().rules.order == Order::Time {
                 report.warnings.push(format!(
-                    "time and log position disagree on the order of {} events; if the source's clock steps back, \
+                    "time and log position disagree on the order of some events ({} times); if the source's clock steps back, \
                      `ziplake rebuild {} --order position` follows the log",
                     zipped.disordered, report.table
                 ));
             }
-            if Settings::of(table.last_view().inner.zipper())?.inline {
+            if Settings::of(view.zipper())?.inline {
                 report.jobs = table.run_maintenance(&Maintain::default(), false)?.jobs;
             }
             Ok::<_, crate::Error>(())
@@ -165,6 +174,14 @@ impl Warehouse {
             ));
         }
         report
+    }
+
+    /// Gives `sink` the bad records that were set aside for a table: `file`, `line`, `record`, `reason`, `rejected_at`.
+    pub fn rejects(&self, name: &str, sink: &mut dyn Sink) -> Result<()> {
+        let name = name.parse()?;
+        pour(ziplake_ingest::rejects_schema(), sink, |sink| {
+            Ok(ziplake_ingest::read_rejects(&self.reader, &name, sink)?)
+        })
     }
 
     /// Removes a table, its log and its rejects, with all their files.

@@ -295,7 +295,13 @@ impl Value<'_> {
     /// The option that would make this value fit `wanted`. No change of the column's type is called for then.
     pub fn doubt(&self, wanted: &DataType, dialect: &Dialect) -> Option<String> {
         let text = self.as_str().filter(|_| wanted.is_temporal() || wanted.is_numeric())?;
-        dialect.doubt(text, wanted.is_temporal())
+        let skipped = || match wanted {
+            DataType::Timestamp(_, Some(_)) => {
+                Moment::parse(text, dialect.date_order).ok()?.instant(dialect.zone).err()
+            }
+            _ => None,
+        };
+        dialect.doubt(text, wanted.is_temporal()).or_else(skipped)
     }
 
     pub fn misfit(&self, wanted: &DataType, dialect: &Dialect) -> String {

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, RecordBatch, UInt32Array};
 use arrow::compute::{cast, max, min, take, take_record_batch};
 use arrow::datatypes::{DataType, Int32Type, TimestampMicrosecondType};
 use iceberg::spec::{Literal, Struct, Transform};
 use iceberg::transform::create_transform_function;
+use itertools::Itertools;
 use rayon::prelude::*;
 use uuid::Uuid;
 
@@ -107,12 +108,16 @@ impl<'a> TableWriter<'a> {
                 }
             }
         }
+        let constant = |field: &Int32Array| field.null_count() == 0 && field.values().iter().all_equal();
+        if batch.num_rows() > 0 && fields.iter().all(constant) {
+            let values = fields.iter().map(|field| Some(field.value(0))).collect();
+            return Ok([(values, (0..batch.num_rows() as u32).collect())].into());
+        }
         let mut groups: BTreeMap<Values, Vec<u32>> = BTreeMap::new();
         let mut values = Vec::new();
         for row in 0..batch.num_rows() {
             values.clear();
-            values
-                .extend(fields.iter().map(|field| arrow::array::Array::is_valid(field, row).then(|| field.value(row))));
+            values.extend(fields.iter().map(|field| field.is_valid(row).then(|| field.value(row))));
             match groups.get_mut(&values) {
                 Some(rows) => rows.push(row as u32),
                 None => _ = groups.insert(values.clone(), vec![row as u32]),

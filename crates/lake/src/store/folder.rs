@@ -1,6 +1,8 @@
 //! A warehouse in a local folder, through opendal.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -57,7 +59,6 @@ impl Folder {
 fn failure(path: &str, error: &opendal::Error) -> Error {
     match (error.kind(), std::error::Error::source(error)) {
         (ErrorKind::NotFound, _) => Error::Missing(path.to_owned()),
-        (ErrorKind::RangeNotSatisfied, _) => Error::damaged(path, "it is cut short"),
         (_, Some(cause)) => Error::Unavailable(format!("{path}: {cause}")),
         (_, None) => Error::Unavailable(format!("{path}: {}", error.message())),
     }
@@ -79,17 +80,24 @@ impl Store for Folder {
         Ok(bytes.to_bytes())
     }
 
+    /// Not through opendal, which hands each range to another thread: for one page that takes longer than the read.
     fn read_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let relative = self.relative(path)?;
-        block_on(async {
-            let reader = self.operator.reader(relative).await.map_err(|error| failure(path, &error))?;
-            let mut pieces = Vec::new();
-            for range in ranges {
-                self.bytes_read.fetch_add(range.end - range.start, Relaxed);
-                pieces.push(reader.read(range.clone()).await.map_err(|error| failure(path, &error))?.to_bytes());
-            }
-            Ok(pieces)
-        })
+        let failed = |error: std::io::Error| match error.kind() {
+            std::io::ErrorKind::NotFound => Error::Missing(path.to_owned()),
+            _ => Error::Unavailable(format!("{path}: {error}")),
+        };
+        let mut file = File::open(self.path.join(self.relative(path)?)).map_err(failed)?;
+        let size = file.metadata().map_err(failed)?.len();
+        let read = |range: &Range<u64>| {
+            let length = range.end.checked_sub(range.start).filter(|_| range.end <= size);
+            let length = length.ok_or_else(|| Error::damaged(path, "it is cut short"))?;
+            let mut bytes = Vec::with_capacity(length as usize);
+            file.seek(SeekFrom::Start(range.start)).map_err(failed)?;
+            (&mut file).take(length).read_to_end(&mut bytes).map_err(failed)?;
+            self.bytes_read.fetch_add(length, Relaxed);
+            Ok(bytes.into())
+        };
+        ranges.iter().map(read).collect()
     }
 
     fn bytes_read(&self) -> u64 {

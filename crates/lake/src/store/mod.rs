@@ -11,6 +11,9 @@ pub use folder::Folder;
 
 use crate::Result;
 
+/// Paths, each with the whole of a file to be written there.
+pub type NewFiles = Vec<(String, Bytes)>;
+
 pub trait Store: Send + Sync {
     /// The warehouse's location. Nothing outside it is ever read or written.
     fn root(&self) -> &str;
@@ -30,7 +33,7 @@ pub trait Store: Send + Sync {
     fn modified(&self, path: &str) -> Result<SystemTime>;
 
     /// Writes whole files, all at once.
-    fn write(&self, files: Vec<(String, Bytes)>) -> Result<()>;
+    fn write(&self, files: NewFiles) -> Result<()>;
 
     /// Starts a file that is written piece by piece.
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>>;

@@ -204,3 +204,33 @@ fn a_warm_lookup_reads_nothing_and_a_cold_one_only_its_pages() {
     assert!(bytes_for("54321") < size / 10);
     assert_eq!(bytes_for("54322"), 0);
 }
+
+#[test]
+fn a_correction_in_place_is_counted() {
+    let shop = Shop::of_names();
+    shop.names("1,typo,2025-01-01");
+    let zipped = shop.names("1,right,2025-01-01").zipped.unwrap();
+    assert_eq!((zipped.opened, zipped.closed, zipped.corrected), (0, 0, 1));
+}
+
+#[test]
+fn quarantined_records_can_be_read_back() {
+    let shop = Shop::of_names();
+    let report =
+        shop.ingest_with("id,name,_event_time\n1,a,2025-01-01\n,b,2025-01-01\n", |options| options.quarantine = true);
+    let rejects = collect(|sink| shop.warehouse.rejects(TABLE, sink));
+    assert_eq!((report.events, report.rejected, rejects.len()), (1, 1, 1));
+    assert_eq!((&rejects[0]["line"], &rejects[0]["record"]), (&json!(3), &json!(",b,2025-01-01")));
+}
+
+#[test]
+fn a_time_that_the_clocks_skip_is_refused_with_that_cause() {
+    let shop = Shop::new();
+    shop.ingest_with("id,_event_time\n1,2025-01-01\n", |options| {
+        (options.rules.key, options.rules.timezone) = (vec!["id".into()], Some("Europe/Berlin".into()))
+    });
+    let mut scan = Scan::default();
+    scan.filter = Some("valid_from > '2025-03-30 02:30:00'".to_owned());
+    let error = shop.view().scan(&scan, &mut |_: &_| std::ops::ControlFlow::Continue(())).unwrap_err().to_string();
+    assert!(error.contains("Europe/Berlin"), "{error}");
+}

@@ -122,3 +122,9 @@ fn two_thousand_columns_work() {
     shop.maintain(|options| options.force = true);
     assert_eq!(all_rows(&shop.view()).iter().map(|row| row["c1999"].clone()).collect::<Vec<_>>(), [1, 2, 3]);
 }
+
+#[test]
+fn a_property_that_is_not_set_cannot_be_unset() {
+    let error = alter(&Shop::of_names(), |change| change.unset.push("ziplake.sorts".into())).unwrap_err();
+    assert_eq!(error.to_string(), "shop.users has no property ziplake.sorts to unset");
+}

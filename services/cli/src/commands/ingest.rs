@@ -250,7 +250,10 @@ fn source_columns(warehouse: &Warehouse, table: &str) -> ziplake::Result<String>
 
 /// What a zip did to the history.
 pub fn zip_facts(zipped: &Zipped) -> Vec<(&'static str, String)> {
-    let versions = format!("{} opened, {} closed", number(zipped.opened), number(zipped.closed));
+    let mut versions = format!("{} opened, {} closed", number(zipped.opened), number(zipped.closed));
+    if zipped.corrected > 0 {
+        versions += &format!(", {} corrected", number(zipped.corrected));
+    }
     let mut events = format!("{} late, {} unchanged", number(zipped.late), number(zipped.unchanged));
     if zipped.skipped > 0 {
         events += &format!(", {} skipped as invalid", number(zipped.skipped));

@@ -10,7 +10,7 @@ use ziplake::{Time, View};
 use crate::args::values::names;
 use crate::args::{KeyArg, ReadingArgs, TableArg, open_inputs};
 use crate::context::Context;
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::messages;
 use crate::output::Format;
 
@@ -151,6 +151,16 @@ pub struct Scan {
 impl Scan {
     pub fn run(self, context: &Context) -> Result {
         let output = context.output()?;
+        if let Some(table) = self.table.name.strip_suffix("__rejects") {
+            if self.at.is_some() || self.filter.is_some() || self.select.is_some() || self.snapshot.is_some() {
+                return Err(Failure::Usage(
+                    "a table of rejects is scanned whole, without --at, --where, --select or --snapshot".to_owned(),
+                ));
+            }
+            let warehouse = context.warehouse()?;
+            output.stream(|sink| warehouse.rejects(table, sink))?;
+            return Ok(Exit::Done);
+        }
         self.access.read(context, &self.table, |view| {
             let mut scan = ziplake::Scan::default();
             scan.at = time(view, self.at.as_deref())?;
