@@ -1,6 +1,6 @@
 """10,000 commits of 10 events, with inline maintenance: rewrites per row, and what grows."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import mean, median
 
@@ -30,6 +30,7 @@ def run(options: Options) -> None:
     random, ziplake = np.random.default_rng(10), Ziplake(options.folder / "warehouse")
     checkpoints = {100, *(commits * fifth // 5 for fifth in range(1, 6))}
     rewritten, keys, seconds = Counter[str](), 0, []
+    job_seconds = defaultdict[str, float](float)
     rows, commit_times, get_times = [], {}, {}
 
     for commit in range(1, commits + 1):
@@ -42,6 +43,7 @@ def run(options: Options) -> None:
         seconds.append(ingest.seconds)
         for job in ingest.records[0]["jobs"]:
             rewritten[job["table"]] += job["rows"] if job["job"] == "compact" else 0
+            job_seconds[job["job"]] += job["seconds"]
 
         if commit in checkpoints:
             commit_times[commit] = mean(seconds[-50:])
@@ -58,6 +60,8 @@ def run(options: Options) -> None:
     print(f"{options.updates:.0%} of the events update a random key. Pairs are the history's + the log's.\n")
     header = ["Commits", "Rewrites a row", "Files", "Manifests", "metadata.json, kB", "Commit and its jobs", "Cold get"]
     print_table(header, rows)
+    jobs = ", ".join(f"{job} {spent:.1f} s" for job, spent in job_seconds.items())
+    print(f"The commits took {sum(seconds):.1f} s. Their jobs: {jobs}.\n")
     print_target("Rewrites a row, over both tables", rewritten.total() / (2 * total), most=6)
     print_target("A commit at the end / after 100", commit_times[commits] / commit_times[100], most=1.5)
     print_target("A cold get at the end / after 100", get_times[commits] / get_times[100], most=1.5)

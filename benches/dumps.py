@@ -10,6 +10,8 @@ from generate import DAY, NEW_YEAR, users
 from measure import Options, Ziplake, file_sizes, megabytes, print_table, print_target, properties, require
 
 DAYS = 90
+# The 90 days pass in a minute, in which no snapshot would grow old enough to expire.
+EXPIRE_AT_ONCE = properties("history.expire.max-snapshot-age-ms=1")
 
 
 def parquet_bytes(rows: pa.Table) -> int:
@@ -32,29 +34,24 @@ def run(options: Options) -> None:
             written[changed] = NEW_YEAR + day * DAY - random.integers(DAY, size=churn)
             ids[changed[:turnover]] = keys + day * turnover + np.arange(turnover)
         at = f"{date(2025, 1, 1) + timedelta(day)}T00:00:00Z"
-        ziplake.ingest(users(ids, written).sort_by("id"), "--dump", "--at", at)
+        ziplake.ingest(users(ids, written).sort_by("id"), "--dump", "--at", at, *EXPIRE_AT_ONCE)
         ziplake("maintain")
 
-    def sizes(stage: str) -> tuple[str, int, int]:
-        return stage, ziplake.total("bytes"), sum(file_sizes(ziplake.warehouse).values())
-
-    stages = [sizes("`maintain` after each dump")]
-    # The 90 days took minutes, so no snapshot is old enough to expire by default.
-    ziplake("alter", *properties("history.expire.max-snapshot-age-ms=1"))
-    for stage, flags in {"and old snapshots expired": [], "and `maintain --force`": ["--force"]}.items():
+    stages = []
+    for stage, flags in {"`maintain` after each dump": [], "`maintain --force`": ["--force"]}.items():
         ziplake("maintain", *flags)
         # A second pass deletes the files that the first has let go of.
         ziplake("maintain")
-        stages.append(sizes(stage))
+        stages.append((stage, ziplake.total("bytes"), sum(file_sizes(ziplake.warehouse).values())))
 
     versions = keys + (DAYS - 1) * churn
     require(ziplake.status()["versions"] == versions, f"the history should have {versions} versions")
     ziplake("verify")
     print(f"{DAYS} dumps of {keys:,} rows, {megabytes(dump_bytes)} each as zstd Parquet; {versions:,} versions.\n")
     print_table(
-        ["After", "Live files", "On disk"],
+        ["After", "Live data files", "On disk, with sidecars and metadata"],
         ([stage, *(f"{megabytes(size)} ({size / dump_bytes:.1f}x)" for size in both)] for stage, *both in stages),
     )
-    _, live, on_disk = stages[1]
+    _, live, on_disk = stages[0]
     print_target("Live bytes / one dump", live / dump_bytes, most=6)
     print_target("Bytes on disk after expiry / one dump", on_disk / dump_bytes, most=6)
