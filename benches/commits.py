@@ -39,7 +39,8 @@ def run(options: Options) -> None:
         ids = np.concatenate([random.choice(keys, updates), inserted])
         keys += len(inserted)
         times = start + commit * EVENTS_A_COMMIT + np.arange(EVENTS_A_COMMIT)
-        ingest = ziplake.ingest(events(ids, times), *properties("ziplake.compaction.inline=true"))
+        defer = ["--defer"] if commit % options.zip_every and commit not in checkpoints else []
+        ingest = ziplake.ingest(events(ids, times), *defer, *properties("ziplake.compaction.inline=true"))
         seconds.append(ingest.seconds)
         for job in ingest.records[0]["jobs"]:
             rewritten[job["table"]] += job["rows"] if job["job"] == "compact" else 0
@@ -57,7 +58,8 @@ def run(options: Options) -> None:
     total = commits * EVENTS_A_COMMIT
     require(ziplake.status()["versions"] == total, f"the history should have {total} versions")
     ziplake("verify")
-    print(f"{options.updates:.0%} of the events update a random key. Pairs are the history's + the log's.\n")
+    print(f"{options.updates:.0%} of the events update a random key; one commit in {options.zip_every} is zipped.")
+    print("Pairs are the history's + the log's.\n")
     header = ["Commits", "Rewrites a row", "Files", "Manifests", "metadata.json, kB", "Commit and its jobs", "Cold get"]
     print_table(header, rows)
     jobs = ", ".join(f"{job} {spent:.1f} s" for job, spent in job_seconds.items())

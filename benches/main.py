@@ -36,11 +36,14 @@ def arguments() -> argparse.Namespace:
     parser.add_argument(
         "--updates", type=float, default=0.2, help="the share of updates in `commits` (default: %(default)s)"
     )
+    parser.add_argument(
+        "--zip-every", type=int, default=1, metavar="N", help="in `commits`, defer all but every Nth, as a server does"
+    )
     given = parser.parse_args()
     for word in {*given.names} - BENCHMARKS.keys() | {*given.beside} - workload.TITLES.keys():
         parser.error(f"unknown name: {word}")
-    if given.scale <= 0 or not 0 <= given.updates < 1:
-        parser.error("--scale must be above 0, and --updates from 0 to under 1")
+    if given.scale <= 0 or given.zip_every <= 0 or not 0 <= given.updates < 1:
+        parser.error("--scale and --zip-every must be above 0, and --updates from 0 to under 1")
     if not BINARY.is_file():
         parser.error(f"no binary at {BINARY}")
     return given
@@ -54,7 +57,7 @@ def main() -> None:
         start = time.perf_counter()
         # Not in the system's temporary folder, which may be memory, where a durable commit is free.
         with TemporaryDirectory(prefix="bench-", dir=ROOT / "target") as folder:
-            BENCHMARKS[name].run(Options(Path(folder), given.scale, given.beside, given.updates))
+            BENCHMARKS[name].run(Options(Path(folder), given.scale, given.beside, given.updates, given.zip_every))
         print(f"\n({name} took {time.perf_counter() - start:.0f} s)", flush=True)
 
 

@@ -25,6 +25,7 @@ class Options:
     scale: float
     beside: list[str]
     updates: float
+    zip_every: int
 
     def scaled(self, size: int, least: int) -> int:
         return max(least, round(size * self.scale))
