@@ -38,11 +38,9 @@ impl View {
             }
             removed = step.removed;
         }
-        let (key, hash) = (key.get(0), ziplake_index::hash(key.get(0)));
-        for file in self.files(Side::History) {
-            if file.span.1 <= at || file.first_start > at || !self.may_hold(file, key, hash) {
-                continue;
-            }
+        let key = key.get(0);
+        let in_time = self.files(Side::History).iter().filter(|file| (file.first_start..file.span.1).contains(&at));
+        for file in self.may_hold(in_time, key) {
             let pages = self.key_pages(file)?;
             for page in pages.of(key).map(|page| &pages.rows[page]) {
                 for offset in self.page_keys(file, page)?.find(key) {

@@ -1,8 +1,8 @@
 //! Finds keys in a file: key range, bloom filter, page index, then the key column's pages.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use arrow::array::{Array, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
@@ -15,7 +15,7 @@ use ziplake_lake::Result;
 
 use crate::bounds::{is_above, within};
 use crate::cache::Part;
-use crate::{Planned, View, ranges};
+use crate::{Counters, Planned, View, ranges};
 
 /// A probe that needs at most this many pages goes through the cache; a larger one would only flush it.
 const CACHED_PAGES: usize = 64;
@@ -71,24 +71,59 @@ impl PageKeys {
     }
 }
 
-impl View {
-    /// Whether a file may hold a key, by its key range and its bloom filter.
+/// Counts on its own, and adds to the shared counters once, when it is dropped.
+struct BloomChecks<'a> {
+    counters: &'a Counters,
+    checks: u64,
+    skips: u64,
+}
+
+impl<'a> BloomChecks<'a> {
+    fn new(counters: &'a Counters) -> Self {
+        BloomChecks { counters, checks: 0, skips: 0 }
+    }
+
     #[inline]
-    pub(crate) fn may_hold(&self, file: &Planned, key: &[u8], hash: u64) -> bool {
-        Keys::compare(key, &file.keys.0).is_ge()
-            && !is_above(key, &file.keys.1)
-            && self.key_bloom(file).is_none_or(|bloom| self.passes(&bloom, hash))
-    }
-
-    fn key_bloom(&self, file: &Planned) -> Option<Arc<Bloom>> {
-        self.reader.blob(file.entry(), file.id, &self.zipper().key_ids)
-    }
-
-    fn passes(&self, bloom: &Bloom, hash: u64) -> bool {
+    fn passes(&mut self, bloom: &Bloom, hash: u64) -> bool {
         let passes = bloom.may_contain(hash);
-        self.reader.counters.bloom_checks.fetch_add(1, Relaxed);
-        self.reader.counters.bloom_skips.fetch_add(u64::from(!passes), Relaxed);
+        self.checks += 1;
+        self.skips += u64::from(!passes);
         passes
+    }
+}
+
+impl Drop for BloomChecks<'_> {
+    fn drop(&mut self) {
+        self.counters.bloom_checks.fetch_add(self.checks, Relaxed);
+        self.counters.bloom_skips.fetch_add(self.skips, Relaxed);
+    }
+}
+
+impl View {
+    /// Those of `files` that may hold a key, by their key ranges and bloom filters.
+    pub(crate) fn may_hold<'a>(
+        &'a self,
+        files: impl Iterator<Item = &'a Planned>,
+        key: &'a [u8],
+    ) -> impl Iterator<Item = &'a Planned> {
+        let (hash, mut checks) = (ziplake_index::hash(key), BloomChecks::new(&self.reader.counters));
+        files.filter(move |file| {
+            Keys::compare(key, &file.keys.0).is_ge()
+                && !is_above(key, &file.keys.1)
+                && self.key_bloom(file).is_none_or(|bloom| checks.passes(&bloom, hash))
+        })
+    }
+
+    #[inline]
+    fn key_bloom(&self, file: &Planned) -> Option<Arc<Bloom>> {
+        if !self.reader.use_sidecars {
+            return None;
+        }
+        file.bloom.get().and_then(Weak::upgrade).or_else(|| {
+            let bloom = self.reader.blob(file.entry(), file.id, &self.zipper().key_ids)?;
+            _ = file.bloom.set(Arc::downgrade(&bloom));
+            Some(bloom)
+        })
     }
 
     pub(crate) fn key_pages(&self, file: &Planned) -> Result<Arc<KeyPages>> {
@@ -167,7 +202,8 @@ impl View {
             && candidates.len() as u64 <= 1 + file.entry().rows() / 64
             && let Some(bloom) = self.key_bloom(file)
         {
-            candidates.retain(|&key| self.passes(&bloom, ziplake_index::hash(keys.get(key))));
+            let mut checks = BloomChecks::new(&self.reader.counters);
+            candidates.retain(|&key| checks.passes(&bloom, ziplake_index::hash(keys.get(key))));
         }
         if candidates.is_empty() {
             return Ok(Vec::new());

@@ -1,11 +1,12 @@
 //! One consistent state of a zipper table: the files of its history and its log, planned for reading.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use roaring::RoaringBitmap;
 use ziplake_history::event::{TIME_ID, field_id};
 use ziplake_history::version::{FROM_ID, TO_ID};
+use ziplake_index::Bloom;
 use ziplake_lake::file::Role;
 use ziplake_lake::{Entry, Error, Files, LiveFile, Result, TableName};
 
@@ -34,6 +35,8 @@ pub struct Planned {
     /// Bounds on the key's first column; empty where unknown.
     pub(crate) keys: (Vec<u8>, Vec<u8>),
     deleted: OnceLock<RoaringBitmap>,
+    /// A short way to the key's bloom filter, for as long as the cache holds it.
+    pub(crate) bloom: OnceLock<Weak<Bloom>>,
 }
 
 impl Planned {
@@ -99,6 +102,7 @@ impl View {
                 id: FileId::of(live.data.path()),
                 keys: bounds::file_span(&live.data, zipper.key_ids[0]).unwrap_or_default(),
                 deleted: OnceLock::new(),
+                bloom: OnceLock::new(),
                 live,
             });
             planned.collect::<Vec<_>>()
