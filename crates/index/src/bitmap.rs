@@ -23,10 +23,6 @@ impl Bitmaps {
     pub fn rows(&self, value: &[u8]) -> Option<&RoaringBitmap> {
         self.0.get(value)
     }
-
-    pub fn memory(&self) -> usize {
-        self.0.iter().map(|(value, rows)| value.len() + rows.serialized_size() + 64).sum()
-    }
 }
 
 impl Blob for Bitmaps {

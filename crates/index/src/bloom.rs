@@ -33,10 +33,6 @@ impl Bloom {
     pub fn may_contain(&self, hash: u64) -> bool {
         self.0.contains_hash(hash)
     }
-
-    pub fn memory(&self) -> usize {
-        self.0.num_bits() / 8
-    }
 }
 
 impl Blob for Bloom {
@@ -69,7 +65,9 @@ mod tests {
     #[test]
     fn the_stored_bytes_never_change() {
         let bytes: String = filter(0..3).to_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
-        assert_eq!(bytes, "GOLDEN");
+        let golden = "070000001000200800000000000000000000001020000000000000000000000000000000000020800000200000\
+                      000810000400080050040000000000004a004040000000";
+        assert_eq!(bytes, golden);
     }
 
     #[test]

@@ -56,7 +56,9 @@ impl Settings {
 /// log stops taking events from before the latest horizon.
 pub(crate) fn freeze_task(view: &View, settings: &Settings, now: i64) -> Option<Task> {
     let zipper = view.zipper();
-    settings.retain_changes.map(drop).or(zipper.frozen.map(drop)).filter(|()| !zipper.stale)?;
+    if zipper.stale || settings.retain_changes.is_none() && zipper.frozen.is_none() {
+        return None;
+    }
     let wanted =
         settings.of_history().chain(settings.retain_changes).map(|keep| horizon(&zipper.rules, now, keep)).max()?;
     let frozen = wanted.max(zipper.rules.start_of(zipper.retention.whole_from()));

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
+use ziplake_ingest::type_name;
 use ziplake_lake::Result;
 use ziplake_query::{Side, View, property};
 
@@ -72,7 +73,7 @@ pub struct Partition {
     pub deviation: f64,
 }
 
-pub fn status(view: &View, now: i64, type_name: fn(&arrow::datatypes::DataType) -> String) -> Result<Status> {
+pub fn status(view: &View, now: i64) -> Result<Status> {
     let zipper = view.zipper();
     let policy = Settings::of(zipper)?.policy;
     let of_side = |side| {

@@ -36,11 +36,6 @@ impl Reader {
         self.blob(file, FileId::of(file.path()), &[field_id])
     }
 
-    /// Any blob of a file's sidecar.
-    pub fn sidecar_blob<B: Blob + Send + Sync + 'static>(&self, file: &Entry, field_ids: &[i32]) -> Option<Arc<B>> {
-        self.blob(file, FileId::of(file.path()), field_ids)
-    }
-
     #[inline]
     pub(crate) fn blob<B: Blob + Send + Sync + 'static>(
         &self,

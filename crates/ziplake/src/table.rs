@@ -156,9 +156,7 @@ impl Table {
     }
 
     pub fn status(&self) -> Result<Status> {
-        Ok(with_fresh_view(&self.inner(), |view| {
-            ziplake_maintain::status(view, crate::now(), ziplake_formats::type_name)
-        })?)
+        Ok(with_fresh_view(&self.inner(), |view| ziplake_maintain::status(view, crate::now()))?)
     }
 
     /// The indexes and the sort order that the table's queries call for. With `apply` it gets that order, and

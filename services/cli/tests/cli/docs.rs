@@ -43,6 +43,11 @@ fn the_examples_work_as_shown() {
     check("examples/README.md", replay);
 }
 
+#[test]
+fn the_readme_works_as_shown() {
+    check("README.md", replay);
+}
+
 /// The page with the real output under each command of its `console` blocks. `$ cat FILE` creates the file.
 fn replay(page: &str) -> String {
     let shell = Shell::new();
