@@ -58,6 +58,7 @@ def server() -> Iterator[str]:
     binary = os.environ.get("ZIPLAKE", "target/release/ziplake")
     with tempfile.TemporaryDirectory() as folder:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("ZIPLAKE_")}
+        environment["ZIPLAKE_LOG"] = "warn"
         environment["ZIPLAKE_WAREHOUSE"] = folder
         create = [binary, "create", TABLE, "--key", "id", "--columns", "id bigint, push bigint, note string"]
         subprocess.run(create, env=environment, check=True, stdout=subprocess.DEVNULL)

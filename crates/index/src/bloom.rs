@@ -33,6 +33,10 @@ impl Bloom {
     pub fn may_contain(&self, hash: u64) -> bool {
         self.0.contains_hash(hash)
     }
+
+    pub fn memory(&self) -> usize {
+        self.0.num_bits() / 8
+    }
 }
 
 impl Blob for Bloom {

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use quick_cache::Weighter;
 use twox_hash::XxHash3_128;
@@ -44,29 +45,68 @@ impl Weighter<(FileId, Part), Item> for Bytes {
     }
 }
 
-pub(crate) struct Cache(quick_cache::sync::Cache<(FileId, Part), Item, Bytes>);
+/// A value that a view holds on to, so as to reach it without a lock. Its bytes come out of a budget.
+pub(crate) struct Pinned<T> {
+    pub value: Arc<T>,
+    bytes: usize,
+    budget: Arc<AtomicUsize>,
+}
+
+impl<T> Drop for Pinned<T> {
+    fn drop(&mut self) {
+        self.budget.fetch_add(self.bytes, Relaxed);
+    }
+}
+
+pub(crate) struct Cache {
+    items: quick_cache::sync::Cache<(FileId, Part), Item, Bytes>,
+    /// What is left of the share that views may pin.
+    pinnable: Arc<AtomicUsize>,
+}
 
 impl Cache {
     pub fn new(bytes: u64) -> Cache {
-        Cache(quick_cache::sync::Cache::with_weighter((bytes >> 16).max(16) as usize, bytes, Bytes))
+        let pinnable = (bytes / 4).min(32 << 20);
+        let items = quick_cache::sync::Cache::with_weighter((bytes >> 16).max(16) as usize, bytes - pinnable, Bytes);
+        Cache { items, pinnable: Arc::new(AtomicUsize::new(pinnable as usize)) }
+    }
+
+    /// None if the budget is spent.
+    pub fn pin<T>(&self, value: &Arc<T>, bytes: usize) -> Option<Pinned<T>> {
+        self.pinnable.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).ok()?;
+        Some(Pinned { value: value.clone(), bytes, budget: self.pinnable.clone() })
     }
 
     #[inline]
     pub fn get<T: Any + Send + Sync>(&self, file: FileId, part: Part) -> Option<Arc<T>> {
-        self.0.get(&(file, part))?.0.downcast().ok()
+        self.items.get(&(file, part))?.0.downcast().ok()
     }
 
     pub fn put<T: Any + Send + Sync>(&self, file: FileId, part: Part, value: T, bytes: usize) -> Arc<T> {
         let value = Arc::new(value);
-        self.0.insert((file, part), Item(value.clone(), bytes));
+        self.items.insert((file, part), Item(value.clone(), bytes));
         value
     }
 
     pub fn bytes(&self) -> u64 {
-        self.0.weight()
+        self.items.weight()
     }
 
     pub fn clear(&self) {
-        self.0.clear();
+        self.items.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pins_take_from_a_quarter_of_the_cache_and_give_it_back() {
+        let (cache, value) = (Cache::new(400), Arc::new(()));
+        let first = cache.pin(&value, 60);
+        assert!(first.is_some() && cache.pin(&value, 60).is_none());
+        drop(first);
+        assert!(cache.pin(&value, 100).is_some());
     }
 }

@@ -1,8 +1,9 @@
 //! Finds keys in a file: key range, bloom filter, page index, then the key column's pages.
 
+use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 
 use arrow::array::{Array, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, take_record_batch};
@@ -114,16 +115,17 @@ impl View {
         })
     }
 
+    /// Borrowed where it is pinned: a lookup may ask hundreds, and a count of references would cost more than the asking.
     #[inline]
-    fn key_bloom(&self, file: &Planned) -> Option<Arc<Bloom>> {
-        if !self.reader.use_sidecars {
-            return None;
+    fn key_bloom<'a>(&self, file: &'a Planned) -> Option<Cow<'a, Arc<Bloom>>> {
+        if let Some(pinned) = file.bloom.get().filter(|_| self.reader.use_sidecars) {
+            return Some(Cow::Borrowed(&pinned.value));
         }
-        file.bloom.get().and_then(Weak::upgrade).or_else(|| {
-            let bloom = self.reader.blob(file.entry(), file.id, &self.zipper().key_ids)?;
-            _ = file.bloom.set(Arc::downgrade(&bloom));
-            Some(bloom)
-        })
+        let bloom: Arc<Bloom> = self.reader.blob(file.entry(), file.id, &self.zipper().key_ids)?;
+        if let Some(pinned) = self.reader.cache.pin(&bloom, bloom.memory()) {
+            _ = file.bloom.set(pinned);
+        }
+        Some(Cow::Owned(bloom))
     }
 
     pub(crate) fn key_pages(&self, file: &Planned) -> Result<Arc<KeyPages>> {

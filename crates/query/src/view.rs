@@ -1,7 +1,7 @@
 //! One consistent state of a zipper table: the files of its history and its log, planned for reading.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
 use roaring::RoaringBitmap;
 use ziplake_history::event::{TIME_ID, field_id};
@@ -10,7 +10,7 @@ use ziplake_index::Bloom;
 use ziplake_lake::file::Role;
 use ziplake_lake::{Entry, Error, Files, LiveFile, Result, TableName};
 
-use crate::cache::FileId;
+use crate::cache::{FileId, Pinned};
 use crate::tail::Tail;
 use crate::{Reader, Zipper, bounds};
 
@@ -35,8 +35,8 @@ pub struct Planned {
     /// Bounds on the key's first column; empty where unknown.
     pub(crate) keys: (Vec<u8>, Vec<u8>),
     deleted: OnceLock<RoaringBitmap>,
-    /// A short way to the key's bloom filter, for as long as the cache holds it.
-    pub(crate) bloom: OnceLock<Weak<Bloom>>,
+    /// The key's bloom filter, once it is loaded, if the cache has room to pin it.
+    pub(crate) bloom: OnceLock<Pinned<Bloom>>,
 }
 
 impl Planned {

@@ -1,4 +1,6 @@
 //! A warehouse in a local folder, through opendal.
+//!
+//! Ranges, sizes and times are read directly: opendal hands each call to another thread, and these come by the hundred.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -64,6 +66,13 @@ fn failure(path: &str, error: &opendal::Error) -> Error {
     }
 }
 
+fn local_failure(path: &str, error: &std::io::Error) -> Error {
+    match error.kind() {
+        std::io::ErrorKind::NotFound => Error::Missing(path.to_owned()),
+        _ => Error::Unavailable(format!("{path}: {error}")),
+    }
+}
+
 impl Store for Folder {
     fn root(&self) -> &str {
         &self.root
@@ -80,12 +89,8 @@ impl Store for Folder {
         Ok(bytes.to_bytes())
     }
 
-    /// Not through opendal, which hands each range to another thread: for one page that takes longer than the read.
     fn read_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let failed = |error: std::io::Error| match error.kind() {
-            std::io::ErrorKind::NotFound => Error::Missing(path.to_owned()),
-            _ => Error::Unavailable(format!("{path}: {error}")),
-        };
+        let failed = |error| local_failure(path, &error);
         let mut file = File::open(self.path.join(self.relative(path)?)).map_err(failed)?;
         let size = file.metadata().map_err(failed)?.len();
         let read = |range: &Range<u64>| {
@@ -105,16 +110,13 @@ impl Store for Folder {
     }
 
     fn size(&self, path: &str) -> Result<u64> {
-        let relative = self.relative(path)?;
-        block_on(async {
-            Ok(self.operator.stat(relative).await.map_err(|error| failure(path, &error))?.content_length())
-        })
+        let metadata = self.path.join(self.relative(path)?).metadata();
+        Ok(metadata.map_err(|error| local_failure(path, &error))?.len())
     }
 
     fn modified(&self, path: &str) -> Result<SystemTime> {
-        let relative = self.relative(path)?;
-        let metadata = block_on(async { self.operator.stat(relative).await.map_err(|error| failure(path, &error)) })?;
-        Ok(metadata.last_modified().map_or_else(SystemTime::now, Into::into))
+        let metadata = self.path.join(self.relative(path)?).metadata();
+        metadata.and_then(|metadata| metadata.modified()).map_err(|error| local_failure(path, &error))
     }
 
     fn write(&self, files: Vec<(String, Bytes)>) -> Result<()> {
