@@ -5,9 +5,10 @@ use twox_hash::XxHash3_64;
 
 use crate::{Blob, Damaged, Kind, Result};
 
-/// About one false positive in 300, so that a lookup over some hundred files still opens hardly any in vain.
-const BITS_PER_VALUE: usize = 12;
-const HASHES: u32 = 7;
+/// About one false positive in 400, so that a lookup over some hundred files still opens hardly any in vain. The filter
+/// is sparser than that rate needs: most absent values then fail at their first bit, for one miss of the CPU's cache.
+const BITS_PER_VALUE: usize = 16;
+const HASHES: u32 = 4;
 
 /// The hash that filters are fed: XXH3, which is the same on every machine and in every release.
 pub fn hash(value: &[u8]) -> u64 {
@@ -69,8 +70,8 @@ mod tests {
     #[test]
     fn the_stored_bytes_never_change() {
         let bytes: String = filter(0..3).to_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
-        let golden = "070000001000200800000000000000000000001020000000000000000000000000000000000020800000200000\
-                      000810000400080050040000000000004a004040000000";
+        let golden = "0400000010002008000000000000000000000010000000000000000000000000000000000000000000002000\
+                      000000000004000800500000000000000002004040000000";
         assert_eq!(bytes, golden);
     }
 
