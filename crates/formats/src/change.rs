@@ -107,7 +107,7 @@ impl<'a> Changes<'a> {
             return Err(format!("the {} has no row, and so no key", change.op.name()).into());
         }
         let (time, position) = stamp(self.options, change.op, change.time, change.position)?;
-        let partial = change.partial && !self.options.dump && !self.options.rows_only;
+        let partial = change.partial && !self.options.rows_only;
         let change = Change { time: Some(time), position, partial, ..change };
         self.consumer.take(self.table.map(|table| self.tables[table].as_str()), &change, &self.dialect)
     }

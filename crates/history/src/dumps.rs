@@ -63,6 +63,8 @@ pub fn shrink(batch: &RecordBatch, key: &[usize], wide: &TableWide, horizon: i64
     let events = Events::of(batch)?;
     let width = batch.num_columns() - event_fields().len();
     let mut cells = Cells::new(&batch.columns()[..width], &[])?;
+    // What a row leaves out matters where deletes are ignored, as its key then lives through the truncate.
+    let left_out = Cells::new(&batch.columns()[batch.num_columns() - 1..], &[])?;
     let keys = Keys::of(batch, key)?;
     let kept: Vec<usize> = (0..wide.dumps.len()).filter(|&dump| wide.dumps[dump].stamp.time >= horizon).collect();
     let key_ids: Vec<i32> = key.iter().filter_map(|&column| field_id(batch.schema_ref().field(column))).collect();
@@ -101,13 +103,17 @@ pub fn shrink(batch: &RecordBatch, key: &[usize], wide: &TableWide, horizon: i64
         for &dump in &kept {
             let (op, row) = match (std::mem::replace(&mut before, found[dump].row), found[dump].row) {
                 (Some(old), None) => (Op::Delete, cells.patch(NULLS, old, |column| key.contains(&column))),
-                (old, Some(new)) if old.is_none_or(|old| !cells.same(old, new, 0..width)) => (Op::Upsert, new),
+                (old, Some(new))
+                    if old.is_none_or(|old| !cells.same(old, new, 0..width) || !left_out.same(old, new, 0..1)) =>
+                {
+                    (Op::Upsert, new)
+                }
                 _ => continue,
             };
             let stamp = wide.dumps[dump].stamp;
             values.push(row);
             stamps.push((op, Stamp { arrival: stamp.arrival + 1, ..stamp }));
-            unchanged.push(None);
+            unchanged.push((op == Op::Upsert).then_some(row));
         }
     }
 

@@ -68,7 +68,10 @@ fn dumps_and_plain_rows_have_no_events_of_their_own() {
     let text = r#"{"id":1,"_event_time":"2020-01-01","_event_position":4}"#;
     let dump = Options { dump: true, ..at() };
     let loaded = load_into("id int, a int", text, &dump).unwrap();
-    assert_eq!((&*loaded.times[0], loaded.positions[0], &*loaded.unchanged[0]), ("2025-01-01T00:00:00Z", None, "~"));
+    assert_eq!(
+        (&*loaded.times[0], loaded.positions[0], &*loaded.unchanged[0]),
+        ("2025-01-01T00:00:00Z", None, "[8, -8]")
+    );
     assert_refused(r#"{"id":1,"_event_op":"d"}"#, &dump, &["--dump", "delete"]);
 
     let loaded = load(r#"{"id":null,"_event_op":"d"}"#, &Options { rows_only: true, ..Options::default() });

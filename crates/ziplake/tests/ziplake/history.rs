@@ -234,3 +234,17 @@ fn a_time_that_the_clocks_skip_is_refused_with_that_cause() {
     let error = shop.view().scan(&scan, &mut |_: &_| std::ops::ControlFlow::Continue(())).unwrap_err().to_string();
     assert!(error.contains("Europe/Berlin"), "{error}");
 }
+
+#[test]
+fn where_deletes_are_ignored_a_column_that_a_dump_lacks_stays_as_it_was() {
+    let shop = Shop::new();
+    for day in ["2025-02-01", "2025-03-01"] {
+        shop.ingest_with("id,name\n1,a\n", |options| {
+            (options.rules.key, options.rules.on_delete) = (vec!["id".into()], Some("ignore".into()));
+            (options.dump, options.at) = (true, Some(day.to_owned()));
+        });
+    }
+    shop.maintain(|_| {});
+    shop.ingest_with("id,name,tier,_event_time\n1,a,gold,2025-01-01\n", |_| {});
+    assert_eq!(shop.rows(), ["1 a gold 2025-01-01 open"]);
+}

@@ -63,7 +63,7 @@ impl<'a> Decoder<'a> {
             }
         }
         let absent = layout.ids.iter().zip(&sources).filter(|(_, source)| source.is_none()).map(|(&id, _)| id);
-        let unchanged = absent.chain(layout.later_columns).filter(|_| !options.dump && !options.rows_only).collect();
+        let unchanged = absent.chain(layout.later_columns).filter(|_| !options.rows_only).collect();
         Ok(Decoder { file, layout, options, dialect: Dialect::of(options), sources, unchanged })
     }
 
