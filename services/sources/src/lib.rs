@@ -1,0 +1,3 @@
+//! Live sources: Kafka topics and the MySQL binlog.
+//!
+//! Internal to ziplake; its API may change in any release.
