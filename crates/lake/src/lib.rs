@@ -9,6 +9,7 @@ pub mod catalog;
 mod commit;
 mod error;
 pub mod file;
+pub mod http;
 mod lake;
 mod manifest;
 mod name;
