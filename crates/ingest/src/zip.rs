@@ -30,10 +30,17 @@ pub fn zip_is_due(view: &View) -> Result<bool> {
     Ok(!view.pending().is_empty() || definition_lags(view.zipper())?)
 }
 
-/// Whether the log has columns, rules or a heartbeat that the history has yet to take over.
+/// Whether the history has yet to take over the log's columns, rules or heartbeat, or another engine's cursor.
 pub fn definition_lags(zipper: &Zipper) -> Result<bool> {
     Ok(layout::copied_from_log(zipper).iter().any(|(name, value)| zipper.history.text(name) != Some(value))
-        || !layout::set_schema(&zipper.history, layout::history_schema(zipper)?).is_empty())
+        || !layout::set_schema(&zipper.history, layout::history_schema(zipper)?).is_empty()
+        || cursor_lags(zipper))
+}
+
+/// Another engine's zip leaves its cursor in a snapshot alone, where it would not outlive an expiry.
+fn cursor_lags(zipper: &Zipper) -> bool {
+    let cursor = zipper.progress.cursor;
+    cursor > 0 && zipper.history.text(property::CURSOR) != Some(&cursor.to_string())
 }
 
 /// Zips all that is in the log now. If another process does so first, there is less or nothing left to do.
@@ -70,7 +77,7 @@ fn zip_once(view: &View, extent: Extent, progress: &dyn Fn(u64, u64) -> Result<(
     change.add.extend(added?);
     (zipped.files_written, zipped.bytes_written) = (change.add.len() as u64, change.add.iter().map(Entry::bytes).sum());
 
-    let folds = !view.pending().is_empty() || zipper.stale || extent == Extent::Everything;
+    let folds = !view.pending().is_empty() || zipper.stale || extent == Extent::Everything || cursor_lags(zipper);
     let now = Progress { cursor: zipper.log.sequence(), latest: view.latest_event()? };
     let finish = |mut change: Change, history: &Table| {
         change.properties = layout::copied_from_log(zipper);

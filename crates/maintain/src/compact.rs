@@ -19,19 +19,21 @@ use ziplake_query::{Keyed, Planned, Side, Sorter, View, in_turn, origins, pipeli
 
 use crate::job::{Job, Stop, Task};
 use crate::partitions::{cluster_role, partitions};
-use crate::policy::{Action, Policy};
+use crate::policy::Action;
+use crate::settings::Settings;
 use crate::sort::Sort;
 
 /// How many rows the ranks of a sort order are taken from.
 const SAMPLE_ROWS: u64 = 32_768;
 
-pub(crate) fn tasks(view: &View, policy: &Policy, force: bool) -> Result<Vec<Task>> {
+pub(crate) fn tasks(view: &View, settings: &Settings, force: bool) -> Result<Vec<Task>> {
+    let handed_over = settings.spark_compacts && !force;
     // The history's files must not get ahead of its schema; and pending files of the log must stay apart from zipped ones.
-    let history = if definition_lags(view.zipper())? { &[] } else { view.files(Side::History) };
+    let history = if handed_over || definition_lags(view.zipper())? { &[] } else { view.files(Side::History) };
     let mut tasks = Vec::new();
     for (side, files) in [(Side::History, history), (Side::Log, view.zipped())] {
         for members in partitions(view, side, files)? {
-            for work in policy.decide(&members.files, members.ended, force) {
+            for work in settings.policy.decide(&members.files, members.ended, force) {
                 let name = if work.action == Action::MergeDeletes { "deletes" } else { "compact" };
                 let mut job = Job::new(name, view.zipper().table(side), work.reason);
                 (job.partition, job.files_in) = (Some(members.label.clone()), work.files.len() as u64);

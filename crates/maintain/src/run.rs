@@ -139,8 +139,8 @@ fn plan(
         Stage::RetainLog => retain::log_task(view, settings, now)?,
         Stage::Shrink if settings.policy.trigger == Trigger::Off && !options.force => None,
         Stage::Shrink => shrink::dumps_task(view)?,
-        Stage::Compact => return compact::tasks(view, &settings.policy, options.force),
-        Stage::CompactAgain => return compact::tasks(view, &settings.policy, false),
+        Stage::Compact => return compact::tasks(view, settings, options.force),
+        Stage::CompactAgain => return compact::tasks(view, settings, false),
         Stage::Manifests => return each_side(&|side| manifests_task(view, side)),
         Stage::Index => return each_side(&|side| index_task(view, side)),
         Stage::Statistics => statistics::due(view).then(|| {
@@ -163,7 +163,7 @@ fn zip_task(
     let (zipper, pending) = (view.zipper(), view.pending());
     let commits = pending.chunk_by(|a, b| a.live.sequence() == b.live.sequence()).count();
     let reason = match pending.first() {
-        None if definition_lags(zipper)? => "the log has new columns, rules or a heartbeat".to_owned(),
+        None if definition_lags(zipper)? => "there are new columns or rules, a heartbeat, or a backfill".to_owned(),
         None => return Ok(None),
         Some(oldest) => {
             let bytes: u64 = pending.iter().map(|file| file.entry().bytes()).sum();

@@ -20,6 +20,7 @@ const COMMITS: &str = "ziplake.compaction.commits";
 const DELETED_SHARE: &str = "ziplake.compaction.deleted-share";
 const DELETE_FILES: &str = "ziplake.compaction.delete-files";
 const INLINE: &str = "ziplake.compaction.inline";
+const ENGINE: &str = "ziplake.compaction.engine";
 const ZIP_COMMITS: &str = "ziplake.zip.commits";
 const ZIP_BYTES: &str = "ziplake.zip.bytes";
 const ZIP_DELAY: &str = "ziplake.zip.delay";
@@ -29,9 +30,9 @@ const RETAIN_COLUMN: &str = "ziplake.retain.column.";
 pub(crate) const MAX_SNAPSHOTS: &str = "ziplake.expire.max-snapshots";
 
 #[rustfmt::skip]
-const KNOWN: [&str; 22] = [
-    TRIGGER, THRESHOLD, MIN_FILES, COMMITS, DELETED_SHARE, DELETE_FILES, INLINE, ZIP_COMMITS, ZIP_BYTES, ZIP_DELAY,
-    RETAIN_HISTORY, RETAIN_CHANGES, MAX_SNAPSHOTS, GRACE, SORT, index::BLOOM, index::BITMAP, index::AUTO,
+const KNOWN: [&str; 23] = [
+    TRIGGER, THRESHOLD, MIN_FILES, COMMITS, DELETED_SHARE, DELETE_FILES, INLINE, ENGINE, ZIP_COMMITS, ZIP_BYTES,
+    ZIP_DELAY, RETAIN_HISTORY, RETAIN_CHANGES, MAX_SNAPSHOTS, GRACE, SORT, index::BLOOM, index::BITMAP, index::AUTO,
     property::WRITE_MODE, property::LATENESS, property::WATERMARK, property::FORMAT,
 ];
 
@@ -39,6 +40,8 @@ pub struct Settings {
     pub(crate) policy: Policy,
     /// Whether a writer runs the jobs that are due itself.
     pub inline: bool,
+    /// Whether the history's files are left to Spark. The log's never are: only our rewrite keeps its rows' arrivals.
+    pub(crate) spark_compacts: bool,
     pub(crate) auto_index: bool,
     /// A worker zips once so many commits or bytes are pending, or the oldest has waited this long.
     pub(crate) zip_commits: usize,
@@ -88,8 +91,14 @@ impl Settings {
                 "{RETAIN_CHANGES} needs --order time: in position order, no time parts the log"
             )));
         }
+        let spark_compacts = match table.text(ENGINE) {
+            None | Some("ziplake") => false,
+            Some("spark") => true,
+            Some(other) => return Err(Error::Invalid(format!("{ENGINE} cannot be {other:?}: use ziplake or spark"))),
+        };
         Ok(Settings {
             policy,
+            spark_compacts,
             inline: table.property(INLINE)?.unwrap_or(false),
             auto_index: table.property(index::AUTO)?.unwrap_or(true),
             zip_commits: count(table, ZIP_COMMITS, 16)?,

@@ -7,5 +7,6 @@ mod indexes;
 mod maintenance;
 mod model;
 mod property;
+mod released;
 mod schema;
 mod shop;

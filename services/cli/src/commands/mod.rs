@@ -1,5 +1,6 @@
 //! The commands. Each is a struct of its flags, whose doc comment is its help, with a `run`.
 
+mod completions;
 mod daemon;
 mod define;
 mod ingest;
@@ -36,6 +37,7 @@ pub enum Command {
     Verify(repair::Verify),
     Worker(daemon::Worker),
     Serve(daemon::Serve),
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -65,6 +67,7 @@ impl Command {
             Command::Verify(command) => command.run(context),
             Command::Worker(command) => command.run(context),
             Command::Serve(command) => command.run(context),
+            Command::Completions(command) => command.run(context),
         }
     }
 }

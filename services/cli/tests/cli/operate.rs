@@ -131,3 +131,15 @@ fn verify_names_a_fault_and_a_mend_that_works() {
     shell.ok(report.lines().find_map(|line| line.strip_prefix("  mend ")).unwrap());
     shell.ok("ziplake verify shop.users");
 }
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let shell = Shell::new();
+    shell.ok("ziplake completions bash > script");
+    let complete = |words: &str| {
+        let ask = r#"COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _ziplake ziplake "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}""#;
+        shell.ok(&format!("bash -c '. ./script; COMP_WORDS=({words}); {ask}; echo ${{COMPREPLY[*]}}'"))
+    };
+    assert_eq!(complete("ziplake hist"), "history\n");
+    assert_eq!(complete("ziplake scan --wh"), "--where\n");
+}
