@@ -12,7 +12,7 @@ use ziplake_lake::{Change, Error, Result, Staging, Table};
 use ziplake_query::{Reader, Zipper, property};
 
 use crate::destination::{self, Destination};
-use crate::{Request, SortingWriter, input_error, table_writer, taken};
+use crate::{Checkpoint, Request, SortingWriter, input_error, table_writer, taken};
 
 pub(crate) struct Appender<'a> {
     reader: &'a Reader,
@@ -23,11 +23,14 @@ pub(crate) struct Appender<'a> {
     pub heartbeat: Option<i64>,
 }
 
-/// The digests of the input's files, and whether it is an error if another writer has taken one meanwhile.
+/// What the log is to remember of its input.
 #[derive(Default)]
 pub(crate) struct Taking {
+    /// Of the input's files.
     pub digests: Vec<u128>,
+    /// Whether it is an error if another writer has taken one of them meanwhile.
     pub once: bool,
+    pub checkpoint: Option<Checkpoint>,
 }
 
 impl<'a> Appender<'a> {
@@ -83,7 +86,13 @@ impl<'a> Appender<'a> {
                 }
                 change.properties = taken::add(&staging, log, &taking.digests)?;
             }
-            if let Some(heartbeat) = self.heartbeat.max(log.property(property::HEARTBEAT)?) {
+            let mut heartbeat = self.heartbeat.max(log.property(property::HEARTBEAT)?);
+            if let Some(checkpoint) = &taking.checkpoint {
+                checkpoint.check(name, Some(log))?;
+                change.properties.extend([checkpoint.entry()]);
+                heartbeat = heartbeat.max(checkpoint.heartbeat);
+            }
+            if let Some(heartbeat) = heartbeat {
                 change.properties.insert(property::HEARTBEAT.to_owned(), heartbeat.to_string());
             }
             Ok(change)
@@ -94,7 +103,8 @@ impl<'a> Appender<'a> {
 /// Decodes a small input into memory, for [`append`]. None if it needs more than an append to the table as it is.
 pub fn decode(zipper: &Zipper, input: &Input, request: &Request) -> Result<Option<Vec<Decoded>>> {
     let options = request.options(&zipper.rules, zipper.frozen)?;
-    if options.dump || options.quarantine || request.replace.is_some() || !request.renames.is_empty() {
+    let is_plain = request.replace.is_none() && request.renames.is_empty() && request.checkpoint.is_none();
+    if options.dump || options.quarantine || !is_plain {
         return Ok(None);
     }
     request.choices.confirm(zipper)?;

@@ -53,6 +53,12 @@ impl Choices {
         self.rules.is_empty() && self.settings.is_empty()
     }
 
+    /// Refuses what is wrong whatever the table's columns are.
+    pub fn check(&self) -> Result<()> {
+        self.spelled(|name| Ok(name.to_owned()))?;
+        self.settings.keys().try_for_each(|setting| check_setting(setting))
+    }
+
     /// The calendar of a table that does not exist yet.
     pub(crate) fn calendar(&self) -> Result<Rules> {
         let given = |rule| self.rules.get(rule);

@@ -47,6 +47,9 @@ pub fn ingest(
     let Some(namespace) = name.strip_suffix(".*") else {
         return Job::run(reader, &name.parse()?, inputs, request, |job| job.append()).map(appended);
     };
+    if request.checkpoint.is_some() {
+        return Err(Error::Invalid(format!("a source has a position in each table, so it cannot append to {name}")));
+    }
     let table_of = |source: &str| TableName::new(namespace, source.rsplit('.').next().unwrap_or(source));
     let existing = |source: Option<&str>| Zipper::find(&reader.lake, &table_of(source?).ok()?).ok()?;
     let options = request.options(&request.choices.calendar()?, None)?;
@@ -111,6 +114,9 @@ impl<'a> Job<'a> {
 
     fn new(reader: &'a Reader, name: &TableName, request: &'a Request) -> Result<Job<'a>> {
         let existing = Zipper::find(&reader.lake, name)?;
+        if let Some(checkpoint) = &request.checkpoint {
+            checkpoint.check(name, existing.as_ref().map(|zipper| &zipper.log))?;
+        }
         let options = match &existing {
             Some(zipper) => {
                 request.choices.confirm(zipper).and_then(|()| request.options(&zipper.rules, zipper.frozen))?
@@ -126,7 +132,8 @@ impl<'a> Job<'a> {
             added_columns: Vec::new(),
             warnings: Vec::new(),
         };
-        Ok(Job { reader, request, existing, inputs: Vec::new(), options, taking: Taking::default(), report })
+        let taking = Taking { checkpoint: request.checkpoint.clone(), ..Taking::default() };
+        Ok(Job { reader, request, existing, inputs: Vec::new(), options, taking, report })
     }
 
     /// Leaves out the files that were taken already. A dump is one whole: without some files, their keys would end.
@@ -222,7 +229,18 @@ impl<'a> Job<'a> {
                 appended => return appended.map_err(input_error),
             }
         }
-        self.append_to(&self.destination(self.survey()?.as_ref())?)?.map_err(input_error)
+        match self.survey()? {
+            None if self.existing.is_none() && self.request.checkpoint.is_some() => self.await_first_row(),
+            surveyed => self.append_to(&self.destination(surveyed.as_ref())?)?.map_err(input_error),
+        }
+    }
+
+    /// A stream may well begin with no row. There is no log to hold its position yet, but its bad records are kept.
+    fn await_first_row(&mut self) -> Result<()> {
+        let mut rejects = Rejects::new(self.reader, self.request.now);
+        self.decode(&Target::default(), |decoded| rejects.push(&decoded.rejects))?.map_err(input_error)?;
+        (self.report.created, self.report.rejected) = (false, rejects.count);
+        rejects.commit(self.reader, &self.report.table)
     }
 
     fn append_to(&mut self, destination: &Destination) -> Result<std::result::Result<(), ziplake_formats::Error>> {

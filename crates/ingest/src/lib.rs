@@ -4,6 +4,7 @@
 
 mod alter;
 mod append;
+mod checkpoint;
 mod choices;
 mod destination;
 mod import;
@@ -20,6 +21,7 @@ mod zip;
 
 pub use alter::{Alteration, alter, drop_table, rebuild};
 pub use append::{append, decode};
+pub use checkpoint::{Checkpoint, source_position};
 pub use choices::{Check, Choices};
 pub use destination::create;
 pub use import::{Ends, Import, import};

@@ -9,7 +9,7 @@ use ziplake_history::{Grain, Order, Rules};
 use ziplake_lake::{Error, Result};
 use ziplake_query::Zipper;
 
-use crate::{Check, Choices};
+use crate::{Check, Checkpoint, Choices};
 
 /// Hears of long work: what is being done, how much of it is done, and of how much.
 pub type Progress = Arc<dyn Fn(&'static str, u64, u64) + Send + Sync>;
@@ -24,6 +24,7 @@ pub struct Request {
     pub replace: Option<String>,
     pub renames: Vec<(String, String)>,
     pub skip_taken: bool,
+    pub checkpoint: Option<Checkpoint>,
     pub now: i64,
     pub progress: Progress,
 }

@@ -34,6 +34,8 @@ mod error;
 mod join;
 mod options;
 mod report;
+#[doc(hidden)]
+pub mod source;
 mod table;
 mod text;
 mod view;

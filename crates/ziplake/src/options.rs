@@ -160,6 +160,9 @@ pub struct Ingest {
     /// For an import: `inclusive` if the day in the end column is a version's last, `exclusive` if it is not.
     pub ends: Option<String>,
     pub progress: Option<Progress>,
+    /// Not part of the stable API: a live source's step, which commits with the events.
+    #[doc(hidden)]
+    pub checkpoint: Option<ziplake_ingest::Checkpoint>,
 }
 
 impl Ingest {
@@ -181,6 +184,7 @@ impl Ingest {
             replace: self.replace.clone(),
             renames: self.rename.clone(),
             skip_taken: !self.retake,
+            checkpoint: self.checkpoint.clone(),
             now: crate::now(),
             progress: self.progress.clone().unwrap_or_else(|| Arc::new(|_, _, _| {})),
         })

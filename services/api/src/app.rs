@@ -7,12 +7,13 @@ use axum::routing::{get, post};
 use axum::{Router, middleware};
 use tokio::sync::watch;
 use ziplake::Warehouse;
+use ziplake_sources::Sources;
 
 use crate::failure::{Failure, Reply};
 use crate::observe::Metrics;
 use crate::operate::RecentJobs;
 use crate::tables::Tables;
-use crate::{ServeArgs, Tokens, access, catalog, console, feed, lookup, observe, openapi, operate, push};
+use crate::{ServeArgs, Tokens, access, catalog, console, feed, lookup, observe, openapi, operate, push, sources};
 
 pub(crate) const HEALTH: &str = "/healthz";
 pub(crate) const LOOKUP: &str = "/api/v1/tables/{table}/lookup";
@@ -26,12 +27,13 @@ pub(crate) struct App {
     pub metrics: Metrics,
     pub jobs: RecentJobs,
     pub turns: push::Turns,
+    pub sources: Sources,
     /// True from the start of a shutdown.
     pub stopping: watch::Sender<bool>,
 }
 
 impl App {
-    pub fn new(warehouse: Warehouse, args: ServeArgs, tokens: Tokens) -> App {
+    pub fn new(warehouse: Warehouse, args: ServeArgs, tokens: Tokens, sources: Sources) -> App {
         App {
             tables: Tables::new(warehouse.clone()),
             metrics: Metrics::new(),
@@ -41,6 +43,7 @@ impl App {
             warehouse,
             args,
             tokens,
+            sources,
         }
     }
 
@@ -61,6 +64,7 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         .route("/api/v1/tables/{table}/changes", get(feed::changes))
         .route("/api/v1/tables/{table}/jobs", get(operate::jobs))
         .route("/api/v1/tables/{table}/advice", get(operate::advice).post(operate::apply_advice))
+        .route("/api/v1/sources", get(sources::list))
         .route(TOKEN, post(access::token))
         .route(HEALTH, get(observe::health))
         .route("/metrics", get(observe::metrics))

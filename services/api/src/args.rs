@@ -1,6 +1,7 @@
 //! The command line of `ziplake serve`.
 
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::time::Duration;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -15,6 +16,10 @@ pub struct ServeArgs {
     #[arg(long)]
     pub no_worker: bool,
 
+    /// A TOML file that declares the Kafka and MySQL sources to read
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
     /// The largest request body, after unpacking
     #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = size, help_heading = "Limits")]
     pub max_body: usize,
@@ -24,7 +29,7 @@ pub struct ServeArgs {
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     pub max_batch: usize,
 
-    /// Refuse pushes to a table while this many of its events are not zipped yet
+    /// Refuse pushes to a table, and pause its sources, while this many of its events are not zipped yet
     #[arg(long, value_name = "EVENTS", default_value = "1000000", help_heading = "Limits")]
     pub max_pending: NonZeroU64,
 

@@ -18,6 +18,7 @@ mod push;
 mod request;
 mod rows;
 mod server;
+mod sources;
 mod tables;
 
 pub use access::Tokens;

@@ -89,6 +89,7 @@ pub(crate) async fn metrics(State(app): State<Arc<App>>) -> Reply {
         with_local_recorder(&present, || {
             record_reads(&app);
             record_tables(&app);
+            crate::sources::record(&app);
         });
         let page = app.metrics.0.handle().render() + &present.handle().render();
         Ok(reply("text/plain; version=0.0.4; charset=utf-8", page))

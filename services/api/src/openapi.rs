@@ -7,7 +7,7 @@ use utoipa::{IntoParams, Modify, OpenApi, ToSchema};
 
 use crate::failure::ErrorReply;
 use crate::rows::JSON;
-use crate::{access, feed, lookup, observe, operate, push};
+use crate::{access, feed, lookup, observe, operate, push, sources};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -18,7 +18,8 @@ use crate::{access, feed, lookup, observe, operate, push};
     ),
     paths(
         lookup::row, lookup::history, lookup::lookup, feed::changes, push::push, operate::list, operate::status,
-        operate::jobs, operate::advice, operate::apply_advice, access::token, observe::health, observe::metrics
+        operate::jobs, operate::advice, operate::apply_advice, sources::list, access::token, observe::health,
+        observe::metrics
     ),
     components(schemas(ErrorReply)),
     security(("token" = [])),

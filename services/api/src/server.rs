@@ -15,6 +15,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio::task::{JoinHandle, JoinSet};
 use ziplake::Warehouse;
+use ziplake_sources::Sources;
 use ziplake_worker::Worker;
 
 use crate::app::{App, router};
@@ -81,10 +82,12 @@ pub struct Server {
 
 impl Server {
     pub fn start(warehouse: Warehouse, args: ServeArgs, tokens: Tokens) -> Result<Server, Error> {
+        let config = args.config.as_deref().map(ziplake_sources::Config::read).transpose().map_err(Error::Invalid)?;
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("ziplake-http").enable_all().build()?;
         let listener = runtime.block_on(bind(&args.listen, &tokens))?;
         let address = listener.local_addr()?;
-        let app = Arc::new(App::new(warehouse, args, tokens));
+        let sources = Sources::start(&warehouse, config.unwrap_or_default(), args.max_pending.get())?;
+        let app = Arc::new(App::new(warehouse, args, tokens, sources));
         let watcher = thread::Builder::new().name("ziplake-watch".to_owned()).spawn({
             let app = app.clone();
             move || {
@@ -104,10 +107,11 @@ impl Server {
         self.address
     }
 
-    /// Takes no more requests, answers those under way, and stops the worker.
+    /// Takes no more requests, answers those under way, and stops the sources and the worker.
     pub fn stop(self) {
         tracing::info!("finishing the requests under way");
         self.app.stopping.send_replace(true);
+        self.app.sources.stop();
         let drained = self.runtime.block_on(self.listening).is_ok();
         if let Some(worker) = self.worker {
             worker.stop();

@@ -57,7 +57,7 @@ fn watched(shop: &Shop, table: &'static str, interference: Interference) -> Shop
     Shop { warehouse, folder: tempfile::tempdir().unwrap() }
 }
 
-fn overtaken(shop: &Shop, table: &'static str, rival: impl FnOnce(&Shop) + Send + 'static) -> Shop {
+pub fn overtaken(shop: &Shop, table: &'static str, rival: impl FnOnce(&Shop) + Send + 'static) -> Shop {
     let other = Shop { warehouse: shop.warehouse.clone(), folder: tempfile::tempdir().unwrap() };
     let first_the_rival = move |swap: &dyn Fn() -> Result<bool>| {
         rival(&other);

@@ -10,3 +10,4 @@ mod property;
 mod released;
 mod schema;
 mod shop;
+mod sources;

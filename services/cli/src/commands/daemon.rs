@@ -42,8 +42,9 @@ impl Worker {
 
 /// Serve lookups, pushed events, the Iceberg REST catalog and the console over HTTP
 ///
-/// It runs the worker too. ZIPLAKE_TOKEN (read and write) and ZIPLAKE_READ_TOKEN set bearer tokens; with neither, it
-/// listens on loopback only. SIGTERM or Ctrl-C lets the requests under way finish.
+/// It runs the worker too, and reads the sources that --config declares. ZIPLAKE_TOKEN (read and write) and
+/// ZIPLAKE_READ_TOKEN set bearer tokens; with neither, it listens on loopback only. SIGTERM or Ctrl-C lets the
+/// requests under way finish.
 #[derive(Args)]
 #[command(after_help = "Examples:
   ziplake serve

@@ -1,0 +1,35 @@
+//! Not part of the stable API: what the readers of live sources need besides [`Warehouse::ingest`].
+
+use std::collections::BTreeMap;
+
+pub use ziplake_ingest::Checkpoint;
+use ziplake_lake::TableName;
+
+use crate::{Ingest, Result, Warehouse};
+
+/// The full name of a table; `namespace.*` stays as it is.
+pub fn full_name(table: &str) -> Result<String> {
+    match table.strip_suffix(".*") {
+        Some(namespace) => Ok(TableName::check(namespace).map(|()| table.to_owned())?),
+        None => Ok(table.parse::<TableName>()?.to_string()),
+    }
+}
+
+/// Refuses the options that no input could make right.
+pub fn check(options: &Ingest) -> Result<()> {
+    Ok(options.request()?.choices.check()?)
+}
+
+/// The source's position in a table, or in each table of `namespace.*`, that has one.
+pub fn positions(warehouse: &Warehouse, table: &str, source: &str) -> Result<BTreeMap<String, String>> {
+    let tables = match table.strip_suffix('*') {
+        Some(namespace) => warehouse.tables()?.into_iter().filter(|table| table.starts_with(namespace)).collect(),
+        None => vec![full_name(table)?],
+    };
+    let mut positions = BTreeMap::new();
+    for table in tables {
+        let position = ziplake_ingest::source_position(warehouse.lake(), &table.parse()?, source)?;
+        positions.extend(position.map(|position| (table, position)));
+    }
+    Ok(positions)
+}

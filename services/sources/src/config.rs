@@ -1,0 +1,138 @@
+//! The file of `serve --config`: a section for each source, with its table, that table's options, and its reader.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+use toml::Spanned;
+use ziplake::Ingest;
+
+use crate::Source;
+
+#[derive(Default)]
+pub struct Config {
+    pub(crate) sources: Vec<Declared>,
+}
+
+pub(crate) struct Declared {
+    /// Its positions and its lease go by this name.
+    pub name: String,
+    /// `namespace.table` or `namespace.*`.
+    pub table: String,
+    pub options: Ingest,
+    pub reader: Box<dyn Source>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    sources: BTreeMap<Spanned<String>, Entry>,
+}
+
+/// One flat struct, since serde's `flatten` neither refuses unknown keys nor keeps their lines.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct Entry {
+    table: String,
+
+    key: Option<Vec<String>>,
+    grain: Option<String>,
+    timezone: Option<String>,
+    rollover: Option<String>,
+    on_delete: Option<String>,
+    untracked: Option<Vec<String>>,
+    order: Option<String>,
+    valid_columns: Option<Vec<String>>,
+    write_mode: Option<String>,
+    #[serde(default)]
+    set: BTreeMap<String, String>,
+
+    format: Option<String>,
+    op_column: Option<String>,
+    time_column: Option<String>,
+    sequence_column: Option<String>,
+    source_table: Option<String>,
+    on_error: Option<OnError>,
+    #[serde(default)]
+    rename: BTreeMap<String, String>,
+    encoding: Option<String>,
+    delimiter: Option<char>,
+    columns: Option<Vec<String>>,
+    date_order: Option<String>,
+    #[serde(default)]
+    decimal_comma: bool,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum OnError {
+    Fail,
+    Quarantine,
+}
+
+impl Config {
+    pub fn read(path: &Path) -> Result<Config, String> {
+        let text = std::fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        Config::parse(&text).map_err(|(at, cause)| {
+            let line = 1 + text.bytes().take(at).filter(|&byte| byte == b'\n').count();
+            format!("{}:{line}: {cause}", path.display())
+        })
+    }
+
+    /// Fails with a byte offset and a cause. toml's own display would quote the line, and any password on it.
+    fn parse(text: &str) -> Result<Config, (usize, String)> {
+        let file: File = toml::from_str(text)
+            .map_err(|error| (error.span().map_or(0, |span| span.start), error.message().to_owned()))?;
+        let declare = |(name, entry): (Spanned<String>, Entry)| {
+            let (at, name) = (name.span().start, name.into_inner());
+            entry.declare(&name).map_err(|cause| (at, format!("the source {name}: {cause}")))
+        };
+        Ok(Config { sources: file.sources.into_iter().map(declare).collect::<Result<_, _>>()? })
+    }
+}
+
+fn boxed(reader: Option<impl Source + 'static>) -> Option<Box<dyn Source>> {
+    reader.map(|reader| Box::new(reader) as _)
+}
+
+impl Entry {
+    fn declare(mut self, name: &str) -> Result<Declared, String> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+        if !(1..=100).contains(&name.len()) || !name.bytes().all(is_plain) {
+            return Err("a name has up to 100 letters, digits, _ and -".to_owned());
+        }
+        let readers: Vec<Option<Box<dyn Source>>> = vec![];
+        let Ok([reader]) = <[_; 1]>::try_from(Vec::from_iter(readers.into_iter().flatten())) else {
+            return Err(format!("it needs one section, [sources.{name}.kafka] or [sources.{name}.mysql]"));
+        };
+        let table = ziplake::source::full_name(&self.table).map_err(|error| error.to_string())?;
+        let options = self.options()?;
+        ziplake::source::check(&options).map_err(|error| error.to_string())?;
+        reader.check(&table, &options)?;
+        Ok(Declared { name: name.to_owned(), table, options, reader })
+    }
+
+    fn options(self) -> Result<Ingest, String> {
+        let mut options = Ingest::default();
+        // The worker zips, and the position says what has been taken.
+        (options.defer, options.retake) = (true, true);
+        (options.op_column, options.time_column) = (self.op_column, self.time_column);
+        (options.sequence_column, options.source_table) = (self.sequence_column, self.source_table);
+        options.quarantine = self.on_error == Some(OnError::Quarantine);
+        options.rename = self.rename.into_iter().collect();
+
+        let ascii = |mark: char| mark.is_ascii().then_some(mark as u8).ok_or("the delimiter must be ASCII");
+        let reading = &mut options.reading;
+        (reading.format, reading.encoding, reading.columns) = (self.format, self.encoding, self.columns);
+        (reading.date_order, reading.decimal_comma) = (self.date_order, self.decimal_comma);
+        reading.delimiter = self.delimiter.map(ascii).transpose()?;
+
+        let rules = &mut options.rules;
+        (rules.key, rules.grain, rules.timezone) = (self.key.unwrap_or_default(), self.grain, self.timezone);
+        (rules.rollover, rules.on_delete, rules.untracked) = (self.rollover, self.on_delete, self.untracked);
+        (rules.order, rules.valid_columns) = (self.order, self.valid_columns);
+        (rules.write_mode, rules.properties) = (self.write_mode, self.set);
+        Ok(options)
+    }
+}

@@ -1,0 +1,61 @@
+//! The `tls` setting of a source: whom to trust, and who we are.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
+use serde::Deserialize;
+
+/// PEM files. They are read at each connection, so a renewed certificate needs no restart.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct Tls {
+    /// By default, the system's roots.
+    pub ca: Option<PathBuf>,
+    pub certificate: Option<PathBuf>,
+    pub private_key: Option<PathBuf>,
+}
+
+impl Tls {
+    pub fn client_config(&self) -> Result<Arc<ClientConfig>, String> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(match &self.ca {
+            Some(path) => certificates(path)?,
+            None => rustls_native_certs::load_native_certs().certs,
+        });
+        if roots.is_empty() {
+            return Err("there is no root certificate to trust; name a PEM file of them with tls.ca".to_owned());
+        }
+        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .with_safe_default_protocol_versions()
+            .map_err(|error| error.to_string())?
+            .with_root_certificates(roots);
+        Ok(Arc::new(match (&self.certificate, &self.private_key) {
+            (None, None) => builder.with_no_client_auth(),
+            (Some(certificate), Some(key)) => {
+                let private = PrivateKeyDer::from_pem_file(key);
+                let private = private.map_err(|error| unreadable(key, "unencrypted private key", &error))?;
+                builder
+                    .with_client_auth_cert(certificates(certificate)?, private)
+                    .map_err(|error| format!("cannot use {} with {}: {error}", certificate.display(), key.display()))?
+            }
+            _ => return Err("tls.certificate and tls.private-key go together".to_owned()),
+        }))
+    }
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let found = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let found = found.and_then(|found| if found.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(found) });
+    found.map_err(|error| unreadable(path, "certificate", &error))
+}
+
+/// The parser's own messages quote the file, which may hold a key.
+fn unreadable(path: &Path, wanted: &str, error: &pem::Error) -> String {
+    match error {
+        pem::Error::Io(error) => format!("cannot read {}: {error}", path.display()),
+        _ => format!("{} holds no {wanted} in PEM", path.display()),
+    }
+}
