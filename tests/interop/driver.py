@@ -50,7 +50,7 @@ class Ziplake:
         return load_catalog("ziplake", type="sql", uri=f"sqlite:///{self.warehouse}/catalog.db").load_table(table)
 
     @contextmanager
-    def serving(self, **environment):
+    def serving(self, *options, **environment):
         with socket.socket() as free:
             free.bind(("127.0.0.1", 0))
             address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -60,7 +60,8 @@ class Ziplake:
             with suppress(requests.ConnectionError):
                 return requests.get(f"http://{address}/healthz", timeout=30).ok
 
-        with subprocess.Popen([BINARY, "serve", "--listen", address], env=self.environment | environment) as server:
+        command = [BINARY, "serve", "--listen", address, *options]
+        with subprocess.Popen(command, env=self.environment | environment) as server:
             try:
                 wait_until(healthy)
                 yield f"http://{address}"

@@ -58,6 +58,8 @@ class Spark:
 
     def __init__(self, jvm, conf):
         self.session = jvm.newSession()
+        # Outside a query, Spark looks catalogs up in the settings of the thread's active session.
+        self.session._jvm.org.apache.spark.sql.SparkSession.setActiveSession(self.session._jsparkSession)
         for key, value in settings(conf).items():
             if key != EXTENSIONS:
                 self.session.conf.set(key, value)
