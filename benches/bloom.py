@@ -6,7 +6,8 @@ from statistics import median
 import numpy as np
 
 from generate import events, this_month
-from measure import Options, Run, Ziplake, megabytes, milliseconds, print_table, print_target, properties, require
+from measure import Options, Run, Ziplake, properties, require
+from report import megabytes, milliseconds, print_table, print_target
 
 ROWS_A_FILE = 4_000
 LOOKUPS = 40

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from generate import DAY, NEW_YEAR, users
-from measure import Options, Ziplake, file_sizes, megabytes, print_table, print_target, properties, require
+from measure import Options, Ziplake, file_sizes, properties, require
+from report import megabytes, print_table, print_target
 
 DAYS = 90
 # The 90 days pass in a minute, in which no snapshot would grow old enough to expire.

@@ -1,7 +1,11 @@
-"""The benchmarks' data: a table of users, and changes to it. The same sizes always give the same rows."""
+"""The benchmarks' data: tables of users and accounts, changes to them, and orders.
 
-from collections.abc import Iterator
+The same sizes always give the same rows.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import cycle
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +13,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
+Shape = Callable[[Integers, Integers], pa.Table]
+ROW_GROUP = 2**17
 TIME = pa.timestamp("us", "UTC")
 DAY = 86_400 * 10**6
 NEW_YEAR = int(datetime(2025, 1, 1, tzinfo=UTC).timestamp()) * 10**6
 BATCH_SPAN = 4 * DAY
 TIERS = pa.array(["free", "bronze", "silver", "gold", "platinum"])
-VALUES = ["name", "email", "phone", "city", "tier", "balance", "updated_at"]
+USER_COLUMNS = (
+    "id bigint, name string, email string, phone string, city string, tier string, balance decimal(12,2),"
+    " updated_at timestamptz"
+)
 
 
 def scatter(numbers: Integers, salt: int, below: int) -> Integers:
@@ -31,10 +40,13 @@ def text(*parts: str | Integers) -> pa.Array:
     return pc.binary_join_element_wise(*pieces, "")
 
 
+def money(cents: Integers) -> pa.Array:
+    return pa.array(cents).cast(pa.decimal128(19, 0)).view(pa.decimal128(12, 2))
+
+
 def users(ids: Integers, times: Integers) -> pa.Table:
     """Each user as written at its time. Name, email and phone never change; the rest changes with every write."""
     write = scatter(ids, 0, 2**50) ^ times
-    cents = scatter(write, 1, 10**7)
     return pa.table(
         {
             "id": ids,
@@ -43,37 +55,78 @@ def users(ids: Integers, times: Integers) -> pa.Table:
             "phone": text("+1", 2 * 10**9 + scatter(ids, 6, 8 * 10**9)),
             "city": text("Town ", scatter(write, 7, 200)),
             "tier": TIERS.take(scatter(write, 8, len(TIERS))),
-            "balance": pa.array(cents).cast(pa.decimal128(19, 0)).view(pa.decimal128(12, 2)),
+            "balance": money(scatter(write, 1, 10**7)),
             "updated_at": pa.array(times, TIME),
         }
     )
 
 
-def events(ids: Integers, times: Integers, deletes: NDArray[np.bool_] | None = None) -> pa.Table:
-    rows = users(ids, times)
+def accounts(ids: Integers, times: Integers) -> pa.Table:
+    """Sixty columns under a uuid as text. One column in five changes with every write; some are often null."""
+    digits = np.frombuffer(b"0123456789abcdef", np.uint8)
+    letters = np.stack([digits[scatter(ids, 100 + place, 16)] for place in range(36)], axis=1)
+    letters[:, [8, 13, 18, 23]], letters[:, 14] = ord("-"), ord("4")
+    columns = {"id": pa.array(letters.view("S36").ravel()).cast(pa.string())}
+    kinds: dict[str, Callable[[Integers], pa.Array]] = {
+        "count": lambda drawn: pa.array(drawn % 1_000, pa.int32()),
+        "status": lambda drawn: text("state-", drawn % 12),
+        "amount": lambda drawn: money(drawn % 10**7),
+        "note": lambda drawn: pc.if_else(drawn % 3 == 0, text("Reference ", drawn, " of ", drawn % 997), None),
+        "flag": lambda drawn: pa.array(drawn % 2 == 0),
+        "score": lambda drawn: pa.array(drawn % 10**4 / 16),
+        "day": lambda drawn: pa.array(18_000 + drawn % 2_000, pa.int32()).cast(pa.date32()),
+        "parent": lambda drawn: pa.array(drawn % 10**6),
+    }
+    write = scatter(ids, 0, 2**50) ^ times
+    for number, (name, kind) in zip(range(58), cycle(kinds.items())):
+        columns[f"{name}_{number}"] = kind(scatter(ids if number % 5 else write, 1 + number, 10**9))
+    return pa.table({**columns, "updated_at": pa.array(times, TIME)})
+
+
+def events(ids: Integers, times: Integers, deletes: NDArray[np.bool_] | None = None, shape: Shape = users) -> pa.Table:
+    rows = shape(ids, times)
     gone = pa.array(np.zeros(len(ids), bool) if deletes is None else deletes)
-    values = {name: pc.if_else(gone, None, rows[name]) for name in VALUES}
+    values = {name: pc.if_else(gone, None, rows[name]) for name in rows.column_names[1:]}
     op = pc.if_else(gone, "delete", "upsert")
-    return pa.table({"id": ids, **values, "_event_op": op, "_event_time": rows["updated_at"]})
+    return pa.table({"id": rows["id"], **values, "_event_op": op, "_event_time": rows["updated_at"]})
 
 
-def load(keys: int) -> pa.Table:
-    return events(np.arange(1, keys + 1), np.full(keys, NEW_YEAR))
+def load(keys: int, shape: Shape) -> Iterator[pa.Table]:
+    for first in range(1, keys + 1, ROW_GROUP):
+        ids = np.arange(first, min(first + ROW_GROUP, keys + 1))
+        yield events(ids, np.full(len(ids), NEW_YEAR), shape=shape)
 
 
-def batches(keys: int, count: int, size: int) -> Iterator[pa.Table]:
-    """Four days of changes each, after `load(keys)`: 85% updates of random live keys, 10% inserts, 5% deletes."""
+def batches(keys: int, sizes: Iterable[int], shape: Shape, *, skewed: bool) -> Iterator[pa.Table]:
+    """Four days of changes each, after the load: 85% updates of live keys, 10% inserts, 5% deletes.
+
+    Updates fall evenly on the keys, or if `skewed` by Zipf's law: the nth key gets about 1/n of the first one's.
+    """
     random = np.random.default_rng(2025)
     alive = np.arange(keys + 1) > 0
-    for number in range(count):
+    for number, size in enumerate(sizes):
         deleted = random.choice(np.flatnonzero(alive), size // 20, replace=False)
         alive[deleted] = False
         inserted = len(alive) + np.arange(size // 10)
-        updated = random.choice(np.flatnonzero(alive), size - len(deleted) - len(inserted))
+        live, updates = np.flatnonzero(alive), size - len(deleted) - len(inserted)
+        updated = live[(len(live) ** random.random(updates)).astype(int)] if skewed else random.choice(live, updates)
         alive = np.append(alive, np.ones(len(inserted), bool))
         ids = random.permutation(np.concatenate([deleted, inserted, updated]))
         moments = 1 + np.sort(random.choice(BATCH_SPAN - 1, size, replace=False))
-        yield events(ids, NEW_YEAR + number * BATCH_SPAN + moments, ~alive[ids])
+        yield events(ids, NEW_YEAR + number * BATCH_SPAN + moments, ~alive[ids], shape)
+
+
+def orders(count: int, keys: int, span: int) -> pa.Table:
+    """Facts about random users at random times. A few name a user who was not there at that time, or ever."""
+    numbers = np.arange(count)
+    return pa.table(
+        {
+            "order_id": numbers,
+            "user_id": 1 + scatter(numbers, 9, keys * 21 // 20),
+            "total": money(scatter(numbers, 10, 10**5)),
+            "ordered_at": pa.array(NEW_YEAR + scatter(numbers, 11, span), TIME),
+        }
+    )
 
 
 def delayed(in_order: list[pa.Table]) -> Iterator[pa.Table]:

@@ -1,10 +1,13 @@
-"""Running a process under measurement, and printing figures."""
+"""Running a process under measurement, and the folders that a benchmark works in."""
 
 import json
 import os
+import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,13 +18,23 @@ import pyarrow.parquet as pq
 
 ROOT = Path(__file__).resolve().parents[1]
 BINARY = Path(os.environ.get("ZIPLAKE", ROOT / "target/release/ziplake")).resolve()
+PROBE = Path(os.environ.get("ZIPLAKE_PROBE", ROOT / "target/release/ziplake-probe")).resolve()
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("ZIPLAKE_")}
 TABLE = "bench.users"
 Json = dict[str, Any]
 
 
+class Fault(Exception):
+    """A figure for a wrong answer is worthless, so this ends a benchmark."""
+
+
 @dataclass(frozen=True)
 class Options:
+    """`folder` lasts for one benchmark, `shared` for one run, and `inputs` from run to run."""
+
     folder: Path
+    shared: Path
+    inputs: Path
     scale: float
     beside: list[str]
     updates: float
@@ -29,6 +42,15 @@ class Options:
 
     def scaled(self, size: int, least: int) -> int:
         return max(least, round(size * self.scale))
+
+    def cached(self, name: str, make: Callable[[Path], object]) -> Path:
+        """An input, as a file or a folder. It gets its name only once `make` has written all of it."""
+        path, partial = self.inputs / name, self.folder / f"partial-{name}"
+        if not path.exists():
+            make(partial)
+            partial.rename(path)
+            os.sync()
+        return path
 
 
 @dataclass(frozen=True)
@@ -46,8 +68,7 @@ class Run:
 @cache
 def launcher() -> subprocess.Popen[str]:
     command = [sys.executable, str(ROOT / "benches/launcher.py")]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("ZIPLAKE_")}
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT)
 
 
 def execute(*command: object, exit_code: int = 0) -> Run:
@@ -58,6 +79,16 @@ def execute(*command: object, exit_code: int = 0) -> Run:
     run = Run(*result)
     require(os.waitstatus_to_exitcode(status) == exit_code, f"{' '.join(map(str, command))} failed:\n{run.stderr}")
     return run
+
+
+def probe(*words: object) -> Json:
+    return execute(PROBE, *words).records[0]
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
 class Ziplake:
@@ -74,6 +105,13 @@ class Ziplake:
         pq.write_table(rows, file, compression="zstd")
         return self("ingest", file, "--key", "id", *words)
 
+    def commit_each(self, folder: Path, zip_every: int = 1) -> list[Json]:
+        """Ingests each file of a folder as a commit of its own, all in one process, and gives their reports."""
+        reports: list[Json] = probe("commit", self.warehouse, folder, zip_every)["reports"]
+        warnings = [warning for report in reports for warning in report["warnings"]]
+        require(not warnings, f"the commits gave warnings: {warnings[:3]}")
+        return reports
+
     def status(self) -> Json:
         return self("status").records[0]
 
@@ -87,6 +125,18 @@ def properties(*pairs: str) -> list[str]:
     return [word for pair in pairs for word in ("--set", pair)]
 
 
+@contextmanager
+def restored(folder: Path) -> Iterator[None]:
+    """Undoes what is done to a folder. A copy will not do in its place, as Iceberg's paths are absolute."""
+    copy = shutil.copytree(folder, folder.with_suffix(".copy"))
+    os.sync()
+    try:
+        yield
+    finally:
+        shutil.rmtree(folder)
+        copy.rename(folder)
+
+
 def file_sizes(folder: Path) -> dict[Path, int]:
     return {path: path.stat().st_size for path in folder.rglob("*") if path.is_file()}
 
@@ -96,28 +146,5 @@ def bytes_added(folder: Path, before: dict[Path, int]) -> int:
 
 
 def require(holds: bool, fault: str) -> None:
-    """A figure for a wrong answer is worthless, so a fault ends the run."""
     if not holds:
-        sys.exit(fault)
-
-
-def megabytes(count: float) -> str:
-    return f"{count / 1e6:,.2f} MB"
-
-
-def milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:,.1f} ms"
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(header), ["---"] * len(header), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("|", " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)), "|")
-    print(flush=True)
-
-
-def print_target(what: str, value: float, *, least: float | None = None, most: float | None = None) -> None:
-    met = (least is None or value >= least) and (most is None or value <= most)
-    bound = f"at most {most:g}" if most is not None else f"at least {least:g}"
-    print(f"- {what}: {value:.2f} (target: {bound}; {'met' if met else 'MISSED'})")
+        raise Fault(fault)

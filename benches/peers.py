@@ -1,4 +1,4 @@
-"""The standard workload on other engines: `peers.py NAME FOLDER RESULT LOAD BATCH...` prints each step's cost.
+"""A workload on other engines: `peers.py NAME FOLDER RESULT LOAD BATCH...` prints each step's cost.
 
 A step is timed inside the warm process, so a peer pays for no start-up. RESULT gets the final history, as Parquet.
 """
@@ -12,48 +12,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from generate import VALUES
 from measure import ROOT, bytes_added, file_sizes
-
-END = "CAST('9999-12-31 00:00:00+00:00' AS TIMESTAMPTZ)"
-SOURCE = ", ".join(["id", *VALUES])
-VERSION = f"{SOURCE}, valid_from, valid_to"
-
-
-def first_versions(events: str) -> str:
-    return f"SELECT {SOURCE}, _event_time AS valid_from, {END} AS valid_to FROM {events}"
-
-
-def new_versions(events: str) -> str:
-    """A key can change twice in a batch, so each version ends at the key's next event."""
-    return f"""
-        SELECT {VERSION} FROM (
-            SELECT *, _event_time AS valid_from,
-                coalesce(lead(_event_time) OVER (PARTITION BY id ORDER BY _event_time), {END}) AS valid_to
-            FROM {events}
-        ) WHERE _event_op = 'upsert'"""
-
-
-def closings(events: str) -> str:
-    return f"SELECT id, min(_event_time) AS valid_to FROM {events} GROUP BY id"
-
-
-def merge_source(events: str) -> str:
-    """Rows with `closes` end that key's open version; the others match nothing, and are inserted."""
-    blanks = ", ".join(["NULL"] * (len(VALUES) + 1))
-    return f"""
-        SELECT NULL AS closes, {VERSION} FROM ({new_versions(events)})
-        UNION ALL SELECT id, id, {blanks}, valid_to FROM ({closings(events)})"""
-
-
-def connect(database: Path | str = ":memory:") -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(database, config={"autoinstall_known_extensions": False})
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    return connection
+from sql import END, closings, connect, first_versions, merge_source, new_versions
 
 
 class Peer(Protocol):
@@ -85,16 +48,16 @@ class DuckDb:
 
     def load(self, file: Path) -> None:
         self.db.read_parquet(str(file)).create_view("events")
-        self.db.execute(f"CREATE TABLE history AS {first_versions('events')}; CREATE INDEX by_key ON history (id)")
+        self.db.execute(f"CREATE TABLE history AS {first_versions(file)}; CREATE INDEX by_key ON history (id)")
 
     def apply(self, file: Path) -> None:
         self.db.read_parquet(str(file)).create_view("events")
         # With `=` in place of `>=`, DuckDB picks a far slower plan.
         self.db.execute(f"""
             BEGIN;
-            UPDATE history SET valid_to = closing.valid_to FROM ({closings("events")}) closing
+            UPDATE history SET valid_to = closing.valid_to FROM ({closings()}) closing
             WHERE history.id = closing.id AND history.valid_to >= {END};
-            INSERT INTO history {new_versions("events")};
+            INSERT INTO history {new_versions(file)};
             COMMIT""")
 
     def history(self) -> pa.Table:
@@ -115,11 +78,11 @@ class Delta:
         return self.db.sql(f"SELECT *, valid_to = {END} AS is_current FROM ({query})").to_arrow_table()
 
     def load(self, file: Path) -> None:
-        rows = self.staged(first_versions("events"), file)
+        rows = self.staged(first_versions(file), file)
         self.deltalake.write_deltalake(self.folder, rows, partition_by=["is_current"], writer_properties=self.zstd)
 
     def apply(self, file: Path) -> None:
-        source = self.staged(merge_source("events"), file)
+        source = self.staged(merge_source(file), file)
         on = "t.id = s.closes AND t.is_current = true"
         merge = self.deltalake.DeltaTable(self.folder).merge(source, on, "s", "t", writer_properties=self.zstd)
         merge.when_matched_update({"valid_to": "s.valid_to", "is_current": "false"})
@@ -127,7 +90,8 @@ class Delta:
         merge.execute()
 
     def history(self) -> pa.Table:
-        return self.db.read_parquet(self.deltalake.DeltaTable(self.folder).file_uris()).to_arrow_table()
+        files = self.deltalake.DeltaTable(self.folder).file_uris()
+        return self.db.read_parquet(files, hive_partitioning=False).to_arrow_table()
 
 
 class Spark:
@@ -160,11 +124,11 @@ class Spark:
 
     def load(self, file: Path) -> None:
         layout = "PARTITIONED BY (months(valid_to)) TBLPROPERTIES ('write.merge.mode' = 'merge-on-read')"
-        self.sql(f"CREATE TABLE lake.bench.history USING iceberg {layout} AS {first_versions('events')}", file)
+        self.sql(f"CREATE TABLE lake.bench.history USING iceberg {layout} AS {first_versions(file)}", file)
 
     def apply(self, file: Path) -> None:
         merge = f"""
-            MERGE INTO lake.bench.history t USING ({merge_source("events")}) s ON t.id = s.closes AND t.valid_to = {END}
+            MERGE INTO lake.bench.history t USING ({merge_source(file)}) s ON t.id = s.closes AND t.valid_to = {END}
             WHEN MATCHED THEN UPDATE SET valid_to = s.valid_to
             WHEN NOT MATCHED AND s.closes IS NULL THEN INSERT *"""
         self.sql(merge, file)
@@ -188,7 +152,7 @@ def main() -> None:
         # Not measured: DuckDB writes in place, and Spark's memory is another process's.
         written = None if isinstance(peer, DuckDb) else bytes_added(folder, before)
         print(json.dumps([seconds, None if isinstance(peer, Spark) else peak, written]))
-    if (history := peer.history()) is not None:
+    if batches and (history := peer.history()) is not None:
         pq.write_table(history, result)
 
 

@@ -13,7 +13,8 @@ from statistics import mean
 import numpy as np
 
 from generate import events, this_month
-from measure import Options, Ziplake, megabytes, print_table, print_target, properties, require
+from measure import Options, Ziplake, properties, require
+from report import megabytes, print_table, print_target
 
 ROWS_A_COMMIT = 1_000
 MERGE_ALL = ["ziplake.compaction.trigger=commits", "ziplake.compaction.commits=2"]
