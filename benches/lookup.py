@@ -27,8 +27,8 @@ class Lookups:
     seconds: list[float]
     read_a_file: list[bool]
 
-    def part(self, start: int, end: int | None = None) -> "Lookups":
-        return Lookups(self.seconds[start:end], self.read_a_file[start:end])
+    def part(self, start: int) -> "Lookups":
+        return Lookups(self.seconds[start:], self.read_a_file[start:])
 
     def warm(self) -> list[float]:
         require(not any(self.read_a_file), "a lookup that should be warm read a file")
@@ -83,15 +83,18 @@ def run(options: Options) -> None:
     ziplake, asks = data.table(), data.asks(options.scaled(200_000, 4_000))
     database = options.cached("history.sqlite", lambda file: write_sqlite(file, data.history()))
 
-    # The first pass fills the caches, which hold every page, and the second is timed.
-    ours, sqlite = list[float](), list[float]()
+    # The first pass fills the caches, and the second is timed. What ziplake's default cache cannot hold counts too.
+    ours, sqlite, cold = list[float](), list[float](), 0
     for _ in range(3):
-        ours += look_up(options, ziplake, asks * 2).part(len(asks)).warm()
+        second = look_up(options, ziplake, asks * 2).part(len(asks))
+        ours += second.seconds
+        cold += sum(second.read_a_file)
         sqlite += probe("sqlite", database, save(options, asks * 2))["seconds"][len(asks) :]
     # A cache for the footers and filters, but for few of the pages.
     missed = look_up(options, ziplake, asks[:4_000], options.scaled(32 << 20, 1 << 20)).part(1_000).misses()
     duckdb = look_up_in_duckdb(data.history(row_group=8_192), asks[:320])[20:]
 
+    print(f"Every answer was checked. Of ziplake's warm lookups, {cold:,} read a file.\n")
     sides = {
         "ziplake, warm": ours,
         "SQLite, warm, from Rust": sqlite,
