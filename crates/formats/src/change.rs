@@ -67,6 +67,8 @@ pub(crate) struct Changes<'a> {
     pub options: &'a Options,
     pub dialect: Dialect,
     pub consumer: &'a mut dyn Consumer,
+    /// The time of changes that carry none, before that of the options.
+    pub at: Option<i64>,
     pub heartbeat: Option<i64>,
     /// The selected source tables, in order of first appearance.
     pub tables: Vec<String>,
@@ -79,7 +81,7 @@ pub(crate) struct Changes<'a> {
 impl<'a> Changes<'a> {
     pub fn new(options: &'a Options, dialect: Dialect, consumer: &'a mut dyn Consumer) -> Self {
         let (tables, name) = Default::default();
-        Changes { options, dialect, consumer, heartbeat: None, tables, failed: false, table: None, name }
+        Changes { options, dialect, consumer, at: None, heartbeat: None, tables, failed: false, table: None, name }
     }
 
     /// Names the table of the next changes, from its database down, and says whether they are wanted.
@@ -106,7 +108,7 @@ impl<'a> Changes<'a> {
         if change.op.has_key() && change.row.is_empty() && change.old.is_empty() {
             return Err(format!("the {} has no row, and so no key", change.op.name()).into());
         }
-        let (time, position) = stamp(self.options, change.op, change.time, change.position)?;
+        let (time, position) = stamp(self.options, change.op, change.time.or(self.at), change.position)?;
         let partial = change.partial && !self.options.rows_only;
         let change = Change { time: Some(time), position, partial, ..change };
         self.consumer.take(self.table.map(|table| self.tables[table].as_str()), &change, &self.dialect)
@@ -120,7 +122,7 @@ impl<'a> Changes<'a> {
 }
 
 /// The tables must be the same. Either name may leave out qualifiers that the other has.
-fn is_meant(wanted: &str, name: &str) -> bool {
+pub(crate) fn is_meant(wanted: &str, name: &str) -> bool {
     let (mut wanted, mut name) = (wanted.rsplit('.'), name.rsplit('.'));
     let same_table = wanted.next().zip(name.next()).is_some_and(|(wanted, name)| same(wanted, name));
     same_table && (name.clone().next().is_none() || wanted.all(|wanted| name.any(|part| same(wanted, part))))

@@ -26,7 +26,7 @@ pub struct Decoded {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reject {
     pub file: String,
-    /// Its first line, or in Parquet its row, from 1.
+    /// Its first line, or in Parquet its row, from 1; for a message, its offset.
     pub line: u64,
     /// As it was written; for Parquet, as JSON. Bytes that are not UTF-8 are shown as `\xNN`.
     pub record: String,
@@ -52,13 +52,17 @@ pub fn decode(
     sink: &mut dyn FnMut(Decoded) -> ControlFlow<()>,
 ) -> Result<(), Error> {
     let layout = Layout::new(target, options);
+    let build = |name: &str, read: &dyn Fn(&mut Builder) -> Outcome| {
+        let mut builder = Builder::new(&layout);
+        let mut outcome = read(&mut builder);
+        let batch = builder.finish().map_err(|error| outcome.failure = Some(Error::invalid(name, error)));
+        (Vec::from_iter(batch), outcome)
+    };
     let work = |part: &Part| match part {
         Part::Parquet(file, slice) => file.decode(slice, &layout, options),
-        Part::Text(reader, block) => {
-            let mut builder = Builder::new(&layout);
-            let mut outcome = reader.read(block, options, &mut builder);
-            let batch = builder.finish().map_err(|error| outcome.failure = Some(Error::invalid(reader.file(), error)));
-            (Vec::from_iter(batch), outcome)
+        Part::Text(reader, block) => build(reader.file(), &|builder| reader.read(block, options, builder)),
+        Part::Messages(reader, range) => {
+            build(reader.input.name(), &|builder| reader.read(range.clone(), options, builder, false))
         }
     };
     let mut tables: Vec<String> = Vec::new();

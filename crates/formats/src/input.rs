@@ -10,11 +10,11 @@ use bytes::Bytes;
 use tempfile::{NamedTempFile, TempPath};
 use twox_hash::XxHash3_128;
 
-use crate::Error;
+use crate::{Error, Messages};
 
 pub(crate) type Stream = Box<dyn Read + Send>;
 
-/// A file, or bytes in memory.
+/// A file, bytes in memory, or a topic's messages.
 #[derive(Debug, Clone)]
 pub struct Input {
     name: Arc<str>,
@@ -28,6 +28,7 @@ enum Store {
     /// A pipe's content, kept because a new table needs two passes.
     Spool(Arc<TempPath>),
     Memory(Bytes),
+    Messages(Arc<Messages>),
 }
 
 /// An input for readers that seek.
@@ -65,6 +66,20 @@ impl Input {
 
     pub fn bytes(name: &str, content: Bytes) -> Input {
         Input { name: name.into(), size: content.len() as u64, store: Store::Memory(content) }
+    }
+
+    pub fn messages(messages: Messages) -> Input {
+        let size = messages.chosen.iter().map(|&index| messages.all[index].size() as u64).sum();
+        Input { name: messages.name().into(), size, store: Store::Messages(Arc::new(messages)) }
+    }
+
+    pub(crate) fn as_messages(&self) -> Option<&Arc<Messages>> {
+        if let Store::Messages(messages) = &self.store { Some(messages) } else { None }
+    }
+
+    /// Names a file's line, or a partition's offset.
+    pub(crate) fn place(&self, line: u64) -> String {
+        format!("{}{}{line}", self.name, if self.as_messages().is_some() { ", offset " } else { ":" })
     }
 
     pub fn name(&self) -> &str {
@@ -107,6 +122,7 @@ impl Input {
     pub(crate) fn seekable(&self) -> Result<Seekable, Error> {
         let path: &Path = match &self.store {
             Store::Memory(bytes) => return Ok(Seekable::Memory(bytes.clone())),
+            Store::Messages(_) => return Err(Error::invalid(&self.name, "messages are not a file")),
             Store::File(path) => path,
             Store::Spool(path) => path,
         };

@@ -11,6 +11,7 @@ mod decode;
 mod error;
 mod format;
 mod input;
+mod message;
 mod names;
 mod options;
 mod parts;
@@ -20,7 +21,9 @@ mod value;
 
 pub use decode::{Decoded, Reject, decode};
 pub use error::Error;
+pub use format::messages::{Route, Routes, route};
 pub use input::Input;
+pub use message::{CONTEXT, Message, Messages};
 pub use options::{DateOrder, Format, Options, Target};
 pub use survey::{SourceTable, survey};
 pub use value::convert::{convert, parse_values};

@@ -1,11 +1,12 @@
 //! Cuts inputs into parts and works on those in parallel, keeping their order and a bound on memory.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use crate::format::Reader;
+use crate::format::messages::MessageReader;
 use crate::format::parquet::{ParquetFile, Slice};
 use crate::text::framing::Framing;
 use crate::text::{Block, Text};
@@ -15,6 +16,8 @@ use crate::{Error, Format, Input, Options, Target};
 const BATCH_ROWS: usize = 1 << 16;
 /// A sparse record takes a slot in every column, so the wider a table, the fewer rows a batch has.
 const BATCH_CELLS: usize = 4 << 20;
+/// Few enough that one commit's messages keep several cores busy.
+const PART_MESSAGES: usize = 4096;
 
 pub(crate) fn batch_rows(columns: usize) -> usize {
     (BATCH_CELLS / columns.max(1)).clamp(1, BATCH_ROWS)
@@ -23,18 +26,21 @@ pub(crate) fn batch_rows(columns: usize) -> usize {
 pub(crate) enum Part {
     Text(Arc<Reader>, Block),
     Parquet(Arc<ParquetFile>, Slice),
+    Messages(Arc<MessageReader>, Range<usize>),
 }
 
 enum Open {
     Text(Arc<Reader>, Text, Framing),
     Parquet(Arc<ParquetFile>, Box<dyn Iterator<Item = Slice>>),
+    /// With the number of those that parts hold already.
+    Messages(Arc<MessageReader>, usize),
 }
 
 /// The parts of all inputs, each with the stored bytes read up to its end.
 pub(crate) struct Parts<'a> {
     inputs: std::slice::Iter<'a, Input>,
     options: &'a Options,
-    /// Asked only for CSV, whose header it helps to find or stands in for.
+    /// Asked only for CSV, whose header it helps to find or stands in for, and for the key of messages.
     target: &'a dyn Fn() -> Option<Target>,
     columns: usize,
     open: Option<(&'a Input, Open)>,
@@ -53,6 +59,12 @@ impl<'a> Parts<'a> {
     }
 
     fn open(&self, input: &Input) -> Result<Open, Error> {
+        if let Some(messages) = input.as_messages() {
+            return Ok(Open::Messages(
+                Arc::new(MessageReader::open(input, messages, self.options, (self.target)())?),
+                0,
+            ));
+        }
         let content = input.content()?;
         let is_parquet = content.magic.starts_with(b"PAR1") && content.magic.get(4).is_none_or(u8::is_ascii_control);
         match self.options.format {
@@ -94,6 +106,11 @@ impl<'a> Parts<'a> {
                 Open::Parquet(file, slices) => slices
                     .next()
                     .map(|slice| ((slice.share_read * input.size() as f64) as u64, Part::Parquet(file.clone(), slice))),
+                Open::Messages(reader, done) => {
+                    let end = reader.len().min(*done + batch_rows(self.columns).min(PART_MESSAGES));
+                    let range = std::mem::replace(done, end)..end;
+                    (!range.is_empty()).then(|| (input.size(), Part::Messages(reader.clone(), range)))
+                }
             };
             match found {
                 Some((read, part)) => return Ok(Some((part, self.bytes_before + read))),

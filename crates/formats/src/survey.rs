@@ -114,8 +114,8 @@ impl Need {
         self.shape.merge(shape);
     }
 
-    fn observe(&mut self, cell: &Cell, dialect: &Dialect, at: (&str, u64), quarantine: bool) -> Result<(), Fault> {
-        let place = || format!("{}:{}", at.0, at.1);
+    fn observe(&mut self, cell: &Cell, dialect: &Dialect, at: (&Input, u64), quarantine: bool) -> Result<(), Fault> {
+        let place = || at.0.place(at.1);
         let Some(held) = self.held.clone() else {
             if !self.shape.is_text() {
                 self.add(Shape::of(&cell.declared.read(cell.value.clone()), cell.declared, None, dialect), place);
@@ -195,7 +195,7 @@ impl Table {
 
 /// Surveys one part.
 struct Surveyor<'a> {
-    file: &'a str,
+    input: &'a Input,
     line: u64,
     quarantine: bool,
     targets: Targets,
@@ -212,12 +212,18 @@ impl Surveyor<'_> {
             }
             Part::Text(reader, block) => {
                 let (file, quarantine) = (reader.file(), options.quarantine);
-                let mut surveyor = Surveyor { file, line: 0, quarantine, targets, tables: Vec::new() };
+                let mut surveyor = Surveyor { input: &reader.input, line: 0, quarantine, targets, tables: Vec::new() };
                 // A header gives a table its columns even if no row follows.
                 let header = reader.stored_columns().enumerate();
                 let added = header.map(|(place, name)| surveyor.table(None).column(place, name)).find_map(Result::err);
                 let failure = added.map(|cause| Error::invalid(file, cause));
                 let failure = failure.or_else(|| reader.read(block, options, &mut surveyor).failure);
+                (surveyor.tables, failure)
+            }
+            Part::Messages(reader, range) => {
+                let (is_new, quarantine) = (targets.get(&None).is_none_or(Option::is_none), options.quarantine);
+                let mut surveyor = Surveyor { input: &reader.input, line: 0, quarantine, targets, tables: Vec::new() };
+                let failure = reader.read(range.clone(), options, &mut surveyor, is_new).failure;
                 (surveyor.tables, failure)
             }
         }
@@ -240,7 +246,7 @@ impl Consumer for Surveyor<'_> {
     }
 
     fn take(&mut self, table: Option<&str>, change: &Change, dialect: &Dialect) -> Result<(), Fault> {
-        let (at, quarantine) = ((self.file, self.line), self.quarantine);
+        let (at, quarantine) = ((self.input, self.line), self.quarantine);
         let table = self.table(table);
         if table.key.is_none() && !change.key.is_empty() {
             table.key = Some(change.key.iter().map(|&name| name.to_owned()).collect());

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+pub use ziplake_formats::{CONTEXT, Message, Messages, Routes};
 pub use ziplake_ingest::Checkpoint;
+use ziplake_ingest::input_error;
 use ziplake_lake::TableName;
 
-use crate::{Ingest, Result, Warehouse};
+use crate::{Ingest, Input, Result, Warehouse};
 
 /// The full name of a table; `namespace.*` stays as it is.
 pub fn full_name(table: &str) -> Result<String> {
@@ -32,4 +34,15 @@ pub fn positions(warehouse: &Warehouse, table: &str, source: &str) -> Result<BTr
         positions.extend(position.map(|position| (table, position)));
     }
     Ok(positions)
+}
+
+pub fn input(messages: Messages) -> Input {
+    Input(ziplake_formats::Input::messages(messages))
+}
+
+/// Sorts messages by their source table.
+pub fn route(messages: &Messages, options: &Ingest) -> Result<Routes> {
+    let options = options.request()?.options;
+    let latest = Some(crate::now() + ziplake_history::event::FUTURE);
+    Ok(ziplake_formats::route(messages, &ziplake_formats::Options { latest, ..options }).map_err(input_error)?)
 }

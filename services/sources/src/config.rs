@@ -35,6 +35,7 @@ struct File {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct Entry {
     table: String,
+    kafka: Option<crate::kafka::Config>,
 
     key: Option<Vec<String>>,
     grain: Option<String>,
@@ -102,7 +103,7 @@ impl Entry {
         if !(1..=100).contains(&name.len()) || !name.bytes().all(is_plain) {
             return Err("a name has up to 100 letters, digits, _ and -".to_owned());
         }
-        let readers: Vec<Option<Box<dyn Source>>> = vec![];
+        let readers = [boxed(self.kafka.take())];
         let Ok([reader]) = <[_; 1]>::try_from(Vec::from_iter(readers.into_iter().flatten())) else {
             return Err(format!("it needs one section, [sources.{name}.kafka] or [sources.{name}.mysql]"));
         };
@@ -134,5 +135,53 @@ impl Entry {
         (rules.order, rules.valid_columns) = (self.order, self.valid_columns);
         (rules.write_mode, rules.properties) = (self.write_mode, self.set);
         Ok(options)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KAFKA: &str = "[sources.a.kafka]\nbrokers = [\"h:1\"]\ntopics = [\"t\"]\n";
+
+    fn read(text: &str) -> Result<Config, String> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("z.toml");
+        std::fs::write(&path, text).unwrap();
+        Config::read(&path)
+    }
+
+    fn with_password(password: &str) -> String {
+        let sasl = "[sources.a.kafka.sasl]\nmechanism = \"PLAIN\"\nusername = \"u\"";
+        format!("[sources.a]\ntable = \"t\"\n{KAFKA}{sasl}\n{password}\n")
+    }
+
+    #[test]
+    fn a_mistake_is_refused_with_its_file_and_line() {
+        for (options, reader, line, cause) in [
+            ("table = \"t\"\ngrian = \"day\"", KAFKA, 3, "unknown field `grian`"),
+            ("table = \"t\"", &format!("{KAFKA}topic = \"t\""), 6, "unknown field `topic`"),
+            ("table = \"t\"\non-error = \"skip\"", KAFKA, 3, "`fail` or `quarantine`"),
+            ("table = \"t\"\ngrain = \"week\"", KAFKA, 1, "--grain cannot be \"week\""),
+            ("table = \"t\"\nformat = \"avro\"", KAFKA, 1, "unknown format"),
+            ("table = \"a.b.c\"", KAFKA, 1, "part of a table's name"),
+            ("table = \"t\"", "", 1, "needs one section"),
+            ("table = \"t\"", &KAFKA.replace("h:1", "h"), 1, "host:port"),
+        ] {
+            let error = read(&format!("[sources.a]\n{options}\n{reader}")).err().unwrap();
+            assert!(error.contains(&format!("z.toml:{line}: ")) && error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_secret_is_never_shown() {
+        for line in ["password = \"hunter2\"", "password = hunter2", "password = { hunter2 = 1 }", "pass = \"hunter2\""]
+        {
+            let error = read(&with_password(line)).err().unwrap();
+            assert!(error.contains("z.toml:9: ") && !error.contains("hunter2"), "{error}");
+        }
+        let config = read(&with_password("password = { env = \"CARGO_MANIFEST_DIR\" }")).unwrap();
+        let shown = format!("{:?}", config.sources[0].reader);
+        assert!(shown.contains("$CARGO_MANIFEST_DIR") && !shown.contains(env!("CARGO_MANIFEST_DIR")), "{shown}");
     }
 }

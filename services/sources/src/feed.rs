@@ -137,7 +137,13 @@ impl<'a> Feed<'a> {
 
     /// Whether the server is shutting down, or the lease is lost. A reader asks at least twice a second.
     pub fn stopping(&self) -> bool {
-        self.post.stop.is_set() || !(self.is_held)()
+        self.stop_signal()()
+    }
+
+    /// [`Feed::stopping`], for those who cannot borrow the feed.
+    pub fn stop_signal(&self) -> impl Fn() -> bool + use<'a> {
+        let (post, is_held) = (self.post, self.is_held);
+        move || post.stop.is_set() || !is_held()
     }
 
     pub fn pause(&self, time: Duration) -> Result<()> {

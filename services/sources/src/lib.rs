@@ -5,6 +5,7 @@
 mod config;
 mod error;
 mod feed;
+mod kafka;
 mod secret;
 mod status;
 mod supervisor;

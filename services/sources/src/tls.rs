@@ -28,7 +28,9 @@ impl Tls {
         if roots.is_empty() {
             return Err("there is no root certificate to trust; name a PEM file of them with tls.ca".to_owned());
         }
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        #[expect(deprecated, reason = "ring keeps the build lean")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(|error| error.to_string())?
             .with_root_certificates(roots);

@@ -52,10 +52,19 @@ pub(super) fn json_stream(input: &Input, text: &mut Text, options: &Options) -> 
     }
     let (head, ended) = text.head();
     let framing = framing_of(head);
+    Ok((stream_of(input, framing.records(head, ended).map(|span| &head[span]), options)?, framing))
+}
+
+/// What the first of `records` show of them all.
+pub(super) fn stream_of<'a>(
+    input: &Input,
+    records: impl Iterator<Item = &'a [u8]>,
+    options: &Options,
+) -> Result<JsonStream, Error> {
     let mut sample = Sample::default();
     let mut tape = Tape::default();
-    for record in framing.records(head, ended).take(SAMPLED_RECORDS) {
-        let record = String::from_utf8_lossy(&head[record]);
+    for record in records.take(SAMPLED_RECORDS) {
+        let record = String::from_utf8_lossy(record);
         tape.parse(&record).into_iter().flatten().take(SAMPLED_RECORDS).for_each(|message| sample.add(message));
     }
     let told = sample.format.filter(|_| !options.rows_only);
@@ -73,7 +82,7 @@ pub(super) fn json_stream(input: &Input, text: &mut Text, options: &Options) -> 
     if format == Format::Jsonl && !sample.names.is_empty() {
         roles.check(sample.names.iter().map(String::as_str)).map_err(|cause| Error::invalid(input.name(), cause))?;
     }
-    Ok((JsonStream { format, roles, flattened, tombstones_delete: flattened && !sample.marks_deletes }, framing))
+    Ok(JsonStream { format, roles, flattened, tombstones_delete: flattened && !sample.marks_deletes })
 }
 
 /// Lines, unless the first value is an array or goes on over several of them.

@@ -7,6 +7,7 @@ mod debezium;
 mod detect;
 mod dms;
 mod maxwell;
+pub(crate) mod messages;
 mod ogg;
 pub(crate) mod parquet;
 mod plain;
@@ -27,7 +28,7 @@ use plain::Roles;
 
 /// All that the start of a text input settles about the rest.
 pub(crate) struct Reader {
-    input: Input,
+    pub input: Input,
     dialect: Dialect,
     syntax: Syntax,
 }

@@ -67,14 +67,18 @@ pub(crate) fn validate(bytes: &[u8], transcoded: bool) -> Result<&str, &'static 
     }
 }
 
+pub(crate) fn named_encoding(options: &Options) -> Result<Option<&'static Encoding>, Error> {
+    let named = options.encoding.as_deref().map(|label| {
+        Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+            Error::Invalid(format!("unknown --encoding \"{label}\"; try utf-8, utf-16, windows-1252 or gbk"))
+        })
+    });
+    named.transpose()
+}
+
 impl Text {
     pub fn open(input: &Input, content: Content, options: &Options) -> Result<Text, Error> {
-        let named = options.encoding.as_deref().map(|label| {
-            Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
-                Error::Invalid(format!("unknown --encoding \"{label}\"; try utf-8, utf-16, windows-1252 or gbk"))
-            })
-        });
-        let encoding = Encoding::for_bom(&content.magic).map(|mark| mark.0).or(named.transpose()?);
+        let encoding = Encoding::for_bom(&content.magic).map(|mark| mark.0).or(named_encoding(options)?);
         let encoding = encoding.filter(|&encoding| encoding != UTF_8);
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(encoding).utf8_passthru(true).strip_bom(true);

@@ -8,5 +8,6 @@ mod evolution;
 mod files;
 mod harness;
 mod jsonl;
+mod messages;
 mod parquet;
 mod values;

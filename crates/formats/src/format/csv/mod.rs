@@ -90,6 +90,28 @@ impl Layout {
         Ok((layout, framing))
     }
 
+    /// For a topic's messages, which are too short to guess from: the options say all.
+    pub fn of_columns(input: &Input, options: &Options) -> Result<Layout, Error> {
+        let invalid = |cause| Error::invalid(input.name(), cause);
+        let names = options.columns.clone().ok_or_else(|| invalid("name the columns with --columns".to_owned()))?;
+        let (delimiter, roles) = (options.delimiter.unwrap_or(b','), Roles::new(options, false));
+        check(&names, &roles, None).map_err(invalid)?;
+        Ok(Layout {
+            style: Style::new(delimiter),
+            header: Some(names.join(&char::from(delimiter).to_string())),
+            width: names.len(),
+            columns: names.into_iter().map(|name| (name.clone(), roles.of(&name))).collect(),
+            numbered: false,
+            dms: false,
+        })
+    }
+
+    /// Reads every row of a message.
+    pub fn read_all(&self, text: &str, changes: &mut Changes) -> Result<(), Fault> {
+        let framing = Framing::Delimited { delimiter: self.style.delimiter, newline: b'\n' };
+        framing.records(text.as_bytes(), true).try_for_each(|row| self.read(&text[row], changes))
+    }
+
     pub fn stored_columns(&self) -> impl Iterator<Item = &str> {
         // Which of DMS's columns are a before image shows only in a row.
         self.columns.iter().filter(|column| column.1.stored && !self.dms).map(|column| column.0.as_str())

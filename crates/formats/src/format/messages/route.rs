@@ -1,0 +1,56 @@
+//! Sorts messages by their source table, for a reader that gives each table its own commit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::tombstone::bare;
+use super::{MessageReader, key};
+use crate::{Error, Input, Messages, Options};
+
+#[derive(Debug, Default)]
+pub struct Routes {
+    /// By the source table's name: the one in the messages, or else the topic's. For tombstones and bad records, which
+    /// may spell it otherwise than the rows do, it has no qualifiers.
+    pub tables: BTreeMap<String, Route>,
+    pub heartbeat: Option<i64>,
+}
+
+#[derive(Debug, Default)]
+pub struct Route {
+    /// Indices in [`Messages::all`]. A message that changes several tables is in the route of each.
+    pub chosen: Vec<usize>,
+    /// Whether they name their key's columns.
+    pub names_key: bool,
+}
+
+pub fn route(messages: &Messages, options: &Options) -> Result<Routes, Error> {
+    let shared = Arc::new(messages.clone());
+    let reader = MessageReader::open(&Input::messages(messages.clone()), &shared, options, None)?;
+    let (mut routes, mut parser, mut keys) = (Routes::default(), reader.parser(), key::Parser::default());
+    for &index in &messages.chosen {
+        let message = &messages.all[index];
+        if message.content().is_none() {
+            if let Some(tombstone) = reader.tombstone(index, &mut parser) {
+                let table = reader.table_of(&tombstone, &mut keys).unwrap_or_else(|_| messages.topic.clone());
+                routes.tables.entry(bare(&table).to_owned()).or_default().chosen.push(index);
+            }
+            continue;
+        }
+        let mut glance = reader.glance(message, &mut parser);
+        routes.heartbeat = routes.heartbeat.max(glance.heartbeat);
+        if glance.tables.is_empty() && glance.is_bad {
+            glance.tables.push(bare(&messages.topic).to_owned());
+        } else if glance.tables.is_empty() && glance.last.is_some() {
+            glance.tables.push(messages.topic.clone());
+        }
+        for table in glance.tables {
+            let route = routes.tables.entry(table).or_default();
+            route.chosen.push(index);
+            let key = || message.key.as_deref().filter(|_| reader.has_row_keys());
+            route.names_key = route.names_key
+                || glance.names_key
+                || key().and_then(|key| keys.parse(key).ok()).is_some_and(|key| !key.fields().is_empty());
+        }
+    }
+    Ok(routes)
+}

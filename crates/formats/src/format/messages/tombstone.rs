@@ -1,0 +1,91 @@
+//! A message without a value deletes its key, unless it only follows a delete.
+//!
+//! The one that Debezium sends after each delete must not count. It has only the broker's or the connector's time,
+//! which is later than the database's, and so it would end a row that was inserted again meanwhile. Where compaction
+//! has removed the delete, or the producer sends none, the tombstone is all that is left to go by.
+
+use ziplake_history::event::Op;
+
+use super::{Glance, MessageReader, Parser, key};
+use crate::change::{Change, Changes, Consumer};
+use crate::error::Fault;
+use crate::names::same;
+use crate::{Message, Options};
+
+/// A tombstone that does delete something.
+pub(super) struct Tombstone<'a> {
+    pub message: &'a Message,
+    /// The records of its key on either side.
+    before: Glance,
+    after: Glance,
+}
+
+impl Tombstone<'_> {
+    /// Its own time, but in its place among the key's records, whose times may be by another clock.
+    fn change(&self, options: &Options) -> Change<'static> {
+        let time_of = |glance: &Glance| glance.last.and_then(|(_, time, _)| time);
+        let time = self.message.time.into_iter().chain(time_of(&self.after)).min().max(time_of(&self.before));
+        // An event without a position would sort before the one that it is to end.
+        let ties = options.needs_position || time == time_of(&self.before);
+        let position = self.before.last.and_then(|(.., position)| position).filter(|_| ties);
+        Change { position, ..Change::new(Op::Delete, time) }
+    }
+}
+
+impl MessageReader {
+    /// None if the key's last record has deleted it already.
+    pub(super) fn tombstone(&self, index: usize, parser: &mut Parser) -> Option<Tombstone<'_>> {
+        let [before, after] = self.messages.neighbours(index);
+        if before.is_some_and(|before| before.content().is_none()) {
+            return None;
+        }
+        let mut glance = |neighbour: Option<&Message>| {
+            let neighbour = neighbour.filter(|neighbour| neighbour.content().is_some());
+            neighbour.map(|neighbour| self.glance(neighbour, parser)).unwrap_or_default()
+        };
+        let before = glance(before);
+        let is_spent = matches!(before.last, Some((Op::Delete, ..)));
+        (!is_spent).then(|| Tombstone { message: &self.messages.all[index], before, after: glance(after) })
+    }
+
+    /// A name that ends in the tombstone's source table.
+    pub(super) fn table_of(&self, tombstone: &Tombstone, keys: &mut key::Parser) -> Result<String, Fault> {
+        let key = tombstone.message.key.as_deref().and_then(|key| keys.parse(key).ok());
+        if let Some(table) = key.as_ref().and_then(key::Key::table) {
+            return Ok(table.to_owned());
+        }
+        let topic = &self.messages.topic;
+        let is_topics_own = |table: &String| same(bare(table), bare(topic));
+        match tombstone.before.tables.first().or(self.sampled_tables.iter().find(|table| is_topics_own(table))) {
+            Some(table) => Ok(table.clone()),
+            None if self.sampled_tables.is_empty() => Ok(topic.clone()),
+            None => Err("neither this tombstone nor its topic's name tells which table it is of".into()),
+        }
+    }
+
+    pub(super) fn read_tombstone(
+        &self,
+        index: usize,
+        options: &Options,
+        parser: &mut Parser,
+        keys: &mut key::Parser,
+        consumer: &mut dyn Consumer,
+    ) -> Result<(), Fault> {
+        let Some(tombstone) = self.tombstone(index, parser) else { return Ok(()) };
+        if let Some(wanted) = &options.source_table {
+            // A topic has the connector's prefix where a table's name has its database, so two parts must do.
+            let table = self.table_of(&tombstone, keys)?;
+            if !wanted.rsplit('.').zip(table.rsplit('.')).take(2).all(|(wanted, part)| same(wanted, part)) {
+                return Ok(());
+            }
+        }
+        let key = tombstone.message.key.as_deref().ok_or("the message has neither a key nor a value")?;
+        let Some(row) = self.columns.row(keys.parse(key)?)? else { return Ok(()) };
+        Changes::new(options, self.dialect, consumer).emit(Change { row: &row, ..tombstone.change(options) })
+    }
+}
+
+/// Without its qualifiers.
+pub(super) fn bare(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
+}

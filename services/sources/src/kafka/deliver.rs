@@ -1,0 +1,143 @@
+//! From a batch of messages to commits: one for a single table, and under `namespace.*` one for each table in it.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use ziplake::source::{self, Messages};
+use ziplake::{Ingest, Input};
+
+use super::consumer::Delivery;
+use super::position::{Offsets, Position};
+use crate::{Feed, Progress, Result};
+
+/// How often a namespace's idle tables get a commit for the sake of a heartbeat.
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(60);
+
+pub(super) struct Courier {
+    start: Offsets,
+    /// What each table had beyond `start`.
+    ahead: BTreeMap<String, Offsets>,
+    heartbeat_spread: Option<Instant>,
+}
+
+/// One table's part of a batch.
+#[derive(Default)]
+struct Share {
+    messages: Vec<Messages>,
+    names_key: bool,
+}
+
+impl Courier {
+    pub fn new(feed: &Feed) -> Result<Courier> {
+        let mut courier = Courier { start: Offsets::default(), ahead: BTreeMap::new(), heartbeat_spread: None };
+        for (table, text) in feed.positions() {
+            let Position { read, ahead } = serde_json::from_str(text).map_err(|_| {
+                format!("{table} has the position of another kind of source named {}; rename this one", feed.name())
+            })?;
+            courier.start.raise(&read);
+            courier.ahead.insert(table.clone(), ahead);
+        }
+        Ok(courier)
+    }
+
+    /// The offsets before which every table has all its events.
+    pub fn start(&self) -> &Offsets {
+        &self.start
+    }
+
+    pub fn deliver(&mut self, feed: &mut Feed, Delivery { from, to, messages }: Delivery) -> Result<()> {
+        let (mut shares, heartbeat) = match feed.is_namespace() {
+            true => split(feed, messages)?,
+            false => ([(feed.table().to_owned(), Share { messages, names_key: false })].into(), None),
+        };
+        let spread = heartbeat.is_some() && self.heartbeat_spread.is_none_or(|at| at.elapsed() >= HEARTBEAT_EVERY);
+        // Some table must record the offsets, or they could leave a topic that holds only heartbeats.
+        let is_recorded = shares.keys().any(|table| feed.positions().contains_key(table));
+        for table in feed.positions().keys().take(if spread { usize::MAX } else { usize::from(!is_recorded) }) {
+            shares.entry(table.clone()).or_default();
+        }
+        if spread {
+            self.heartbeat_spread = Some(Instant::now());
+        }
+
+        // A table that is yet to be made may store nothing, so the last word goes to one that is there.
+        let shares = shares.into_iter().sorted_by_key(|(table, _)| feed.positions().contains_key(table)).collect_vec();
+        let last = shares.len().saturating_sub(1);
+        for (place, (table, mut share)) in shares.into_iter().enumerate() {
+            let mut own = to.clone();
+            if let Some(ahead) = self.ahead.get(&table) {
+                share.pass_over(ahead);
+                own.raise(ahead);
+            }
+            let position = Position::new(if place == last { &to } else { &from }, own);
+            let position = serde_json::to_string(&position).map_err(|error| error.to_string())?;
+            let options = share.options(feed, &table);
+            feed.append(&table, &share.inputs(&options)?, &options, Progress { position, heartbeat })?;
+        }
+        Ok(())
+    }
+}
+
+/// Each table's share, and the latest heartbeat.
+fn split(feed: &mut Feed, batch: Vec<Messages>) -> Result<(BTreeMap<String, Share>, Option<i64>)> {
+    let (mut shares, mut heartbeat, options) = (BTreeMap::<_, Share>::new(), None, feed.options());
+    for messages in batch {
+        let routes = source::route(&messages, &options)?;
+        heartbeat = heartbeat.max(routes.heartbeat);
+        // A table may go by two names, with and without qualifiers, and its messages must stay in their order.
+        let mut chosen = BTreeMap::<_, Vec<usize>>::new();
+        for (source_table, route) in routes.tables {
+            let table = feed.table_for(&source_table)?;
+            shares.entry(table.clone()).or_default().names_key |= route.names_key;
+            chosen.entry(table).or_default().extend(route.chosen);
+        }
+        for (table, chosen) in chosen {
+            let (all, topic, chosen) =
+                (messages.all.clone(), messages.topic.clone(), chosen.into_iter().sorted().dedup());
+            let own = Messages { topic, partition: messages.partition, all, chosen: chosen.collect(), key: Vec::new() };
+            shares.entry(table).or_default().messages.push(own);
+        }
+    }
+    Ok((shares, heartbeat))
+}
+
+impl Share {
+    /// Leaves out what the table has taken already.
+    fn pass_over(&mut self, taken: &Offsets) {
+        for Messages { topic, partition, all, chosen, .. } in &mut self.messages {
+            let first = taken.get(topic, *partition).unwrap_or(0);
+            chosen.retain(|&index| all[index].offset >= first);
+        }
+        self.messages.retain(|messages| !messages.chosen.is_empty());
+    }
+
+    fn options(&self, feed: &Feed, table: &str) -> Ingest {
+        let mut options = feed.options();
+        if feed.is_namespace() {
+            options.source_table = table.rsplit('.').next().map(str::to_owned);
+            // The configured key is for the tables that have none of their own.
+            if self.names_key || feed.positions().contains_key(table) || feed.warehouse().table(table).is_ok() {
+                options.rules.key.clear();
+            }
+        }
+        options
+    }
+
+    fn inputs(self, options: &Ingest) -> Result<Vec<Input>> {
+        if !options.reading.format.as_ref().is_some_and(|format| format.eq_ignore_ascii_case("parquet")) {
+            let keyed = |messages| source::input(Messages { key: options.rules.key.clone(), ..messages });
+            return Ok(self.messages.into_iter().map(keyed).collect());
+        }
+        // Each value is a file.
+        let mut files = Vec::new();
+        for messages in &self.messages {
+            for message in messages.chosen.iter().map(|&index| &messages.all[index]) {
+                let name = format!("{}, offset {}", messages.name(), message.offset);
+                let file = message.value.as_deref().ok_or_else(|| format!("{name}: a tombstone is no Parquet file"))?;
+                files.push(Input::bytes(&name, file));
+            }
+        }
+        Ok(files)
+    }
+}

@@ -1,0 +1,116 @@
+//! Kafka topics as a source. There is no consumer group: the offsets commit with the events, in the table's log.
+
+mod batches;
+mod cluster;
+mod connection;
+mod consumer;
+mod deliver;
+mod partition;
+mod position;
+mod requests;
+mod sasl;
+
+use std::time::{Duration, Instant};
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use ziplake::Ingest;
+
+use crate::{Error, Feed, Result, Source, Tls};
+use consumer::Consumer;
+use deliver::Courier;
+
+/// How long a broker may be away, or a partition without a leader, before that counts as a failure.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct Config {
+    /// Each as `host:port`. Any one of them tells of all the others.
+    brokers: Vec<String>,
+    /// Names, or their beginnings followed by `*`.
+    topics: Vec<String>,
+    tls: Option<Tls>,
+    sasl: Option<sasl::Config>,
+    /// The least time from one commit to the next, unless a full batch is waiting.
+    #[serde(default = "a_second", deserialize_with = "interval")]
+    commit_interval: Duration,
+}
+
+fn a_second() -> Duration {
+    Duration::from_secs(1)
+}
+
+fn interval<'de, D: Deserializer<'de>>(given: D) -> std::result::Result<Duration, D::Error> {
+    humantime::parse_duration(&String::deserialize(given)?).map_err(|_| D::Error::custom("give a duration, such as 5s"))
+}
+
+/// Why the cluster did not give what was asked.
+#[derive(Debug)]
+enum Fault {
+    /// A broker restarts, or a leader moves: connect again, and ask where the partitions are.
+    Passing(String),
+    Lasting(String),
+}
+
+impl Source for Config {
+    fn kind(&self) -> &'static str {
+        "kafka"
+    }
+
+    fn check(&self, table: &str, options: &Ingest) -> std::result::Result<(), String> {
+        let is_topic = |topic: &String| {
+            let name = topic.strip_suffix('*').unwrap_or(topic);
+            !topic.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+        };
+        let is_format = |name| options.reading.format.as_ref().is_some_and(|format| format.eq_ignore_ascii_case(name));
+        // An address is not quoted, since it may be a URL with a password.
+        let refusal = if self.brokers.is_empty() || self.brokers.iter().any(|broker| connection::host(broker).is_none())
+        {
+            "brokers must list one or more addresses as host:port"
+        } else if self.topics.is_empty() || !self.topics.iter().all(is_topic) {
+            "topics must list one or more names of letters, digits, ., _ and -, each perhaps ending in *"
+        } else if is_format("csv") && options.reading.columns.is_none() {
+            "messages in CSV have no header, so name their columns with `columns`"
+        } else if table.ends_with('*') && options.source_table.is_some() {
+            "source-table takes one table, so it does not go with namespace.*"
+        } else if table.ends_with('*') && is_format("parquet") {
+            "messages in Parquet name no table, so they cannot go to namespace.*"
+        } else {
+            return self.tls.as_ref().map_or(Ok(()), |tls| tls.client_config().map(drop));
+        };
+        Err(refusal.to_owned())
+    }
+
+    fn run(&self, feed: &mut Feed) -> Result<()> {
+        let stopping = feed.stop_signal();
+        let mut courier = Courier::new(feed)?;
+        let mut consumer = Consumer::new(self, feed.name(), courier.start().clone(), &stopping);
+        let (mut answered, mut committed) = (None::<Instant>, None::<Instant>);
+        while !stopping() {
+            match consumer.poll() {
+                Ok(()) => answered = Some(Instant::now()),
+                Err(_) if stopping() => break,
+                Err(Fault::Passing(cause)) if answered.is_some_and(|answered| answered.elapsed() < PATIENCE) => {
+                    tracing::debug!(cause, "asking the cluster again");
+                    feed.pause(RETRY_PAUSE)?;
+                    continue;
+                }
+                Err(Fault::Passing(cause) | Fault::Lasting(cause)) => return Err(Error::Failed(cause)),
+            }
+            let is_due = consumer.is_full() || committed.is_none_or(|at| at.elapsed() >= self.commit_interval);
+            if is_due && let Some(batch) = consumer.take() {
+                committed = Some(Instant::now());
+                courier.deliver(feed, batch)?;
+                answered = Some(Instant::now());
+            }
+            // Not before the first batch has gone through, or a source that is stuck on it would seem to run.
+            let standing = consumer.standing();
+            if committed.is_some() || standing.lag_records == Some(0) {
+                feed.report(standing);
+            }
+        }
+        Ok(())
+    }
+}
