@@ -5,6 +5,7 @@ use std::time::Duration;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Makes ring the process's TLS provider, unless the program that embeds us has chosen one. rustls panics without.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but the provider that has needs cmake")]
 pub fn install_tls() {
     _ = rustls::crypto::ring::default_provider().install_default();
 }

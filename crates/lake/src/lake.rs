@@ -152,10 +152,8 @@ impl Lake {
 
     /// Deletes files that nothing refers to. What cannot be deleted now is swept up later.
     pub fn discard(&self, paths: &[String]) {
-        for path in paths {
-            if let Err(error) = self.store.delete(path) {
-                tracing::debug!(%error, "an unused file stays");
-            }
+        if let Err(error) = self.store.discard(paths) {
+            tracing::debug!(%error, "an unused file stays");
         }
     }
 

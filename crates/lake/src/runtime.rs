@@ -6,8 +6,11 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::{Error, Result};
 
-static RUNTIME: LazyLock<std::io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("ziplake-io").enable_all().build());
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    // These only move bytes and decrypt them, so one keeps several cores' worth of decoding supplied.
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(4));
+    Builder::new_multi_thread().worker_threads(threads).thread_name("ziplake-io").enable_all().build()
+});
 
 /// Runs a future on this thread. Unlike `Runtime::block_on`, this is safe to call from another runtime's task.
 pub(crate) fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {

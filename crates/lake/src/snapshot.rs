@@ -120,9 +120,12 @@ impl Lake {
     }
 
     pub fn files_of(&self, table: &Table, snapshot: &Snapshot) -> Result<Files> {
+        if let Some(erasure) = table.text(crate::FENCE) {
+            self.store.forget_once(table.metadata.location(), erasure);
+        }
         let list = self.manifest_list(table, snapshot)?;
         let manifests = list.par_iter().map(|manifest| Ok((manifest.clone(), self.manifest(manifest)?)));
-        let mut files = Files { data: Vec::new(), manifests: manifests.collect::<Result<_>>()? };
+        let mut files = Files { data: Vec::new(), manifests: self.store.overlap(|| manifests.collect::<Result<_>>())? };
 
         let mut by_target: HashMap<String, Vec<&Arc<Entry>>> = HashMap::new();
         let mut by_partition: HashMap<_, Vec<&Arc<Entry>>> = HashMap::new();

@@ -73,7 +73,8 @@ fn erase_from(view: &View, side: Side, key: &Keys) -> Result<u64> {
         Ok(Change { updates, ..Change::default() })
     })?;
     let used = garbage::reachable(lake, &table)?;
-    doomed.iter().filter(|path| !used.contains(*path)).try_for_each(|path| lake.store.delete(path))?;
+    lake.store.delete_all(&doomed.into_iter().filter(|path| !used.contains(path)).collect_vec())?;
+    lake.store.forget(table.metadata.location());
     Ok(rows)
 }
 

@@ -17,6 +17,8 @@ use crate::job::{Job, Task, counted};
 const TRASH: &str = "_trash";
 /// Nothing outside these folders of a table is ever swept.
 const SWEPT: [&str; 4] = ["data", "metadata", "_index", "_taken"];
+/// How many files are deleted between two looks at whether to stop.
+const BATCH: usize = 1000;
 
 /// Iceberg's switch for tables that share their files with others.
 pub(crate) fn is_enabled(table: &Table) -> bool {
@@ -27,11 +29,12 @@ pub(crate) fn is_enabled(table: &Table) -> bool {
 pub(crate) fn of_snapshots(lake: &Lake, table: &Table) -> Result<HashSet<String>> {
     let metadata = &table.metadata;
     let snapshots = metadata.snapshots().collect_vec();
-    let lists: Vec<_> =
-        snapshots.par_iter().map(|snapshot| lake.manifest_list(table, snapshot)).collect::<Result<_>>()?;
+    let lists = snapshots.par_iter().map(|snapshot| lake.manifest_list(table, snapshot));
+    let lists: Vec<_> = lake.store.overlap(|| lists.collect::<Result<_>>())?;
     let manifests =
         lists.iter().flat_map(|list| list.iter()).unique_by(|manifest| &manifest.manifest_path).collect_vec();
-    let entries: Vec<_> = manifests.par_iter().map(|manifest| lake.manifest(manifest)).collect::<Result<_>>()?;
+    let entries = manifests.par_iter().map(|manifest| lake.manifest(manifest));
+    let entries: Vec<_> = lake.store.overlap(|| entries.collect::<Result<_>>())?;
     let files = entries.iter().flat_map(|entries| entries.iter()).unique_by(|entry| entry.path());
     let paths = (snapshots.iter().map(|snapshot| snapshot.manifest_list().to_owned()))
         .chain(manifests.iter().map(|manifest| manifest.manifest_path.clone()))
@@ -56,6 +59,11 @@ pub(crate) fn stored(lake: &Lake, table: &Table) -> Result<Vec<String>> {
     SWEPT.iter().map(|folder| lake.store.list(&table.path(folder))).flatten_ok().collect()
 }
 
+/// The same, each with the time at which it was written.
+fn dated(lake: &Lake, table: &Table) -> Result<Vec<(String, SystemTime)>> {
+    SWEPT.iter().map(|folder| lake.store.list_dated(&table.path(folder))).flatten_ok().collect()
+}
+
 pub(crate) fn put_in_trash(staging: &Staging, mut paths: impl Iterator<Item = String>, due_ms: i64) -> Result<()> {
     let list = staging.claim(&format!("{TRASH}/{due_ms}-{}.txt", Uuid::new_v4()));
     staging.lake.store.write(vec![(list, paths.join("\n").into())])
@@ -69,9 +77,9 @@ fn trash(lake: &Lake, table: &Table) -> Result<Vec<(i64, String)>> {
 
 /// A list that another worker has just dealt with is empty.
 fn listed<'a>(lake: &Lake, lists: impl Iterator<Item = &'a (i64, String)>) -> Result<HashSet<String>> {
-    let mut paths = HashSet::new();
-    for (_, list) in lists {
-        match lake.store.read(list) {
+    let (lists, mut paths) = (lists.collect_vec(), HashSet::new());
+    for read in lake.store.overlap(|| lists.par_iter().map(|(_, list)| lake.store.read(list)).collect::<Vec<_>>()) {
+        match read {
             Err(Error::Missing(_)) => {}
             read => paths.extend(String::from_utf8_lossy(&read?).lines().map(str::to_owned)),
         }
@@ -94,15 +102,14 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64, orphans: bool) -> Resul
     }
     // In this order: a file that is listed, and then not reachable, was not committed in between; and an expiry
     // writes its list before it commits.
-    let found = if orphans { stored(lake, table)? } else { Vec::new() };
+    let found = if orphans { dated(lake, table)? } else { Vec::new() };
     let table = lake.reload(table)?;
     let (due, waiting): (Vec<_>, Vec<_>) = trash(lake, &table)?.into_iter().partition(|&(due, _)| due <= now_ms);
     let mut doomed = listed(lake, due.iter())?;
     let (expired, mut used) = (doomed.len(), None);
 
     let oldest = (SystemTime::UNIX_EPOCH + Duration::from_millis(now_ms.max(0) as u64)).checked_sub(grace(&table)?);
-    let is_old = |path: &String| lake.store.modified(path).is_ok_and(|modified| Some(modified) < oldest);
-    let old: Vec<String> = found.into_par_iter().filter(is_old).collect();
+    let old = found.into_iter().filter(|(_, written)| Some(*written) < oldest).map(|(path, _)| path).collect_vec();
     if !old.is_empty() {
         let (held, used) = (listed(lake, waiting.iter())?, used.insert(reachable(lake, &table)?));
         doomed.extend(old.into_iter().filter(|path| !used.contains(path) && !held.contains(path)));
@@ -114,11 +121,11 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64, orphans: bool) -> Resul
         format!("{} of expired snapshots, and {}", counted(expired, "file"), counted(doomed.len() - expired, "orphan"));
     let (used, folder) =
         (used.map_or_else(|| reachable(lake, &table), Ok)?, lake.store.canonical(table.metadata.location())? + "/");
-    doomed.retain(|path| path.starts_with(&folder) && !used.contains(path));
+    let doomed = doomed.into_iter().filter(|path| path.starts_with(&folder) && !used.contains(path)).collect_vec();
     Ok(Some(Task::new(Job::new("sweep", &table, reason), move |view, stop, job| {
         let store = &view.reader.lake.store;
-        doomed.par_iter().try_for_each(|path| stop.check().and_then(|()| store.delete(path)))?;
-        due.iter().try_for_each(|(_, list)| store.delete(list))?;
+        doomed.chunks(BATCH).try_for_each(|paths| stop.check().and_then(|()| store.delete_all(paths)))?;
+        store.delete_all(&due.iter().map(|(_, list)| list.clone()).collect_vec())?;
         job.files_in = doomed.len() as u64;
         Ok(!doomed.is_empty())
     })))

@@ -8,7 +8,7 @@ use roaring::RoaringBitmap;
 use serde::Serialize;
 use ziplake_history::Keys;
 use ziplake_history::version::instants;
-use ziplake_lake::{Error, Result};
+use ziplake_lake::{Error, Lake, Result, Table};
 use ziplake_query::{Extent, Planned, Side, Sorter, View};
 
 use crate::index;
@@ -38,6 +38,7 @@ pub fn verify(view: &View) -> Result<Vec<Fault>> {
     let zipper = view.zipper();
     let name = zipper.name();
     view.reader.forget();
+    [&zipper.history, &zipper.log].into_iter().try_for_each(|table| check_metadata(&view.reader.lake, table))?;
     let mut faults = Vec::new();
     for side in [Side::History, Side::Log] {
         for error in view.files(side).par_iter().filter_map(|file| check_file(view, file).err()).collect::<Vec<_>>() {
@@ -62,6 +63,17 @@ pub fn verify(view: &View) -> Result<Vec<Fault>> {
         );
     }
     Ok(faults)
+}
+
+/// Drops this machine's copies of a remote table's files, from which the view may have been planned, and reads the
+/// metadata from the store itself.
+fn check_metadata(lake: &Lake, table: &Table) -> Result<()> {
+    if lake.store.is_remote() {
+        lake.store.forget(table.metadata.location());
+        let uncached = Lake::new(lake.store.clone(), lake.catalog.clone());
+        uncached.files(&uncached.load(&table.name)?)?;
+    }
+    Ok(())
 }
 
 /// Reads every page of a data file, and its delete files.

@@ -7,12 +7,15 @@ use std::time::{Duration, Instant};
 use ziplake_index::puffin::Footer;
 use ziplake_index::{Bitmaps, Blob, Bloom, Contents};
 use ziplake_lake::Entry;
+use ziplake_lake::store::Version;
 
 use crate::Reader;
 use crate::cache::{FileId, Part};
 
 /// A sidecar appears, or gains an index, without a commit, so what it lacks is believed only this long.
 const RECHECK: Duration = Duration::from_secs(2);
+/// The same in an object store, where each look is a request that a lookup waits for.
+const REMOTE_RECHECK: Duration = Duration::from_secs(60);
 const TAIL: u64 = 16 << 10;
 
 /// `<table>/_index/<data file name>.puffin`, for a data file in `<table>/data/`.
@@ -55,9 +58,9 @@ impl Reader {
             _ => {}
         }
         let loaded = sidecar_path(file).and_then(|path| {
-            let contents = self.contents(file, id, &path)?;
+            let (contents, version) = &*self.contents(file, id, &path)?;
             let range = contents.range(B::KIND, fields).filter(|range| range.end < 1 << 31)?;
-            let bytes = self.lake.store.read_ranges(&path, &[range]).ok()?.pop()?;
+            let bytes = self.lake.store.read_version(&path, version, range).ok()?;
             let blob = contents.decode(fields, &bytes).inspect_err(|error| tracing::debug!(%error, path));
             Some((Arc::new(blob.ok()?), bytes.len()))
         });
@@ -68,22 +71,21 @@ impl Reader {
         loaded.map(|(blob, _)| blob)
     }
 
-    fn contents(&self, file: &Entry, id: FileId, path: &str) -> Option<Arc<Contents>> {
-        type Read = (Instant, Option<Arc<Contents>>);
+    fn contents(&self, file: &Entry, id: FileId, path: &str) -> Option<Arc<(Contents, Version)>> {
+        type Read = (Instant, Option<Arc<(Contents, Version)>>);
         if let Some(read) = self.cache.get::<Read>(id, Part::Sidecar).filter(|read| self.is_fresh(read.0)) {
             return read.1.clone();
         }
         let store = &self.lake.store;
-        let contents = store.size(path).ok().and_then(|size| {
-            let last = |bytes: u64| {
-                store.read_ranges(path, std::slice::from_ref(&(size.saturating_sub(bytes)..size))).ok()?.pop()
-            };
+        let contents = store.version(path).ok().and_then(|version| {
+            let size = version.size;
+            let last = |bytes: u64| store.read_version(path, &version, size.saturating_sub(bytes)..size).ok();
             let tail = last(TAIL)?;
             let needed = Footer::size(&tail).ok()?;
             let tail = if needed > tail.len() { last(needed as u64)? } else { tail };
-            Contents::parse(file.name(), &tail).ok().map(Arc::new)
+            Contents::parse(file.name(), &tail).ok().map(|contents| Arc::new((contents, version)))
         });
-        let bytes = contents.as_ref().map_or(0, |contents| contents.memory());
+        let bytes = contents.as_ref().map_or(0, |contents| contents.0.memory());
         self.cache.put::<Read>(id, Part::Sidecar, (Instant::now(), contents), bytes).1.clone()
     }
 
@@ -93,6 +95,7 @@ impl Reader {
     }
 
     fn is_fresh(&self, looked: Instant) -> bool {
-        looked.elapsed() < RECHECK && looked > *self.sidecars_changed.read().unwrap_or_else(PoisonError::into_inner)
+        let recheck = if self.lake.store.is_remote() { REMOTE_RECHECK } else { RECHECK };
+        looked.elapsed() < recheck && looked > *self.sidecars_changed.read().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
 use serde_json::{Value, json};
 use uuid::Uuid;
 use ziplake_lake::store::file_name;
@@ -132,8 +133,9 @@ fn sum(lake: &Lake, paths: &[String]) -> Result<Usage> {
     let load = |path: &String| lake.store.read(path).map(|bytes| Usage::parse(&bytes));
     let (totals, queries) = paths.split_at(paths.partition_point(|path| generation(path).is_some()));
     let (mut usage, merged) = totals.iter().find_map(|path| load(path).transpose()).transpose()?.unwrap_or_default();
-    for path in queries.iter().filter(|path| !merged.contains(file_name(path))) {
-        usage.add(load(path)?.unwrap_or_default().0);
+    let unmerged = queries.par_iter().filter(|path| !merged.contains(file_name(path))).map(load);
+    for query in lake.store.overlap(|| unmerged.collect::<Result<Vec<_>>>())? {
+        usage.add(query.unwrap_or_default().0);
     }
     Ok(usage)
 }

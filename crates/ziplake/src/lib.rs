@@ -30,6 +30,7 @@
 //! Option structs may gain fields: start from `default()` and assign. Rows are Arrow batches, of the [`arrow`] that
 //! this crate exports.
 
+mod config;
 mod error;
 mod join;
 mod options;
@@ -42,8 +43,9 @@ mod view;
 mod warehouse;
 
 pub use arrow;
+pub use config::Config;
 pub use error::{Error, ErrorKind, Result};
-pub use options::{Alter, Config, Ingest, Input, Join, Maintain, Progress, Reading, Rules, Scan};
+pub use options::{Alter, Ingest, Input, Join, Maintain, Progress, Reading, Rules, Scan};
 pub use report::{Counters, Ingested, Zipped};
 pub use table::{Events, Table};
 pub use text::{format_column, write_json};

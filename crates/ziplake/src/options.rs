@@ -11,27 +11,6 @@ use ziplake_query::property;
 use crate::error::invalid;
 use crate::{Result, Time};
 
-/// How to open a warehouse.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Config {
-    /// A `sqlite:` URL. By default, `catalog.db` in the warehouse.
-    pub catalog: Option<String>,
-    /// Whether to make the warehouse if there is none. True by default.
-    pub create: bool,
-    /// The most that decoded pages, footers and indexes may take. 512 MiB by default.
-    pub cache_bytes: u64,
-    /// About the most that one ingest, zip or compaction may take; larger ones sort through temporary files.
-    /// 1 GiB by default.
-    pub memory_bytes: u64,
-}
-
-impl Default for Config {
-    fn default() -> Config {
-        Config { catalog: None, create: true, cache_bytes: 512 << 20, memory_bytes: 1 << 30 }
-    }
-}
-
 /// A file, or bytes in memory.
 #[derive(Clone)]
 pub struct Input(pub(crate) ziplake_formats::Input);

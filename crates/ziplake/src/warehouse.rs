@@ -1,7 +1,7 @@
-//! A warehouse: a folder of tables and their catalog.
+//! A warehouse: the tables in a folder or a bucket, and their catalog.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -9,8 +9,6 @@ use std::time::Duration;
 use itertools::Itertools;
 use ziplake_history::Order;
 use ziplake_ingest::{Appended, Ends, Import};
-use ziplake_lake::catalog::Sqlite;
-use ziplake_lake::store::Folder;
 use ziplake_lake::{Error as Cause, Lake};
 use ziplake_maintain::Settings;
 use ziplake_query::{LOG_SUFFIX, Reader};
@@ -31,29 +29,16 @@ impl Warehouse {
         Warehouse::open_with(location, &Config::default())
     }
 
+    /// `location` is a folder, or a URL such as `s3://bucket/folder`, for which `config` must name a catalog. S3's
+    /// endpoint, region and credentials come from the usual `AWS_*` variables.
     pub fn open_with(location: impl AsRef<Path>, config: &Config) -> Result<Warehouse> {
-        let folder = match location.as_ref().to_str().and_then(|text| text.split_once("://")) {
-            Some(("file", path)) => Path::new(path),
-            Some((scheme, _)) => {
-                return Err(invalid(format!("a warehouse is a local folder; {scheme}:// is not supported")));
-            }
-            None => location.as_ref(),
+        let location = location.as_ref();
+        let lake = match location.to_str().and_then(|text| Some((text, text.split_once("://")?))) {
+            Some((_, ("file", path))) => config.open_folder(Path::new(path)),
+            Some((url, _)) => config.open_bucket(url),
+            None => config.open_folder(location),
         };
-        let catalog = match &config.catalog {
-            Some(url) => sqlite_path(url)?,
-            None => folder.join("catalog.db"),
-        };
-        if config.create {
-            let failed = |error| Cause::Unavailable(format!("cannot make the warehouse {}: {error}", folder.display()));
-            std::fs::create_dir_all(folder).map_err(failed)?;
-        } else if !catalog.exists() {
-            let message = format!(
-                "there is no warehouse at {}; name one with --warehouse or ZIPLAKE_WAREHOUSE",
-                folder.display()
-            );
-            return Err(Cause::NotFound(message).into());
-        }
-        Ok(Warehouse::over(Lake::new(Arc::new(Folder::open(folder)?), Arc::new(Sqlite::open(&catalog)?)), config))
+        Ok(Warehouse::over(lake?, config))
     }
 
     /// Not part of the stable API: a warehouse on any store and catalog.
@@ -201,15 +186,4 @@ impl Warehouse {
             cache_bytes: self.reader.cache_bytes(),
         }
     }
-}
-
-/// `sqlite:catalog.db` is relative; `sqlite:/a/catalog.db` is absolute, with any number of slashes.
-fn sqlite_path(url: &str) -> Result<PathBuf> {
-    // The URL itself stays out of the message: it may hold a password.
-    let path = url
-        .strip_prefix("jdbc:")
-        .unwrap_or(url)
-        .strip_prefix("sqlite:")
-        .ok_or_else(|| invalid("--catalog must be a sqlite: URL"))?;
-    Ok(path.strip_prefix("//").unwrap_or(path).into())
 }

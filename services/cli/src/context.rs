@@ -59,6 +59,8 @@ impl Context {
         config.catalog.clone_from(&self.global.catalog);
         config.memory_bytes = self.global.memory.unwrap_or(config.memory_bytes);
         config.cache_bytes = self.global.cache_size.unwrap_or(config.cache_bytes);
+        config.disk_cache.clone_from(&self.global.disk_cache);
+        config.disk_cache_bytes = self.global.disk_cache_size.unwrap_or(config.disk_cache_bytes);
         Warehouse::open_with(&self.global.warehouse, &config)
     }
 }

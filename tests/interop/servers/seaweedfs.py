@@ -39,6 +39,7 @@ class SeaweedFS:
             region=REGION,
             endpoint_override=self.endpoint,
             allow_bucket_creation=True,
+            allow_delayed_open=True,
             request_timeout=60,
             retry_strategy=AwsStandardS3RetryStrategy(max_attempts=1),
         )

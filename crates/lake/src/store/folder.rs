@@ -13,8 +13,9 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use opendal::services::Fs;
 use opendal::{ErrorKind, Operator};
+use rayon::prelude::*;
 
-use super::{Store, Upload};
+use super::{Store, Upload, Version, below, outside};
 use crate::runtime::{block_on, block_on_all};
 use crate::{Error, Result};
 
@@ -47,14 +48,7 @@ impl Folder {
 
     fn relative<'a>(&self, path: &'a str) -> Result<&'a str> {
         let absolute = path.strip_prefix("file://").or(path.strip_prefix("file:")).unwrap_or(path);
-        let inside = absolute.strip_prefix(&self.root["file://".len()..]).and_then(|rest| rest.strip_prefix('/'));
-        inside.filter(|rest| rest.split('/').all(|part| !matches!(part.trim(), "" | "." | ".."))).ok_or_else(|| {
-            Error::Invalid(format!(
-                "{path} is outside the warehouse {}; Iceberg stores absolute paths, so a warehouse must stay where \
-                 it was made",
-                self.root
-            ))
-        })
+        below(&self.root["file://".len()..], absolute).ok_or_else(|| outside(&self.root, path))
     }
 }
 
@@ -109,14 +103,9 @@ impl Store for Folder {
         self.bytes_read.load(Relaxed)
     }
 
-    fn size(&self, path: &str) -> Result<u64> {
+    fn version(&self, path: &str) -> Result<Version> {
         let metadata = self.path.join(self.relative(path)?).metadata();
-        Ok(metadata.map_err(|error| local_failure(path, &error))?.len())
-    }
-
-    fn modified(&self, path: &str) -> Result<SystemTime> {
-        let metadata = self.path.join(self.relative(path)?).metadata();
-        metadata.and_then(|metadata| metadata.modified()).map_err(|error| local_failure(path, &error))
+        Ok(Version { size: metadata.map_err(|error| local_failure(path, &error))?.len(), tag: None })
     }
 
     fn write(&self, files: Vec<(String, Bytes)>) -> Result<()> {
@@ -163,6 +152,14 @@ impl Store for Folder {
         })?;
         let files = entries.into_iter().filter(|entry| entry.metadata().is_file());
         Ok(files.map(|entry| format!("{}/{}", self.root, entry.path())).collect())
+    }
+
+    fn list_dated(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
+        let dated = |path: String| {
+            let modified = self.path.join(self.relative(&path).ok()?).metadata().ok()?.modified().ok()?;
+            Some((path, modified))
+        };
+        Ok(self.list(folder)?.into_par_iter().filter_map(dated).collect())
     }
 }
 

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use twox_hash::XxHash3_64;
 use ziplake::{Config, ErrorKind, Ingest, Input, Maintain, Rules, Warehouse};
 use ziplake_index::puffin::{Footer, Writer};
-use ziplake_lake::store::{NewFiles, Store, Upload};
+use ziplake_lake::store::{NewFiles, Store, Upload, Version};
 use ziplake_lake::{Change, Lake, Result, Staging};
 
 use crate::shop::{Shop, TABLE, all_rows, collect, json};
@@ -68,11 +68,14 @@ impl Store for Moved {
         Ok(self.0.list(&self.inward(folder))?.into_iter().map(|path| self.outward(path)).collect())
     }
 
+    fn list_dated(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
+        Ok(self.0.list_dated(&self.inward(folder))?.into_iter().map(|(path, at)| (self.outward(path), at)).collect())
+    }
+
     forward! {
         read() -> Bytes;
         read_ranges(ranges: &[Range<u64>]) -> Vec<Bytes>;
-        size() -> u64;
-        modified() -> SystemTime;
+        version() -> Version;
         upload() -> Box<dyn Upload>;
         delete() -> ();
         delete_folder() -> ();

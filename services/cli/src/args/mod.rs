@@ -36,10 +36,12 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options", next_display_order = 900)]
 pub struct Global {
-    /// The folder that holds the tables
-    #[arg(long, global = true, value_name = "DIR", env = "ZIPLAKE_WAREHOUSE", default_value = Global::WAREHOUSE)]
+    /// Where the tables are: a folder, or s3://BUCKET/FOLDER with the usual AWS_* variables
+    #[arg(long, global = true, value_name = "DIR|URL", default_value = Global::WAREHOUSE)]
+    #[arg(env = "ZIPLAKE_WAREHOUSE", hide_env_values = true)]
     pub warehouse: PathBuf,
-    /// The Iceberg catalog, as sqlite:PATH; by default catalog.db in the warehouse
+    /// The catalog: sqlite:PATH, postgres://USER@HOST/DATABASE, or an Iceberg REST catalog's http(s):// URL; by
+    /// default catalog.db in the warehouse's folder
     #[arg(long, global = true, value_name = "URL", env = "ZIPLAKE_CATALOG", hide_env_values = true)]
     pub catalog: Option<String>,
     /// The format of the result; by default that of --out's extension, or else a table
@@ -57,6 +59,13 @@ pub struct Global {
     /// The memory for cached pages and indexes; by default 512MiB
     #[arg(long, global = true, value_name = "SIZE", value_parser = values::size)]
     pub cache_size: Option<u64>,
+    /// The folder for copies of what is read from an object store; by default ~/.cache/ziplake
+    #[arg(long, global = true, value_name = "DIR", env = "ZIPLAKE_DISK_CACHE", hide_env_values = true)]
+    pub disk_cache: Option<PathBuf>,
+    /// The most that those copies may take, or 0 for none; by default 4GiB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = values::size)]
+    #[arg(env = "ZIPLAKE_DISK_CACHE_SIZE", hide_env_values = true)]
+    pub disk_cache_size: Option<u64>,
     /// The format of logs and messages on stderr
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
     pub log_format: LogFormat,
