@@ -129,12 +129,13 @@ def test_a_bad_record_stops_the_source_between_two_tables_until_it_is_set_aside(
     kafka.send(topic, [change("a", "c", 1, 1), change("b", "c", 1, 1)])
     with reading(ziplake, shop=source(kafka, topic, table="shop.*")) as server:
         server.reaches("shop", 2)
-    kafka.send(topic, [change("a", "c", 2, 2), change("b", "c", None, 2), change("b", "c", 3, 3), b"\0\0\0\0\x2aavro"])
+    kafka.send(topic, [change("a", "c", 2, 2), change("b", "c", None, 2), change("b", "c", 3, 3)])
     with reading(ziplake, shop=source(kafka, topic, table="shop.*")) as server:
         assert f"topic {topic}, partition 0, offset 3: the key column id is null" in server.failure("shop")
         assert 'ziplake_source_state{source="shop",state="failed"} 1' in server.get("/metrics").text
     assert (logged(ziplake, "shop.a"), logged(ziplake, "shop.b")) == ([1, 2], [1])
 
+    kafka.send(topic, [b"\0\0\0\0\x2aavro"])
     with reading(ziplake, shop=source(kafka, topic, table="shop.*", on_error="quarantine")) as server:
         assert server.reaches("shop", 6)["rejected"] == 2
     assert (logged(ziplake, "shop.a"), logged(ziplake, "shop.b")) == ([1, 2], [1, 3])
@@ -168,7 +169,11 @@ def test_every_compression_and_format_is_read(ziplake, kafka):
         for name, offsets in {"packed": 800, "csv": 1, "parquet": 1, "canal": 1}.items():
             server.reaches(name, offsets)
     assert logged(ziplake) == sorted([*range(100)] * 8)
-    assert [live(ziplake, table) for table in ("csv", "parquet", "canal")] == [{1: "a\nb", 2: "c"}, {1: "p"}, {"1": "c"}]
+    assert [live(ziplake, table) for table in ("csv", "parquet", "canal")] == [
+        {1: "a\nb", 2: "c"},
+        {1: "p"},
+        {"1": "c"},
+    ]
 
 
 def test_a_backlog_of_many_batches_is_taken_whole(ziplake, kafka):
@@ -287,10 +292,7 @@ def test_new_partitions_topics_columns_and_heartbeats_are_followed(ziplake, kafk
         kafka.send(beats, [json.dumps({"ts_ms": MARCH + 2 * 86_400_000})])
         for table in "shop.users", "shop.keyless":
             ziplake("wait", table, "--until", "2025-03-02", "--timeout", "2m")
-    assert [(row["id"], row["age"]) for row in ziplake.rows("scan", "shop.users")] in (
-        [(1, None), (2, 7)],
-        [(2, 7), (1, None)],
-    )
+    assert {row["id"]: row["age"] for row in ziplake.rows("scan", "shop.users")} == {1: None, 2: 7}
     assert ziplake.report("get", "shop.keyless", "a")
 
 

@@ -28,7 +28,7 @@ pub(crate) struct Feed<'a> {
     opened: HashMap<String, Table>,
     /// The source table that each table of a namespace has been given to.
     routes: HashMap<String, String>,
-    /// Whether anything was committed.
+    /// Whether any position has moved.
     pub advanced: bool,
 }
 
@@ -106,8 +106,8 @@ impl<'a> Feed<'a> {
             status.rejected += report.rejected;
         }
         if !is_first || !source::positions(self.warehouse(), table, self.name())?.is_empty() {
+            self.advanced |= self.positions.get(table) != Some(&position);
             self.positions.insert(table.to_owned(), position);
-            self.advanced = true;
         }
         Ok(())
     }

@@ -124,7 +124,9 @@ class Kafka:
         def is_served():
             with suppress(KafkaException):
                 asked = {TopicPartition(topic, partition): OffsetSpec.latest() for partition in range(count)}
-                return [answer.result(TIMEOUT) for answer in self.admin.list_offsets(asked).values()]
+                # A new client, since an old one goes by the partitions that it has heard of.
+                admin = AdminClient(self.settings)
+                return [answer.result(TIMEOUT) for answer in admin.list_offsets(asked).values()]
 
         wait_until(is_served)
 
