@@ -173,21 +173,10 @@ pub fn rebuild(reader: &Reader, name: &TableName, choices: &Choices, check: Chec
 
 /// Removes the table, its log and its rejects from the catalog, then their files. Damaged tables can be dropped too.
 pub fn drop_table(lake: &Lake, name: &TableName) -> Result<()> {
-    let names = [name.clone(), name.with_suffix(LOG_SUFFIX), name.with_suffix(REJECTS_SUFFIX)];
-    if lake.catalog.pointer(&names[1])?.is_none() {
+    // The log last: while it is there, an interrupted drop can be run again.
+    let names = [name.with_suffix(REJECTS_SUFFIX), name.clone(), name.with_suffix(LOG_SUFFIX)];
+    if lake.catalog.pointer(&names[2])?.is_none() {
         return Err(Error::NotFound(format!("there is no zipper table {name}; `ziplake tables` lists them")));
     }
-    lake.catalog.unregister(&names)?;
-    lake.announce();
-    // A table that another engine has renamed may still live in one of these folders.
-    let others = lake
-        .catalog
-        .pointers()?
-        .into_iter()
-        .filter_map(|(_, pointer)| lake.store.canonical(&pointer).ok())
-        .collect_vec();
-    let folders = names.iter().map(|name| lake.location(name));
-    folders
-        .filter(|folder| !others.iter().any(|pointer| pointer.starts_with(&format!("{folder}/"))))
-        .try_for_each(|folder| lake.store.delete_folder(&folder))
+    lake.drop_tables(&names)
 }

@@ -122,7 +122,7 @@ impl Destination {
         let log = layout::new_log(lake, &log_name, fields, with_aliases)?;
         // The history's schema follows from the log's, so it starts as a table of its settings alone.
         let settings =
-            layout::new_table(name, lake.location(name), properties, layout::log_schema(Vec::new())?, Vec::new())?;
+            layout::new_table(name, lake.site(name)?, properties, layout::log_schema(Vec::new())?, Vec::new())?;
         let draft = Zipper::new(log, settings)?;
         check_rules(&draft)?;
         let zipper = Zipper::new(draft.log.clone(), layout::new_history(&draft)?)?;

@@ -10,6 +10,7 @@ use iceberg::spec::{Transform, UnboundPartitionSpec};
 use ziplake_history::Rollover;
 use ziplake_history::event::{LAST_RESERVED_ID, TIME, TIME_ID, event_fields};
 use ziplake_history::version::{FROM_ID, TO_ID};
+use ziplake_lake::catalog::Site;
 use ziplake_lake::{Lake, Result, Table, TableName};
 use ziplake_query::{Zipper, property};
 
@@ -80,7 +81,7 @@ pub(crate) fn history_partitions(zipper: &Zipper, unit: Transform) -> Result<Vec
 /// two tables share.
 pub(crate) fn new_table(
     name: &TableName,
-    location: String,
+    Site { location, uuid }: Site,
     properties: Properties,
     schema: Schema,
     partitions: Vec<TableUpdate>,
@@ -88,7 +89,7 @@ pub(crate) fn new_table(
     let (spec, order) = (PartitionSpec::unpartition_spec(), SortOrder::unsorted_order());
     let builder =
         TableMetadataBuilder::new(Schema::builder().build()?, spec, order, location, FormatVersion::V2, properties)?;
-    let empty = Table::unregistered(name.clone(), builder.build()?.metadata);
+    let empty = Table::unregistered(name.clone(), builder.assign_uuid(uuid).build()?.metadata);
     let mut updates = set_schema(&empty, schema);
     if !partitions.is_empty() {
         updates.extend(partitions);
@@ -105,7 +106,7 @@ pub(crate) fn new_log(
     properties: Properties,
 ) -> Result<Table> {
     let partitions = set_partitions(&[(TIME_ID, TIME)], Transform::Month)?;
-    new_table(name, lake.location(name), properties, log_schema(source)?, partitions)
+    new_table(name, lake.site(name)?, properties, log_schema(source)?, partitions)
 }
 
 /// An empty history for the zipper's log, with the settings and the partition unit of the one that it has.
@@ -114,8 +115,8 @@ pub(crate) fn new_history(zipper: &Zipper) -> Result<Table> {
     let unit = old.metadata.default_partition_spec().fields().first().map_or(Transform::Month, |field| field.transform);
     let mut properties = old.metadata.properties().clone();
     properties.extend(copied_from_log(zipper));
-    let location = old.metadata.location().to_owned();
-    new_table(&old.name, location, properties, history_schema(zipper)?, history_partitions(zipper, unit)?)
+    let site = Site { location: old.metadata.location().to_owned(), uuid: old.metadata.uuid() };
+    new_table(&old.name, site, properties, history_schema(zipper)?, history_partitions(zipper, unit)?)
 }
 
 /// The properties that the history takes from the log as it zips.

@@ -72,7 +72,7 @@ impl Rejects {
         let (lake, name) = (&reader.lake, table.with_suffix(REJECTS_SUFFIX));
         let schema = arrow_schema_to_schema(&rejects_schema())?;
         if lake.find(&name)?.is_none() {
-            let new = layout::new_table(&name, lake.location(&name), layout::default_properties(), schema, Vec::new())?;
+            let new = layout::new_table(&name, lake.site(&name)?, layout::default_properties(), schema, Vec::new())?;
             match lake.register(&mut [new]) {
                 Ok(()) | Err(Error::Conflict(_)) => {}
                 Err(error) => return Err(error),

@@ -58,7 +58,11 @@ fn zip_once(view: &View, extent: Extent, progress: &dyn Fn(u64, u64) -> Result<(
     let same_shape =
         updates.is_empty() && zipper.history.text(property::ROLLOVER) == zipper.log.text(property::ROLLOVER);
     let replaces_table = zipper.stale && !(same_shape && lake.files(&zipper.history).is_ok());
-    let staged = if replaces_table { layout::new_history(zipper)? } else { zipper.history.with_updates(&updates)? };
+    let staged = if replaces_table {
+        zipper.history.restarted_as(&layout::new_history(zipper)?)?
+    } else {
+        zipper.history.with_updates(&updates)?
+    };
     let staging = Staging::new(lake, &staged);
 
     let mut zipped =

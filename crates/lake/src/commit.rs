@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use iceberg::TableUpdate;
-use iceberg::spec::TableMetadata;
 
 use crate::next_snapshot::NextSnapshot;
 use crate::store::NewFiles;
@@ -65,12 +64,13 @@ impl Staging {
         self.conclude(Outcome::Conflicted)
     }
 
-    /// Puts the staged table, with `change` as its first commit, in the place of `base` and all its snapshots.
+    /// Puts the staged table, which is `base` [restarted](Table::restarted_as), in the place of `base` and all its
+    /// snapshots, with `change` as its first commit.
     pub fn replace(&self, base: &Table, change: Change) -> Result<Table> {
-        let (updates, files) = change.into_updates(self, &self.table)?;
-        let metadata = TableMetadata::clone(&self.table.with_updates(&updates)?.metadata);
+        let (first_commit, files) = change.into_updates(self, &self.table)?;
+        let updates = [base.restart(&self.table)?, first_commit].concat();
         let written = self.paths().clone();
-        let outcome = self.lake.swap(base, metadata, files, &written)?;
+        let outcome = self.lake.publish(base, updates, files, &written)?;
         self.conclude(outcome)
     }
 
@@ -90,17 +90,32 @@ impl Staging {
     }
 }
 
+/// Whether an update leaves alone all that other commits are decided by.
+fn is_housekeeping(update: &TableUpdate) -> bool {
+    use TableUpdate::{RemovePartitionStatistics, RemoveSnapshots, RemoveStatistics, SetStatistics};
+    matches!(
+        update,
+        RemoveSnapshots { .. } | SetStatistics { .. } | RemoveStatistics { .. } | RemovePartitionStatistics { .. }
+    )
+}
+
 impl Change {
     /// The updates, and the manifests and manifest list that they need.
     fn into_updates(mut self, staging: &Staging, table: &Table) -> Result<(Vec<TableUpdate>, NewFiles)> {
         let (mut updates, mut files) = (std::mem::take(&mut self.updates), Vec::new());
-        if self.same_rows || !(self.add.is_empty() && self.remove.is_empty() && self.summary.is_empty()) {
+        self.properties.retain(|name, value| table.text(name) != Some(value));
+        let has_snapshot = !(self.add.is_empty() && self.remove.is_empty() && self.summary.is_empty());
+        // A catalog that takes requirements has none about properties. With a snapshot, though an empty one, this
+        // commit fails the requirements of every other that was decided without seeing it.
+        if !has_snapshot && staging.lake.catalog.writes_metadata() {
+            self.same_rows |= !self.properties.is_empty() || !updates.iter().all(is_housekeeping);
+        }
+        if has_snapshot || self.same_rows {
             // The snapshot must name the schema and specs that the other updates bring.
             let next = NextSnapshot::build(&staging.lake, &table.with_updates(&updates)?, &self)?;
             updates.extend(next.updates);
             files = next.files;
         }
-        self.properties.retain(|name, value| table.text(name) != Some(value));
         if !self.properties.is_empty() {
             updates.push(TableUpdate::SetProperties { updates: self.properties });
         }

@@ -1,15 +1,16 @@
 //! A catalog and a store together: loading, creating and updating tables.
 
 use std::io::Read;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, Once, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
 use iceberg::TableUpdate;
 use iceberg::spec::TableMetadata;
+use itertools::Itertools;
 use uuid::Uuid;
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Current, Proposal, Site};
 use crate::manifest::ManifestCache;
 use crate::store::{Store, file_name};
 use crate::{Error, Outcome, Result, Table, TableName};
@@ -20,18 +21,51 @@ pub struct Lake {
     pub store: Arc<dyn Store>,
     pub catalog: Arc<dyn Catalog>,
     pub(crate) manifests: ManifestCache,
-    commits: Mutex<u64>,
-    committed: Condvar,
+    commits: Arc<Commits>,
+    listening: Once,
+}
+
+/// A count of commits that can be waited for.
+#[derive(Default)]
+struct Commits {
+    count: Mutex<u64>,
+    raised: Condvar,
+}
+
+impl Commits {
+    fn raise(&self) {
+        *self.count.lock().unwrap_or_else(PoisonError::into_inner) += 1;
+        self.raised.notify_all();
+    }
 }
 
 impl Lake {
     pub fn new(store: Arc<dyn Store>, catalog: Arc<dyn Catalog>) -> Lake {
-        Lake { store, catalog, manifests: ManifestCache::default(), commits: Mutex::new(0), committed: Condvar::new() }
+        Lake { store, catalog, manifests: ManifestCache::default(), commits: Arc::default(), listening: Once::new() }
     }
 
-    /// The folder of a new table.
+    /// The folder of a new table, unless the catalog chooses another.
     pub fn location(&self, name: &TableName) -> String {
         format!("{}/{}/{}", self.store.root(), name.namespace(), name.table())
+    }
+
+    /// Where a new table goes: where the catalog would put it if that is in the warehouse, or else in our own place.
+    pub fn site(&self, name: &TableName) -> Result<Site> {
+        let location = self.location(name);
+        let is_outside = |site: &Site| self.store.canonical(&site.location).is_err();
+        let mut staged = self.catalog.stage(name, None)?;
+        if staged.as_ref().is_some_and(is_outside) {
+            let chosen = staged.map(|site| site.location).unwrap_or_default();
+            let refusal = |cause: &dyn std::fmt::Display| {
+                let root = self.store.root();
+                Error::Invalid(format!("the catalog puts {name} at {chosen}, outside the warehouse {root}: {cause}"))
+            };
+            staged = self.catalog.stage(name, Some(&location)).map_err(|error| refusal(&error))?;
+            if staged.as_ref().is_some_and(is_outside) {
+                return Err(refusal(&"give --warehouse a location that holds the catalog's tables"));
+            }
+        }
+        Ok(staged.unwrap_or_else(|| Site { location, uuid: Uuid::new_v4() }))
     }
 
     pub fn find(&self, name: &TableName) -> Result<Option<Table>> {
@@ -50,14 +84,14 @@ impl Lake {
     fn find_newer(&self, name: &TableName, known: Option<&Table>) -> Result<Option<Table>> {
         let mut missing = None;
         loop {
-            let Some(pointer) = self.catalog.pointer(name)? else { return Ok(None) };
+            let Some(Current { pointer, metadata }) = self.catalog.current(name)? else { return Ok(None) };
             if let Some(known) = known.filter(|known| known.pointer == pointer) {
                 return Ok(Some(known.clone()));
             }
-            match self.read_metadata(&pointer) {
+            match metadata.map_or_else(|| self.read_metadata(&pointer).map(Arc::new), Ok) {
                 // Later commits may have trimmed the file since the pointer was read.
                 Err(Error::Missing(_)) if missing.as_ref() != Some(&pointer) => missing = Some(pointer),
-                read => return Ok(Some(Table { name: name.clone(), metadata: Arc::new(read?), pointer })),
+                read => return Ok(Some(Table { name: name.clone(), metadata: read?, pointer })),
             }
         }
     }
@@ -72,22 +106,42 @@ impl Lake {
         serde_json::from_slice(&json).map_err(|error| Error::damaged(path, error))
     }
 
-    /// Puts all of the tables into the catalog; or none, with [`Error::Conflict`], if one is there already.
+    /// Puts all of the tables into the catalog; or fails with [`Error::Conflict`], if one is there already.
     pub fn register(&self, tables: &mut [Table]) -> Result<()> {
         let mut files = Vec::new();
         for table in tables.iter_mut() {
-            let (pointer, json) = metadata_file(&table.pointer, &table.metadata)?;
-            table.pointer.clone_from(&pointer);
-            files.push((pointer, json));
+            files.extend(self.metadata_file("", table)?);
         }
-        let pointers: Vec<_> = tables.iter().map(|table| (table.name.clone(), table.pointer.clone())).collect();
         let paths = self.write_durably(files, &[])?;
-        if !self.catalog.register(&pointers)? {
+        if !self.catalog.register(tables)? {
             self.discard(&paths);
             return Err(Error::Conflict(format!("the table {} exists already", tables[0].name)));
         }
         self.announce();
         Ok(())
+    }
+
+    /// Removes tables from the catalog, in order, and then their folders. Damaged tables can be dropped too.
+    pub fn drop_tables(&self, names: &[TableName]) -> Result<()> {
+        let root = self.store.root();
+        let mut folders = names.iter().map(|name| self.location(name)).collect_vec();
+        for name in names {
+            let table = self.find(name).ok().flatten();
+            let folder = table.and_then(|table| self.store.canonical(table.metadata.location()).ok());
+            folders.extend(folder.filter(|folder| folder.trim_end_matches('/') != root));
+        }
+        // A table that another engine has renamed may still live in one of these folders. Asked before the drop,
+        // which could not be run again if this failed after it.
+        let others = self.catalog.pointers()?.into_iter().filter(|(name, _)| !names.contains(name));
+        let others = others.filter_map(|(_, pointer)| self.store.canonical(&pointer).ok()).collect_vec();
+        self.catalog.unregister(names)?;
+        self.announce();
+        let is_shared = |folder: &String| others.iter().any(|pointer| pointer.starts_with(&format!("{folder}/")));
+        folders
+            .iter()
+            .unique()
+            .filter(|folder| !is_shared(folder))
+            .try_for_each(|folder| self.store.delete_folder(folder))
     }
 
     /// Applies updates to `base`, provided that it is still the table's current version.
@@ -101,46 +155,58 @@ impl Lake {
         &self,
         base: &Table,
         updates: Vec<TableUpdate>,
-        files: Vec<(String, Bytes)>,
+        mut files: Vec<(String, Bytes)>,
         written: &[String],
     ) -> Result<Outcome> {
         let builder = TableMetadata::clone(&base.metadata).into_builder(Some(base.pointer.clone()));
-        let built = updates.into_iter().try_fold(builder, |builder, update| update.apply(builder))?.build()?;
-        let outcome = self.swap(base, built.metadata, files, written)?;
-        if matches!(&outcome, Outcome::Committed(table) if table.text(DELETE_OLD_METADATA) == Some("true")) {
-            let own_folder = base.path("");
-            let trimmed = built.expired_metadata_logs.into_iter().map(|old| old.metadata_file);
-            self.discard(&trimmed.filter(|path| path.starts_with(&own_folder)).collect::<Vec<_>>());
+        let built = updates.iter().cloned().try_fold(builder, |builder, update| update.apply(builder))?.build()?;
+        let mut next = Table::unregistered(base.name.clone(), built.metadata);
+        files.extend(self.metadata_file(&base.pointer, &mut next)?);
+        let paths = self.write_durably(files, written)?;
+
+        let proposal = Proposal { base, updates: &updates, next: &next };
+        let outcome = match self.catalog.commit(&proposal).inspect_err(|_| self.discard(&paths))? {
+            // The reply may be all that was lost.
+            Outcome::Unknown(error) => self.read_back(&proposal).unwrap_or(Outcome::Unknown(error)),
+            outcome => outcome,
+        };
+        match &outcome {
+            Outcome::Committed(table) => {
+                self.announce();
+                if table.text(DELETE_OLD_METADATA) == Some("true") && !self.catalog.writes_metadata() {
+                    let own_folder = base.path("");
+                    let trimmed = built.expired_metadata_logs.into_iter().map(|old| old.metadata_file);
+                    self.discard(&trimmed.filter(|path| path.starts_with(&own_folder)).collect_vec());
+                }
+            }
+            Outcome::Conflicted => self.discard(&paths),
+            Outcome::Unknown(_) => {}
         }
         Ok(outcome)
     }
 
-    /// Makes `metadata` the table's current version in place of `base`.
-    pub(crate) fn swap(
-        &self,
-        base: &Table,
-        metadata: TableMetadata,
-        mut files: Vec<(String, Bytes)>,
-        written: &[String],
-    ) -> Result<Outcome> {
-        let (pointer, json) = metadata_file(&base.pointer, &metadata)?;
-        files.push((pointer.clone(), json));
-        let paths = self.write_durably(files, written)?;
-        let swapped = match self.catalog.swap(&base.name, &base.pointer, &pointer) {
-            Ok(swapped) => swapped,
-            // The reply may be all that was lost.
-            Err(error) => match self.reload(base) {
-                Ok(now) if now.pointer == pointer => true,
-                Ok(now) if now.metadata.metadata_log().iter().any(|old| old.metadata_file == pointer) => true,
-                _ => return Ok(Outcome::Unknown(error)),
-            },
-        };
-        if !swapped {
-            self.discard(&paths);
-            return Ok(Outcome::Conflicted);
+    /// What became of a commit, if the table proves it. That it is not there proves nothing: it may be on its way.
+    fn read_back(&self, &Proposal { base, next, .. }: &Proposal) -> Option<Outcome> {
+        let now = self.reload(base).ok()?;
+        let added = next.metadata.current_snapshot().filter(|_| next.sequence() > base.metadata.last_sequence_number());
+        let was_current = now.metadata.metadata_log().iter().any(|old| old.metadata_file == next.pointer);
+        if now.pointer == next.pointer || was_current || now.metadata.snapshot_by_id(added?.snapshot_id()).is_some() {
+            return Some(Outcome::Committed(now));
         }
-        self.announce();
-        Ok(Outcome::Committed(Table { name: base.name.clone(), pointer, metadata: Arc::new(metadata) }))
+        // Another snapshot has the place that ours was to have.
+        let overtaken = now.ancestry().any(|snapshot| snapshot.sequence_number() == next.sequence());
+        overtaken.then_some(Outcome::Conflicted)
+    }
+
+    /// Gives `table` the pointer that follows `previous`, and returns the file for it; unless that is the catalog's job.
+    fn metadata_file(&self, previous: &str, table: &mut Table) -> Result<Option<(String, Bytes)>> {
+        if self.catalog.writes_metadata() {
+            return Ok(None);
+        }
+        let version = file_name(previous).split('-').next().and_then(|n| n.parse::<u64>().ok()).map_or(0, |n| n + 1);
+        table.pointer = table.path(&format!("metadata/{version:05}-{}.metadata.json", Uuid::new_v4()));
+        let json = serde_json::to_vec(&*table.metadata).map_err(|error| Error::Invalid(error.to_string()))?;
+        Ok(Some((table.pointer.clone(), json.into())))
     }
 
     fn write_durably(&self, files: Vec<(String, Bytes)>, written: &[String]) -> Result<Vec<String>> {
@@ -157,28 +223,24 @@ impl Lake {
         }
     }
 
-    /// Wakes those who wait for a commit.
+    /// Wakes those who wait for a commit, here and in other processes.
     pub fn announce(&self) {
-        *self.commits.lock().unwrap_or_else(PoisonError::into_inner) += 1;
-        self.committed.notify_all();
+        self.commits.raise();
+        self.catalog.announce();
     }
 
-    /// Waits until this process has made more than `seen` commits, or for `patience`; returns their number.
+    /// Waits until this process has made or heard of more than `seen` commits, or for `patience`; returns their number.
     pub fn await_commit(&self, seen: u64, patience: Duration) -> u64 {
-        let commits = self.commits.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = self.committed.wait_timeout_while(commits, patience, |commits| *commits == seen);
+        self.listening.call_once(|| {
+            let commits = self.commits.clone();
+            self.catalog.listen(Box::new(move || commits.raise()));
+        });
+        let count = self.commits.count.lock().unwrap_or_else(PoisonError::into_inner);
+        let waited = self.commits.raised.wait_timeout_while(count, patience, |count| *count == seen);
         *waited.unwrap_or_else(PoisonError::into_inner).0
     }
 }
 
 fn no_table(name: &TableName) -> Error {
     Error::NotFound(format!("there is no table {name}"))
-}
-
-/// The path and bytes of the metadata file that follows `previous`.
-fn metadata_file(previous: &str, metadata: &TableMetadata) -> Result<(String, Bytes)> {
-    let version = file_name(previous).split('-').next().and_then(|n| n.parse::<u64>().ok()).map_or(0, |n| n + 1);
-    let path = format!("{}/metadata/{version:05}-{}.metadata.json", metadata.location(), Uuid::new_v4());
-    let json = serde_json::to_vec(metadata).map_err(|error| Error::Invalid(error.to_string()))?;
-    Ok((path, json.into()))
 }

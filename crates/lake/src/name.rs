@@ -15,12 +15,20 @@ pub struct TableName {
 
 impl TableName {
     pub fn new(namespace: &str, table: &str) -> Result<TableName> {
-        TableName::check(namespace)?;
+        TableName::check_namespace(namespace)?;
         TableName::check(table)?;
         Ok(TableName { namespace: namespace.to_owned(), table: table.to_owned() })
     }
 
-    /// Checks a namespace, or a table's name within one.
+    /// Checks a namespace, whose levels are joined by dots.
+    pub fn check_namespace(namespace: &str) -> Result<()> {
+        match namespace.len() > LONGEST {
+            true => TableName::check(namespace),
+            false => namespace.split('.').try_for_each(TableName::check),
+        }
+    }
+
+    /// Checks one level of a namespace, or a table's name within one.
     pub fn check(part: &str) -> Result<()> {
         let allowed = |c: char| c.is_alphanumeric() || "_-$".contains(c);
         if part.is_empty() || part.len() > LONGEST || !part.chars().all(allowed) {
@@ -53,7 +61,7 @@ impl FromStr for TableName {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<TableName> {
-        let (namespace, table) = name.split_once('.').unwrap_or(("default", name));
+        let (namespace, table) = name.rsplit_once('.').unwrap_or(("default", name));
         TableName::new(namespace, table)
     }
 }
@@ -71,7 +79,8 @@ mod tests {
     #[test]
     fn a_name_cannot_leave_the_warehouse() {
         assert_eq!("用户".parse::<TableName>().unwrap().to_string(), "default.用户");
-        for name in ["../x", "a./etc", "a.b.c", "a.", ".", "a.b/c", "a.b\\c", "a.b\0"] {
+        assert_eq!("a.b.c".parse::<TableName>().unwrap().namespace(), "a.b");
+        for name in ["../x", "a./etc", "a..c", "...c", "a.", ".", "a.b/c", "a.b\\c", "a.b\0"] {
             assert!(name.parse::<TableName>().is_err(), "{name}");
         }
     }

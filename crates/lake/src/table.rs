@@ -1,11 +1,13 @@
 //! One version of an Iceberg table's metadata.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use iceberg::TableUpdate;
-use iceberg::spec::{Datum, Literal, PartitionField, PrimitiveLiteral, SnapshotRef, Struct, TableMetadata, Transform};
+use iceberg::spec::{Datum, Literal, PartitionField, PrimitiveLiteral, SnapshotRef, SnapshotReference};
+use iceberg::spec::{Struct, TableMetadata, Transform};
 
 use crate::{Error, Result, TableName};
 
@@ -68,6 +70,27 @@ impl Table {
     pub fn ancestry(&self) -> impl Iterator<Item = &SnapshotRef> {
         let parent = |snapshot: &&SnapshotRef| self.metadata.snapshot_by_id(snapshot.parent_snapshot_id()?);
         std::iter::successors(self.metadata.current_snapshot(), parent).take(self.metadata.snapshots().len())
+    }
+
+    /// The table's tags and branches. The `iceberg` crate shows them in its JSON only.
+    pub fn references(&self) -> Result<HashMap<String, SnapshotReference>> {
+        let refs = serde_json::to_value(&*self.metadata).map(|mut metadata| metadata["refs"].take());
+        let refs: Option<_> =
+            refs.and_then(serde_json::from_value).map_err(|error| Error::damaged(&self.pointer, error))?;
+        Ok(refs.unwrap_or_default())
+    }
+
+    /// The updates that remove snapshots with their statistics.
+    pub fn removal(&self, snapshot_ids: Vec<i64>) -> Vec<TableUpdate> {
+        let mut updates = Vec::new();
+        for &snapshot_id in &snapshot_ids {
+            let of_columns = self.metadata.statistics_for_snapshot(snapshot_id);
+            updates.extend(of_columns.map(|_| TableUpdate::RemoveStatistics { snapshot_id }));
+            let of_partitions = self.metadata.partition_statistics_for_snapshot(snapshot_id);
+            updates.extend(of_partitions.map(|_| TableUpdate::RemovePartitionStatistics { snapshot_id }));
+        }
+        updates.push(TableUpdate::RemoveSnapshots { snapshot_ids });
+        updates
     }
 
     /// The sequence number of the current snapshot; 0 if there is none.

@@ -15,7 +15,6 @@ use ziplake_lake::store::file_name;
 use ziplake_lake::{Change, Error, FENCE, Result, Staging};
 use ziplake_query::{Extent, Side, View};
 
-use crate::expire::{references, removal};
 use crate::garbage;
 use crate::rewrite::{check_no_new_deletes, rewrite};
 
@@ -31,7 +30,7 @@ pub struct Erased {
 pub fn erase(view: &View, key: &Keys) -> Result<Erased> {
     let view = &view.refresh()?;
     for table in [&view.zipper().log, &view.zipper().history] {
-        if let Some(name) = references(table)?.into_keys().find(|name| name != "main") {
+        if let Some(name) = table.references()?.into_keys().find(|name| name != "main") {
             return Err(Error::Invalid(format!(
                 "the tag or branch {name} of {} would keep the key; drop it first",
                 table.name
@@ -63,7 +62,7 @@ fn erase_from(view: &View, side: Side, key: &Keys) -> Result<u64> {
     let table = Staging::new(lake, &table).commit(|table| {
         doomed.extend(garbage::of_snapshots(lake, table)?);
         let older = table.metadata.snapshots().filter(|snapshot| snapshot.sequence_number() < clean_from);
-        let mut updates = removal(table, older.map(|snapshot| snapshot.snapshot_id()).collect());
+        let mut updates = table.removal(older.map(|snapshot| snapshot.snapshot_id()).collect());
         updates.extend(
             table
                 .metadata

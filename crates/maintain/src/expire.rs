@@ -3,10 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use iceberg::TableUpdate;
-use iceberg::spec::{SnapshotReference, SnapshotRetention};
+use iceberg::spec::SnapshotRetention;
 use itertools::Itertools;
-use ziplake_lake::{Change, Error, Result, Staging, Table};
+use ziplake_lake::{Change, Result, Staging, Table};
 use ziplake_query::{Side, View};
 
 use crate::garbage;
@@ -20,28 +19,6 @@ pub(crate) struct Expiry {
     max_age_ms: i64,
     min_snapshots: usize,
     max_snapshots: usize,
-}
-
-/// The table's tags and branches. The `iceberg` crate shows them in its JSON only.
-pub(crate) fn references(table: &Table) -> Result<HashMap<String, SnapshotReference>> {
-    let refs = serde_json::to_value(&*table.metadata).map(|mut metadata| metadata["refs"].take());
-    let refs: Option<_> =
-        refs.and_then(serde_json::from_value).map_err(|error| Error::damaged(&table.pointer, error))?;
-    Ok(refs.unwrap_or_default())
-}
-
-/// The updates that remove snapshots with their statistics.
-pub(crate) fn removal(table: &Table, snapshot_ids: Vec<i64>) -> Vec<TableUpdate> {
-    let (metadata, mut updates) = (&table.metadata, Vec::new());
-    for &snapshot_id in &snapshot_ids {
-        updates.extend(
-            metadata.statistics_for_snapshot(snapshot_id).map(|_| TableUpdate::RemoveStatistics { snapshot_id }),
-        );
-        let of_partitions = metadata.partition_statistics_for_snapshot(snapshot_id);
-        updates.extend(of_partitions.map(|_| TableUpdate::RemovePartitionStatistics { snapshot_id }));
-    }
-    updates.push(TableUpdate::RemoveSnapshots { snapshot_ids });
-    updates
 }
 
 impl Expiry {
@@ -80,7 +57,7 @@ impl Expiry {
             return Ok(Vec::new());
         }
         let (mut kept, mut on_branch) = (HashSet::new(), HashSet::new());
-        for (name, reference) in references(table)? {
+        for (name, reference) in table.references()? {
             kept.insert(reference.snapshot_id);
             let SnapshotRetention::Branch { min_snapshots_to_keep, max_snapshot_age_ms, .. } = reference.retention
             else {
@@ -129,7 +106,7 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64) -> Result<Option<Task>>
         staging.commit(|table| {
             let (snapshots, left): (Vec<_>, Vec<_>) = expiry.choose(table, now_ms)?.into_iter().unzip();
             let Some(last_read) = left.into_iter().max() else { return Ok(Change::default()) };
-            let updates = removal(table, snapshots);
+            let updates = table.removal(snapshots);
             let still_used = garbage::reachable(lake, &table.with_updates(&updates)?)?;
             let released = garbage::of_snapshots(lake, table)?.into_iter().filter(|path| !still_used.contains(path));
             garbage::put_in_trash(&staging, released, last_read + expiry.max_age_ms.min(READERS_TIME_MS))?;

@@ -4,9 +4,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ziplake_lake::catalog::Sqlite;
 use ziplake_lake::store::{Bucket, DiskCache, Folder, Location};
-use ziplake_lake::{Error as Cause, Lake};
+use ziplake_lake::{Error as Cause, Lake, catalog};
 
 use crate::Result;
 use crate::error::invalid;
@@ -63,21 +62,13 @@ impl fmt::Debug for Config {
 
 impl Config {
     pub(crate) fn open_folder(&self, folder: &Path) -> Result<Lake> {
-        let catalog = match &self.catalog {
-            Some(url) => sqlite_path(url)?,
-            None => folder.join("catalog.db"),
-        };
+        let url = self.catalog.clone().unwrap_or_else(|| format!("sqlite:{}", folder.join("catalog.db").display()));
         if self.create {
             let failed = |error| Cause::Unavailable(format!("cannot make the warehouse {}: {error}", folder.display()));
             std::fs::create_dir_all(folder).map_err(failed)?;
-        } else if !catalog.exists() {
-            let message = format!(
-                "there is no warehouse at {}; name one with --warehouse or ZIPLAKE_WAREHOUSE",
-                folder.display()
-            );
-            return Err(Cause::NotFound(message).into());
         }
-        Ok(Lake::new(Arc::new(Folder::open(folder)?), Arc::new(Sqlite::open(&catalog)?)))
+        let catalog = catalog::open(&url, &folder.display().to_string(), self.create)?;
+        Ok(Lake::new(Arc::new(Folder::open(folder)?), catalog))
     }
 
     pub(crate) fn open_bucket(&self, url: &str) -> Result<Lake> {
@@ -93,7 +84,7 @@ impl Config {
         if self.create {
             bucket.check()?;
         }
-        Ok(Lake::new(Arc::new(bucket), Arc::new(Sqlite::open(&sqlite_path(catalog)?)?)))
+        Ok(Lake::new(Arc::new(bucket), catalog::open(catalog, url, self.create)?))
     }
 
     /// A folder that was asked for must work. The default one need not: a container's user often has no home.
@@ -120,17 +111,6 @@ impl Config {
 fn usual_cache() -> Option<PathBuf> {
     let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
     Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("ziplake"))
-}
-
-/// `sqlite:catalog.db` is relative; `sqlite:/a/catalog.db` is absolute, with any number of slashes.
-fn sqlite_path(url: &str) -> Result<PathBuf> {
-    // The URL itself stays out of the message: it may hold a password.
-    let path = url
-        .strip_prefix("jdbc:")
-        .unwrap_or(url)
-        .strip_prefix("sqlite:")
-        .ok_or_else(|| invalid("--catalog must be a sqlite: URL"))?;
-    Ok(path.strip_prefix("//").unwrap_or(path).into())
 }
 
 #[cfg(test)]

@@ -51,6 +51,8 @@ pub use table::{Events, Table};
 pub use text::{format_column, write_json};
 pub use view::{Changes, Found, Key, Row, Sink, View};
 pub use warehouse::Warehouse;
+#[doc(hidden)]
+pub use ziplake_lake::Lease;
 pub use ziplake_maintain::advice::{Advice, ColumnAdvice};
 pub use ziplake_maintain::{Column, Erased, Fault, Job, Maintained, Partition, Status};
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use ziplake_history::Order;
 use ziplake_ingest::{Appended, Ends, Import};
-use ziplake_lake::{Error as Cause, Lake};
+use ziplake_lake::{Error as Cause, Lake, Lease};
 use ziplake_maintain::Settings;
 use ziplake_query::{LOG_SUFFIX, Reader};
 
@@ -54,6 +54,12 @@ impl Warehouse {
         &self.reader.lake
     }
 
+    /// Not part of the stable API: a lease on `name`, or None if another holder has it.
+    #[doc(hidden)]
+    pub fn lease(&self, name: &str, ttl: Duration) -> Result<Option<Lease>> {
+        Ok(Lease::acquire(self.lake(), name, ttl)?)
+    }
+
     /// The names of the zipper tables, in order.
     pub fn tables(&self) -> Result<Vec<String>> {
         Ok(self.versions()?.into_keys().collect())
@@ -61,7 +67,7 @@ impl Warehouse {
 
     /// For each zipper table, a token that changes with every commit to its log or history. Cheap enough to poll.
     pub fn versions(&self) -> Result<BTreeMap<String, String>> {
-        let pointers: BTreeMap<_, _> = self.lake().catalog.pointers()?.into_iter().collect();
+        let pointers = self.lake().catalog.poll(LOG_SUFFIX)?;
         let token = |(name, history): (&ziplake_lake::TableName, &String)| {
             Some((name.to_string(), format!("{history} {}", pointers.get(&name.with_suffix(LOG_SUFFIX))?)))
         };
@@ -69,7 +75,7 @@ impl Warehouse {
     }
 
     /// Waits until this warehouse and its clones have made more than `seen` commits, or for `patience`, and returns
-    /// how many they have made.
+    /// how many they have made. On PostgreSQL, the commits of other ziplake processes count too.
     pub fn await_commit(&self, seen: u64, patience: Duration) -> u64 {
         self.lake().await_commit(seen, patience)
     }

@@ -1,32 +1,124 @@
-//! The catalog: for each table, a pointer to its current metadata file, which changes atomically.
+//! The catalog: for each table, its current version, which changes atomically.
+//!
+//! A SQL catalog holds a pointer to a metadata file that we write. A REST catalog is told what to change, and writes
+//! the file itself.
 
-mod sqlite;
+mod rest;
+mod sql;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
 
-pub use sqlite::Sqlite;
+use iceberg::TableUpdate;
+use iceberg::spec::TableMetadata;
+use uuid::Uuid;
 
-use crate::{Result, TableName};
+use crate::{Error, Outcome, Result, Table, TableName};
 
 /// The catalog's name, which other engines need in order to see its tables.
 pub const NAME: &str = "ziplake";
 
+/// Opens a `sqlite:`, `postgres:` or `http(s):` catalog. A SQL catalog that is not set up yet is set up if `create`,
+/// and is otherwise reported as no `warehouse`.
+pub fn open(url: &str, warehouse: &str, create: bool) -> Result<Arc<dyn Catalog>> {
+    let url = url.strip_prefix("jdbc:").unwrap_or(url);
+    let found = match url.split_once(':') {
+        // `sqlite:catalog.db` is relative; `sqlite:/a/catalog.db` is absolute, with any number of slashes.
+        Some(("sqlite", path)) => sql::sqlite(path.strip_prefix("//").unwrap_or(path).as_ref(), create)?,
+        Some(("postgres" | "postgresql", _)) => sql::postgres(&parse(url)?, create)?,
+        Some(("http" | "https", _)) => return Ok(Arc::new(rest::Rest::open(&parse(url)?)?)),
+        _ => return Err(Error::Invalid("--catalog must be a sqlite:, postgres: or http(s): URL".to_owned())),
+    };
+    let absent = || format!("there is no warehouse at {warehouse}; name one with --warehouse or ZIPLAKE_WAREHOUSE");
+    Ok(Arc::new(found.ok_or_else(|| Error::NotFound(absent()))?))
+}
+
+/// The URL itself stays out of every message: it may hold a password.
+fn parse(url: &str) -> Result<url::Url> {
+    let invalid = |cause: &dyn std::fmt::Display| {
+        Error::Invalid(format!("--catalog is not a valid URL ({cause}); in a password, percent-encode / ? # and %"))
+    };
+    let url = url::Url::parse(url).map_err(|error| invalid(&error))?;
+    // Such a character in a password ends the host early, which would put the password where messages quote it.
+    let cut_short = url.username().is_empty() && url.query_pairs().any(|(name, _)| name.contains('@'));
+    match cut_short || url.path().contains('@') || url.fragment().is_some() {
+        true => Err(invalid(&"a stray @ or #")),
+        false => Ok(url),
+    }
+}
+
+/// A table's current version.
+#[derive(Clone)]
+pub struct Current {
+    pub pointer: String,
+    /// None if it has to be read from the file.
+    pub metadata: Option<Arc<TableMetadata>>,
+}
+
+/// What a new table must be given before any of its files is written.
+pub struct Site {
+    pub location: String,
+    pub uuid: Uuid,
+}
+
+/// A commit, said in both ways: as updates to `base`, and as the version that they lead to.
+pub struct Proposal<'a> {
+    pub base: &'a Table,
+    pub updates: &'a [TableUpdate],
+    /// Has no pointer if the catalog writes the metadata.
+    pub next: &'a Table,
+}
+
+/// A granted lease, as its catalog sees it. Dropping it gives it back.
+pub trait Claim: Send {
+    /// Starts its time again. False if another holder has it by now.
+    fn renew(&self) -> Result<bool>;
+}
+
+/// The claim that needs no upkeep.
+impl Claim for () {
+    fn renew(&self) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+pub type Wake = Box<dyn Fn() + Send + Sync>;
+
 pub trait Catalog: Send + Sync {
-    /// Every table with its pointer, by name. Cheap enough to poll.
-    fn pointers(&self) -> Result<Vec<(TableName, String)>>;
+    /// Whether the catalog writes the metadata files. Such a catalog does not compare whole versions: it notices
+    /// another writer only by a new snapshot, schema, partition spec or sort order.
+    fn writes_metadata(&self) -> bool;
 
-    fn pointer(&self, table: &TableName) -> Result<Option<String>>;
+    /// Every table with its pointer.
+    fn pointers(&self) -> Result<BTreeMap<TableName, String>>;
 
-    /// Adds all of the tables, and their namespaces; or, if one exists, none, and returns false.
-    fn register(&self, tables: &[(TableName, String)]) -> Result<bool>;
+    /// As [`Catalog::pointers`], but cheap enough to poll. It may lag behind other processes' commits, and leave out
+    /// tables that are not one of a pair, whose names differ by `suffix`.
+    fn poll(&self, _suffix: &str) -> Result<BTreeMap<TableName, String>> {
+        self.pointers()
+    }
 
-    /// Moves a pointer if it is still `old`.
-    fn swap(&self, table: &TableName, old: &str, new: &str) -> Result<bool>;
+    fn current(&self, table: &TableName) -> Result<Option<Current>>;
+
+    fn pointer(&self, table: &TableName) -> Result<Option<String>> {
+        Ok(self.current(table)?.map(|current| current.pointer))
+    }
+
+    /// Where the catalog would put a new table, if it has a say; `wish` asks it for a location.
+    fn stage(&self, table: &TableName, wish: Option<&str>) -> Result<Option<Site>>;
+
+    /// Adds the tables and their namespace, and makes each what the catalog then holds. The first appears only when
+    /// the others are there. False if one exists.
+    fn register(&self, tables: &mut [Table]) -> Result<bool>;
+
+    /// After an error the commit has certainly not happened.
+    fn commit(&self, proposal: &Proposal) -> Result<Outcome>;
 
     /// False if there is no table `from`, or there is a table `to`.
     fn rename(&self, from: &TableName, to: &TableName) -> Result<bool>;
 
-    /// Forgets all of the tables at once.
+    /// Forgets the tables: all at once if the catalog can, or else in order.
     fn unregister(&self, tables: &[TableName]) -> Result<()>;
 
     fn namespaces(&self) -> Result<Vec<String>>;
@@ -39,4 +131,38 @@ pub trait Catalog: Send + Sync {
 
     /// False if it holds a table.
     fn drop_namespace(&self, namespace: &str) -> Result<bool>;
+
+    /// None if another holder has the lease. A catalog without leases grants them all.
+    fn claim(&self, _lease: &str, _ttl: Duration) -> Result<Option<Box<dyn Claim>>> {
+        Ok(Some(Box::new(())))
+    }
+
+    /// Tells other processes of a commit, if the catalog has a way. It is only a hint, so it cannot fail.
+    fn announce(&self) {}
+
+    /// From now on, calls `wake` when another process announces a commit, or may have.
+    fn listen(&self, _wake: Wake) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_url_is_refused_without_its_password() {
+        for url in [
+            "mysql://ann:hunter2@127.0.0.1/lake",
+            "postgres://ann:hunter2/x@127.0.0.1/lake",
+            "postgres://127.0.0.1:1/hunter2@127.0.0.1/lake",
+            "postgres://127.0.0.1:1?hunter2@127.0.0.1/lake",
+            "postgres://127.0.0.1:1#hunter2@127.0.0.1/lake",
+            "postgres://127.0.0.1:1/lake?password=a&hunter2",
+            "postgres://127.0.0.1:1/lake?sslpassword=hunter2",
+            "https://ann:hunter2@127.0.0.1:1/",
+            "https://127.0.0.1:1/?token=hunter2",
+        ] {
+            let error = open(url, "here", true).err().unwrap();
+            assert!(matches!(&error, Error::Invalid(message) if !message.contains("hunter2")), "{url}: {error}");
+        }
+    }
 }

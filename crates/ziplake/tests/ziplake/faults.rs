@@ -1,15 +1,15 @@
 //! Races, lost replies, damage, and other engines' rows. Each race is staged: the rival runs just before a commit.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use ziplake::arrow::array::{
     ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray, new_null_array,
 };
 use ziplake::{Config, ErrorKind, Maintain, Rules, Warehouse};
-use ziplake_lake::catalog::Catalog;
+use ziplake_lake::catalog::{Catalog, Current, Proposal, Site};
 use ziplake_lake::file::{Layout, Role, TableWriter};
-use ziplake_lake::{Change, Error, Lake, Result, Staging, TableName};
+use ziplake_lake::{Change, Error, Lake, Outcome, Result, Staging, Table, TableName};
 
 use crate::shop::{self, Shop, TABLE, time};
 
@@ -30,16 +30,25 @@ macro_rules! forward {
 }
 
 impl Catalog for Watched {
-    fn swap(&self, table: &TableName, old: &str, new: &str) -> Result<bool> {
-        let swap = || self.inner.swap(table, old, new);
-        let interference = self.interference.lock().unwrap().take_if(|_| table.table() == self.table);
-        interference.map_or_else(swap, |interfere| interfere(&swap))
+    fn writes_metadata(&self) -> bool {
+        self.inner.writes_metadata()
+    }
+
+    fn commit(&self, proposal: &Proposal) -> Result<Outcome> {
+        let swap = || Ok(matches!(self.inner.commit(proposal)?, Outcome::Committed(_)));
+        let interference = self.interference.lock().unwrap().take_if(|_| proposal.base.name.table() == self.table);
+        Ok(match interference.map_or_else(swap, |interfere| interfere(&swap)) {
+            Ok(true) => Outcome::Committed(proposal.next.clone()),
+            Ok(false) => Outcome::Conflicted,
+            Err(error) => Outcome::Unknown(error),
+        })
     }
 
     forward! {
-        pointers() -> Vec<(TableName, String)>;
-        pointer(table: &TableName) -> Option<String>;
-        register(tables: &[(TableName, String)]) -> bool;
+        pointers() -> BTreeMap<TableName, String>;
+        current(table: &TableName) -> Option<Current>;
+        stage(table: &TableName, wish: Option<&str>) -> Option<Site>;
+        register(tables: &mut [Table]) -> bool;
         rename(from: &TableName, to: &TableName) -> bool;
         unregister(tables: &[TableName]) -> ();
         namespaces() -> Vec<String>;

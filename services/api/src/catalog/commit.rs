@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use iceberg::spec::{FormatVersion, SortOrder, TableMetadata, TableMetadataBuilder, UnboundPartitionSpec};
+use iceberg::spec::{FormatVersion, Schema, SortOrder, TableMetadata, TableMetadataBuilder, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
 use serde::Deserialize;
 use ziplake_lake::{Lake, Outcome, Table, TableName};
 
+use super::zipper::Client;
 use super::{existing_name, folders, malformed, tables, with_lake, zipper};
 use crate::app::App;
 use crate::failure::{Failure, Reply};
@@ -27,17 +28,22 @@ struct Commit {
 pub(super) async fn commit(
     State(app): State<Arc<App>>,
     Path((namespace, table)): Path<(String, String)>,
+    client: Client,
     body: Body,
 ) -> Reply {
     with_lake(app, move |lake| {
         let (name, commit) = (existing_name(&namespace, &table)?, body.json::<Commit>()?);
         let creates = commit.requirements.contains(&TableRequirement::NotExist);
-        tables::describe(&if creates { create(lake, &name, commit)? } else { update(lake, &name, &commit)? })
+        tables::describe(&if creates {
+            create(lake, client, &name, commit)?
+        } else {
+            update(lake, client, &name, &commit)?
+        })
     })
     .await
 }
 
-fn update(lake: &Lake, name: &TableName, commit: &Commit) -> Reply<Table> {
+fn update(lake: &Lake, client: Client, name: &TableName, commit: &Commit) -> Reply<Table> {
     for _ in 0..ATTEMPTS {
         let base = lake.load(name)?;
         commit.check(Some(&base.metadata))?;
@@ -45,7 +51,9 @@ fn update(lake: &Lake, name: &TableName, commit: &Commit) -> Reply<Table> {
             return Ok(base);
         }
         folders::check_updates(lake, base.metadata.location(), &commit.updates)?;
-        zipper::check_updates(lake, &base, &commit.updates)?;
+        if client == Client::Engine {
+            zipper::check_updates(lake, &base, &commit.updates)?;
+        }
         match lake.update(&base, commit.updates.clone())? {
             Outcome::Committed(table) => return Ok(table),
             Outcome::Conflicted => {}
@@ -59,9 +67,9 @@ fn update(lake: &Lake, name: &TableName, commit: &Commit) -> Reply<Table> {
 }
 
 /// The end of a staged creation: the updates describe the whole table.
-fn create(lake: &Lake, name: &TableName, commit: Commit) -> Reply<Table> {
+fn create(lake: &Lake, client: Client, name: &TableName, commit: Commit) -> Reply<Table> {
     commit.check(lake.find(name)?.as_ref().map(|table| &*table.metadata))?;
-    let name = tables::vacant(lake, name.namespace(), name.table())?;
+    let name = tables::vacant(lake, client, name.namespace(), name.table())?;
 
     let (mut uuid, mut version, mut schema, mut spec, mut order) = (None, None, None, None, None);
     // In reverse, so that the first of each kind remains.
@@ -81,6 +89,8 @@ fn create(lake: &Lake, name: &TableName, commit: Commit) -> Reply<Table> {
     let folder = folders::new_folder(lake, &name, uuid);
     folders::check_updates(lake, &folder, &commit.updates)?;
 
+    // ziplake numbers its fields itself, and the builder would number a first schema's afresh.
+    let schema = if client == Client::Ziplake { Schema::builder().build().map_err(malformed)? } else { schema };
     // The builder cannot start empty. It starts with what the staged table had, and adding that again changes nothing.
     let spec = spec.unwrap_or_else(|| UnboundPartitionSpec::builder().build());
     let (order, version) = (order.unwrap_or_else(SortOrder::unsorted_order), version.unwrap_or(FormatVersion::V2));
@@ -89,7 +99,13 @@ fn create(lake: &Lake, name: &TableName, commit: Commit) -> Reply<Table> {
     if staged.current_schema().as_struct() != schema.as_struct() {
         return Err(Failure::invalid("the schema's field IDs are not those of a staged table; stage the table first"));
     }
-    let builder = commit.updates.into_iter().try_fold(staged.into_builder(None), |builder, next| next.apply(builder));
+    let empty = (client == Client::Ziplake)
+        .then(|| TableUpdate::RemoveSchemas { schema_ids: vec![staged.current_schema_id()] });
+    let builder = commit
+        .updates
+        .into_iter()
+        .chain(empty)
+        .try_fold(staged.into_builder(None), |builder, next| next.apply(builder));
     let mut tables =
         [Table::unregistered(name, builder.and_then(TableMetadataBuilder::build).map_err(malformed)?.metadata)];
     lake.register(&mut tables)?;

@@ -1,17 +1,20 @@
 //! Listing, loading, creating, renaming and dropping tables.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::IntoResponse;
 use iceberg::spec::{FormatVersion, Schema, SortOrder, TableMetadataBuilder, UnboundPartitionSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 use ziplake_lake::{Lake, Table, TableName};
 
+use super::zipper::Client;
 use super::{already_exists, existing_name, folders, malformed, namespaces, with_lake, zipper};
 use crate::app::App;
 use crate::failure::{Failure, Reply};
@@ -53,23 +56,37 @@ pub(super) fn describe(table: &Table) -> Reply {
         metadata: &'a iceberg::spec::TableMetadata,
     }
     let loaded = Loaded { metadata_location: &table.pointer, metadata: &table.metadata };
-    Ok(reply(JSON, serde_json::to_vec(&loaded).map_err(Failure::internal)?))
+    let mut response = reply(JSON, serde_json::to_vec(&loaded).map_err(Failure::internal)?);
+    if !table.pointer.is_empty() {
+        response.headers_mut().insert(header::ETAG, etag(&table.pointer)?);
+    }
+    Ok(response)
+}
+
+/// Another build may hash otherwise, which only costs its clients a load.
+fn etag(pointer: &str) -> Reply<HeaderValue> {
+    let mut hasher = DefaultHasher::new();
+    pointer.hash(&mut hasher);
+    HeaderValue::try_from(format!("\"{:016x}\"", hasher.finish())).map_err(Failure::internal)
 }
 
 /// Checks that a table could be given this name.
-pub(super) fn vacant(lake: &Lake, namespace: &str, table: &str) -> Reply<TableName> {
+pub(super) fn vacant(lake: &Lake, client: Client, namespace: &str, table: &str) -> Reply<TableName> {
     namespaces::require(lake, namespace)?;
     let name = TableName::new(namespace, table)?;
     if lake.catalog.pointer(&name)?.is_some() {
         return Err(already_exists(format!("the table {name}")));
     }
-    zipper::check_new_name(lake, &name).map(|()| name)
+    if client == Client::Engine {
+        zipper::check_new_name(lake, &name)?;
+    }
+    Ok(name)
 }
 
 pub(super) async fn list(State(app): State<Arc<App>>, Path(namespace): Path<String>) -> Reply<Json<Value>> {
     with_lake(app, move |lake| {
         namespaces::require(lake, &namespace)?;
-        let names = lake.catalog.pointers()?.into_iter().map(|(name, _)| name);
+        let names = lake.catalog.pointers()?.into_keys();
         let identify = |name: TableName| Identifier { namespace: vec![namespace.clone()], name: name.table().into() };
         let identifiers: Vec<_> = names.filter(|name| name.namespace() == namespace).map(identify).collect();
         Ok(Json(json!({"identifiers": identifiers})))
@@ -77,8 +94,22 @@ pub(super) async fn list(State(app): State<Arc<App>>, Path(namespace): Path<Stri
     .await
 }
 
-pub(super) async fn load(State(app): State<Arc<App>>, Path((namespace, table)): Path<(String, String)>) -> Reply {
-    with_lake(app, move |lake| describe(&lake.load(&existing_name(&namespace, &table)?)?)).await
+pub(super) async fn load(
+    State(app): State<Arc<App>>,
+    Path((namespace, table)): Path<(String, String)>,
+    headers: HeaderMap,
+) -> Reply {
+    with_lake(app, move |lake| {
+        let name = existing_name(&namespace, &table)?;
+        if let Some(known) = headers.get(header::IF_NONE_MATCH)
+            && let Some(pointer) = lake.catalog.pointer(&name)?
+            && etag(&pointer)? == known
+        {
+            return Ok((StatusCode::NOT_MODIFIED, [(header::ETAG, known.clone())]).into_response());
+        }
+        describe(&lake.load(&name)?)
+    })
+    .await
 }
 
 pub(super) async fn exists(
@@ -89,10 +120,15 @@ pub(super) async fn exists(
     Ok(if pointer.is_some() { StatusCode::NO_CONTENT } else { StatusCode::NOT_FOUND })
 }
 
-pub(super) async fn create(State(app): State<Arc<App>>, Path(namespace): Path<String>, body: Body) -> Reply {
+pub(super) async fn create(
+    State(app): State<Arc<App>>,
+    Path(namespace): Path<String>,
+    client: Client,
+    body: Body,
+) -> Reply {
     with_lake(app, move |lake| {
         let creation: Creation = body.json()?;
-        let name = vacant(lake, &namespace, &creation.name)?;
+        let name = vacant(lake, client, &namespace, &creation.name)?;
         if creation.location.is_some() {
             return Err(Failure::invalid("this catalog chooses a table's location itself; leave it out"));
         }
@@ -126,7 +162,7 @@ pub(super) async fn rename(State(app): State<Arc<App>>, body: Body) -> Reply<Sta
     with_lake(app, move |lake| {
         let from = lake.load(&existing_name(&source.namespace.join("."), &source.name)?)?.name;
         zipper::check_rename(lake, &from)?;
-        let to = vacant(lake, &destination.namespace.join("."), &destination.name)?;
+        let to = vacant(lake, Client::Engine, &destination.namespace.join("."), &destination.name)?;
         if !lake.catalog.rename(&from, &to)? {
             lake.load(&from)?;
             return Err(already_exists(format!("the table {to}")));
@@ -140,13 +176,16 @@ pub(super) async fn rename(State(app): State<Arc<App>>, body: Body) -> Reply<Sta
 pub(super) async fn remove(
     State(app): State<Arc<App>>,
     Path((namespace, table)): Path<(String, String)>,
+    client: Client,
     mut given: Parameters,
 ) -> Reply<StatusCode> {
     let purge = given.flag("purgeRequested")?;
     with_lake(app, move |lake| {
         let name = existing_name(&namespace, &table)?;
         lake.catalog.pointer(&name)?.ok_or_else(|| Failure::no_table(format!("there is no table {name}")))?;
-        zipper::check_drop(lake, &name)?;
+        if client == Client::Engine {
+            zipper::check_drop(lake, &name)?;
+        }
         let folder = purge.then(|| folders::unshared_folder(lake, &lake.load(&name)?)).transpose()?;
         lake.catalog.unregister(&[name])?;
         lake.announce();

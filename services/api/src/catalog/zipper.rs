@@ -1,7 +1,11 @@
 //! Protects zipper tables. To an engine, the history and the log are two unrelated tables; it may append, compact and
 //! expire, but whatever would part the two is left to ziplake's own commands.
 
-use axum::http::StatusCode;
+use std::convert::Infallible;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
 use iceberg::TableUpdate;
 use iceberg::spec::Snapshot;
 use ziplake_lake::{Lake, Table, TableName};
@@ -11,6 +15,27 @@ use crate::failure::{Failure, Reply};
 
 pub(crate) const LOG: &str = "__changes";
 const REJECTS: &str = "__rejects";
+
+/// Who is asking. These checks stop mistakes, not callers who hold the write token; so a client is taken at its word.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Client {
+    /// Another ziplake, with this server as its catalog. It keeps the two tables together itself.
+    Ziplake,
+    Engine,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Client {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Client, Infallible> {
+        let agent = parts.headers.get(header::USER_AGENT);
+        Ok(if agent.is_some_and(|agent| agent.as_bytes().starts_with(b"ziplake/")) {
+            Client::Ziplake
+        } else {
+            Client::Engine
+        })
+    }
+}
 
 /// The zipper table of which `name` is the history or the log.
 fn owner(lake: &Lake, name: &TableName) -> Reply<Option<TableName>> {

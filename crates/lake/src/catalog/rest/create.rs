@@ -1,0 +1,98 @@
+//! Creates tables in a REST catalog, which cannot create two in one step.
+//!
+//! They are created last to first, so that the first is seen only with the others. Whoever creates the last has won;
+//! whoever finds it without the first, because the winner is slow or dead, adds the first. So nothing is ever dropped
+//! to clear the way, and a crash leaves nothing that blocks the name.
+
+use iceberg::spec::TableMetadata;
+use reqwest::StatusCode;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::client::Repeat;
+use super::{Rest, requests};
+use crate::catalog::{Catalog, Site};
+use crate::{Error, Result, Table, TableName};
+
+impl Rest {
+    pub(super) fn stage_table(&self, table: &TableName, wish: Option<&str>) -> Result<Option<Site>> {
+        #[derive(Deserialize)]
+        struct Staged {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Metadata {
+            location: String,
+            table_uuid: Uuid,
+        }
+        self.ensure_namespace(table.namespace())?;
+        let url = self.routes.namespace(table.namespace(), &["tables"]);
+        let response = self.client.post(&url, Repeat::Freely, &requests::stage(table, wish))?;
+        // That the table exists is for its registration to find.
+        if response.status == StatusCode::CONFLICT {
+            return Ok(None);
+        }
+        let Metadata { location, table_uuid } = self.client.read::<Staged>(&response)?.metadata;
+        Ok(Some(Site { location, uuid: table_uuid }))
+    }
+
+    pub(super) fn create_all(&self, tables: &mut [Table]) -> Result<bool> {
+        let Some((last, others)) = tables.split_last_mut() else { return Ok(true) };
+        if others.first().map(|first| self.find(&first.name)).transpose()?.flatten().is_some() {
+            return Ok(false);
+        }
+        let rival = self.create(last)?;
+        for table in others.iter_mut().rev() {
+            if let Some(rival) = rival.as_ref().filter(|rival| rival.sequence() > 0 || !is_ziplakes(rival)) {
+                let (left, name) = (&rival.name, &table.name);
+                return match self.find(name)? {
+                    Some(_) => Ok(false),
+                    None => {
+                        Err(Error::Invalid(format!("{left} exists without {name}; `ziplake drop {name}` drops it")))
+                    }
+                };
+            }
+            match self.create(table)? {
+                Some(found) if is_ziplakes(&found) => *table = found,
+                Some(_) if rival.is_none() => return self.unregister(std::slice::from_ref(&last.name)).map(|()| false),
+                _ => {}
+            }
+        }
+        Ok(rival.is_none())
+    }
+
+    /// Gives the table that has the name already, if one does.
+    fn create(&self, table: &mut Table) -> Result<Option<Table>> {
+        // Said twice, it fails; and then the UUID tells whose table is there.
+        let response = self.client.post(&self.routes.table(&table.name), Repeat::Freely, &requests::create(table))?;
+        let created = match response.status.is_success() {
+            true => self.remember(&table.name, &response)?,
+            false => match self.find(&table.name)? {
+                Some(found) if found.metadata.uuid() == table.metadata.uuid() => found,
+                Some(found) => return Ok(Some(found)),
+                None => return Err(self.client.refusal(&response)),
+            },
+        };
+        if created.sequence() == 0 && !is_as_asked(&created.metadata, &table.metadata) {
+            self.unregister(std::slice::from_ref(&table.name))?;
+            let cause = format!("it gave {} other field ids, partitions or files than ziplake needs", table.name);
+            return Err(Error::Invalid(self.client.transport.about(cause)));
+        }
+        *table = created;
+        Ok(None)
+    }
+}
+
+fn is_ziplakes(table: &Table) -> bool {
+    table.metadata.properties().keys().any(|name| name.starts_with("ziplake."))
+}
+
+/// Files have been written for the table as it was asked for, and would be misread under other ids.
+fn is_as_asked(created: &TableMetadata, asked: &TableMetadata) -> bool {
+    created.uuid() == asked.uuid()
+        && created.location() == asked.location()
+        && created.format_version() == asked.format_version()
+        && created.current_schema().as_struct() == asked.current_schema().as_struct()
+        && created.default_partition_spec() == asked.default_partition_spec()
+}

@@ -1,0 +1,197 @@
+//! A database in the layout of Iceberg's JDBC catalog, which Spark, Flink and PyIceberg open as it is. Every statement
+//! here is one that SQLite and PostgreSQL both take.
+
+mod database;
+mod listener;
+mod postgres;
+mod sqlite;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use self::database::{Database, Statement};
+use super::{Catalog, Claim, Current, NAME, Proposal, Site, Wake};
+use crate::{Error, Outcome, Result, Table, TableName};
+
+const LAYOUT: [&str; 2] = [
+    "CREATE TABLE IF NOT EXISTS iceberg_tables (
+        catalog_name VARCHAR(255) NOT NULL, table_namespace VARCHAR(255) NOT NULL, table_name VARCHAR(255) NOT NULL,
+        metadata_location VARCHAR(1000), previous_metadata_location VARCHAR(1000), iceberg_type VARCHAR(5),
+        PRIMARY KEY (catalog_name, table_namespace, table_name))",
+    "CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
+        catalog_name VARCHAR(255) NOT NULL, namespace VARCHAR(255) NOT NULL,
+        property_key VARCHAR(255), property_value VARCHAR(1000),
+        PRIMARY KEY (catalog_name, namespace, property_key))",
+];
+
+/// The layout has no row for a namespace itself; by convention this property stands for one.
+const EXISTS: &str = "exists";
+
+pub(super) struct Sql {
+    database: Box<dyn Database>,
+    /// Whether `iceberg_type` tells tables from views. A catalog that Iceberg's Java library set up may lack it.
+    typed: bool,
+}
+
+/// None if there is no catalog, and none is to be created.
+pub(super) fn sqlite(path: &Path, create: bool) -> Result<Option<Sql>> {
+    if !create && !path.exists() {
+        return Ok(None);
+    }
+    Sql::open(Box::new(sqlite::Sqlite::open(path)?), true)
+}
+
+pub(super) fn postgres(url: &url::Url, create: bool) -> Result<Option<Sql>> {
+    Sql::open(Box::new(postgres::Postgres::open(url)?), create)
+}
+
+impl Sql {
+    /// Writes nothing to a catalog that is set up, so that a reader needs no right to.
+    fn open(database: Box<dyn Database>, create: bool) -> Result<Option<Sql>> {
+        if database.columns("iceberg_namespace_properties")?.is_empty() {
+            if !create {
+                return Ok(None);
+            }
+            database.set_up(&LAYOUT)?;
+        }
+        let typed = database.columns("iceberg_tables")?.iter().any(|column| column == "iceberg_type");
+        Ok(Some(Sql { database, typed }))
+    }
+
+    /// The tables' namespaces, names and pointers, where a further `condition` holds.
+    fn tables(&self, condition: &str, values: &[&str]) -> Result<Vec<[String; 3]>> {
+        let no_views = if self.typed { "AND COALESCE(iceberg_type, '') <> 'VIEW'" } else { "" };
+        let sql = format!(
+            "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables
+             WHERE catalog_name = $1 AND metadata_location IS NOT NULL {no_views} {condition}"
+        );
+        self.database.select(&sql, &[&[NAME], values].concat())
+    }
+}
+
+/// A statement whose first three parameters name a table.
+fn about<'a>(table: &'a TableName, sql: &'a str, more: &[&'a str]) -> Statement<'a> {
+    Statement::new(sql, &[&[NAME, table.namespace(), table.table()], more].concat())
+}
+
+macro_rules! on_table {
+    ($sql:literal $(, $more:literal)?) => {
+        concat!($sql, " WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3 " $(, $more)?)
+    };
+}
+
+fn set_property<'a>(namespace: &'a str, key: &'a str, value: &'a str) -> Statement<'a> {
+    let sql = "INSERT INTO iceberg_namespace_properties (catalog_name, namespace, property_key, property_value)
+               VALUES ($1, $2, $3, $4)
+               ON CONFLICT (catalog_name, namespace, property_key) DO UPDATE SET property_value = $4";
+    Statement::new(sql, &[NAME, namespace, key, value])
+}
+
+impl Catalog for Sql {
+    fn writes_metadata(&self) -> bool {
+        false
+    }
+
+    fn pointers(&self) -> Result<BTreeMap<TableName, String>> {
+        let named = |[space, table, at]: [String; 3]| Some((TableName::new(&space, &table).ok()?, at));
+        Ok(self.tables("", &[])?.into_iter().filter_map(named).collect())
+    }
+
+    fn current(&self, table: &TableName) -> Result<Option<Current>> {
+        let mut found =
+            self.tables("AND table_namespace = $2 AND table_name = $3", &[table.namespace(), table.table()])?;
+        Ok(found.pop().map(|[_, _, pointer]| Current { pointer, metadata: None }))
+    }
+
+    fn stage(&self, table: &TableName, _: Option<&str>) -> Result<Option<Site>> {
+        // Our own REST endpoint could not serve it.
+        match table.namespace().contains('.') {
+            true => Err(Error::Invalid(format!("{table}: use namespace.table; only a REST catalog nests namespaces"))),
+            false => Ok(None),
+        }
+    }
+
+    fn register(&self, tables: &mut [Table]) -> Result<bool> {
+        let (column, value) = if self.typed { (", iceberg_type", ", 'TABLE'") } else { ("", "") };
+        let insert = format!(
+            "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location{column})
+             VALUES ($1, $2, $3, $4{value}) ON CONFLICT DO NOTHING"
+        );
+        let statements = tables.iter().flat_map(|Table { name, pointer, .. }| {
+            [about(name, &insert, &[pointer]).decisive(), set_property(name.namespace(), EXISTS, "true")]
+        });
+        self.database.change(&statements.collect_vec())
+    }
+
+    fn commit(&self, &Proposal { base, next, .. }: &Proposal) -> Result<Outcome> {
+        let swap = on_table!(
+            "UPDATE iceberg_tables SET previous_metadata_location = $4, metadata_location = $5",
+            "AND metadata_location = $4"
+        );
+        Ok(match self.database.change(&[about(&base.name, swap, &[&base.pointer, &next.pointer]).decisive()]) {
+            Ok(true) => Outcome::Committed(next.clone()),
+            Ok(false) => Outcome::Conflicted,
+            Err(error) => Outcome::Unknown(error),
+        })
+    }
+
+    fn rename(&self, from: &TableName, to: &TableName) -> Result<bool> {
+        let update = on_table!(
+            "UPDATE iceberg_tables SET table_namespace = $4, table_name = $5",
+            "AND NOT EXISTS (
+                SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $4 AND table_name = $5)"
+        );
+        self.database.change(&[about(from, update, &[to.namespace(), to.table()]).decisive()])
+    }
+
+    fn unregister(&self, tables: &[TableName]) -> Result<()> {
+        let deletes = tables.iter().map(|table| about(table, on_table!("DELETE FROM iceberg_tables"), &[]));
+        self.database.change(&deletes.collect_vec()).map(drop)
+    }
+
+    fn namespaces(&self) -> Result<Vec<String>> {
+        let sql = "SELECT table_namespace FROM iceberg_tables WHERE catalog_name = $1
+                   UNION SELECT namespace FROM iceberg_namespace_properties WHERE catalog_name = $1";
+        Ok(self.database.select(sql, &[NAME])?.into_iter().map(|[name]| name).sorted().collect())
+    }
+
+    fn namespace(&self, namespace: &str) -> Result<Option<HashMap<String, String>>> {
+        if !self.namespaces()?.iter().any(|known| known == namespace) {
+            return Ok(None);
+        }
+        let sql = "SELECT property_key, property_value FROM iceberg_namespace_properties
+                   WHERE catalog_name = $1 AND namespace = $2 AND property_key <> $3 AND property_value IS NOT NULL";
+        let rows = self.database.select(sql, &[NAME, namespace, EXISTS])?;
+        Ok(Some(rows.into_iter().map(|[key, value]| (key, value)).collect()))
+    }
+
+    fn put_namespace(&self, namespace: &str, properties: &HashMap<String, String>) -> Result<()> {
+        TableName::check(namespace)?;
+        let clear = "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2";
+        let mut statements = vec![Statement::new(clear, &[NAME, namespace])];
+        statements.extend(properties.iter().map(|(key, value)| set_property(namespace, key, value)));
+        statements.push(set_property(namespace, EXISTS, "true"));
+        self.database.change(&statements).map(drop)
+    }
+
+    fn drop_namespace(&self, namespace: &str) -> Result<bool> {
+        let clear = "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2
+                     AND NOT EXISTS (SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2)";
+        self.database.change(&[Statement::new(clear, &[NAME, namespace]).decisive()])
+    }
+
+    fn claim(&self, lease: &str, ttl: Duration) -> Result<Option<Box<dyn Claim>>> {
+        self.database.claim(lease, ttl)
+    }
+
+    fn announce(&self) {
+        self.database.announce();
+    }
+
+    fn listen(&self, wake: Wake) {
+        self.database.listen(wake);
+    }
+}

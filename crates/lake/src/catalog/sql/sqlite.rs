@@ -1,0 +1,93 @@
+//! A SQLite file as the catalog's database.
+
+use std::fmt::Display;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use itertools::Itertools;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteQueryResult};
+use sqlx::{SqliteConnection, SqlitePool};
+use twox_hash::XxHash3_128;
+
+use super::database::{self, Database, Driver, Statement};
+use crate::catalog::Claim;
+use crate::runtime::block_on;
+use crate::{Error, Result};
+
+pub(super) struct Sqlite {
+    pool: SqlitePool,
+    path: PathBuf,
+}
+
+impl Sqlite {
+    pub fn open(path: &Path) -> Result<Sqlite> {
+        // Not WAL: the catalog stays one file, which can be copied, and read from a read-only folder.
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Truncate)
+            .busy_timeout(Duration::from_secs(60));
+        let pool = block_on(async {
+            Ok(SqlitePoolOptions::new().max_connections(4).test_before_acquire(false).connect_lazy_with(options))
+        })?;
+        Ok(Sqlite { pool, path: path.to_owned() })
+    }
+
+    fn run<T>(&self, work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>) -> Result<T> {
+        block_on(async {
+            let mut connection = self.pool.acquire().await.map_err(|error| self.failed(error))?;
+            work(&mut connection).await.map_err(|error| self.failed(error))
+        })
+    }
+
+    fn failed(&self, cause: impl Display) -> Error {
+        Error::Unavailable(format!("the catalog {}: {cause}", self.path.display()))
+    }
+}
+
+impl Driver for sqlx::Sqlite {
+    const BEGIN: &str = "BEGIN IMMEDIATE";
+
+    fn rows_changed(result: &SqliteQueryResult) -> u64 {
+        result.rows_affected()
+    }
+}
+
+impl Database for Sqlite {
+    fn cells(&self, query: &Statement) -> Result<Vec<String>> {
+        self.run(async |connection| database::cells::<sqlx::Sqlite>(connection, query).await)
+    }
+
+    fn change(&self, statements: &[Statement]) -> Result<bool> {
+        self.run(async |connection| database::change::<sqlx::Sqlite>(connection, statements).await)
+    }
+
+    fn columns(&self, table: &str) -> Result<Vec<String>> {
+        self.cells(&Statement::new("SELECT name FROM pragma_table_info($1)", &[table]))
+    }
+
+    fn set_up(&self, tables: &[&str]) -> Result<()> {
+        self.change(&tables.iter().map(|sql| Statement::new(sql, &[])).collect_vec()).map(drop)
+    }
+
+    /// All who use the file are on one machine, so a lease is a lock on an empty file beside it. Unlike a row, that
+    /// never holds up a commit, and is free the moment that its holder dies.
+    fn claim(&self, lease: &str, _: Duration) -> Result<Option<Box<dyn Claim>>> {
+        let folder = self.path.with_added_extension("leases");
+        let file = std::fs::create_dir_all(&folder)
+            .and_then(|()| File::create(folder.join(format!("{:032x}", XxHash3_128::oneshot(lease.as_bytes())))))
+            .map_err(|error| self.failed(format_args!("cannot write to {}: {error}", folder.display())))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Box::new(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(self.failed(error)),
+        }
+    }
+}
+
+impl Claim for File {
+    fn renew(&self) -> Result<bool> {
+        Ok(true)
+    }
+}
