@@ -1,6 +1,5 @@
 //! Drives the schedule with real time and real threads.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc;
 use std::thread;
@@ -8,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use crate::schedule::{Outcome, Schedule, Task};
 use crate::task::Runner;
-use crate::watch;
+use crate::watch::{self, News};
 
 enum Event {
-    Tokens(BTreeMap<String, String>),
-    Finished(Task, Result<Option<Duration>, String>),
+    News(News),
+    Finished(Task, Result<Outcome, String>),
     Stop,
 }
 
@@ -26,7 +25,7 @@ pub(crate) fn run(runner: &Runner, concurrency: usize) {
 
     thread::scope(|scope| {
         scope.spawn(|| {
-            watch::run(&runner.warehouse, &runner.stop, |tokens| send(Event::Tokens(tokens)));
+            watch::run(&runner.warehouse, &runner.stop, |news| send(Event::News(news)));
             send(Event::Stop);
         });
         loop {
@@ -40,7 +39,8 @@ pub(crate) fn run(runner: &Runner, concurrency: usize) {
             let patience = schedule.wake().map_or(Duration::MAX, |at| at.saturating_sub(started.elapsed()));
             match events.recv_timeout(patience) {
                 _ if runner.stop.load(Ordering::Relaxed) => break,
-                Ok(Event::Tokens(tokens)) => {
+                Ok(Event::News(News::Recovered)) => schedule.forgive(),
+                Ok(Event::News(News::Tokens(tokens))) => {
                     runner.forget_all_but(|table| tokens.contains_key(table));
                     schedule.observe(&tokens, started.elapsed());
                 }
@@ -52,8 +52,8 @@ pub(crate) fn run(runner: &Runner, concurrency: usize) {
     });
 }
 
-fn finish(schedule: &mut Schedule, task: &Task, result: Result<Option<Duration>, String>, now: Duration) {
-    let outcome = result.as_ref().map_or(Outcome::Failed, |&next| Outcome::Done { next });
+fn finish(schedule: &mut Schedule, task: &Task, result: Result<Outcome, String>, now: Duration) {
+    let outcome = *result.as_ref().unwrap_or(&Outcome::Failed);
     // A task on a table that has been dropped is bound to fail, and gets no retry to announce.
     if let (Some(pause), Err(error)) = (schedule.finish(task, outcome, now), result) {
         tracing::error!(table = task.table, error, retry_seconds = pause.as_secs(), "{} failed", task.kind);

@@ -2,9 +2,11 @@
 //!
 //! One thread watches the catalog for commits (`watch`), one decides what runs when (`schedule`, driven by
 //! `dispatch`), and each task gets a thread of its own (`task`). What a table needs is decided by
-//! [`ziplake::Table::maintain`] from its metadata alone, so a worker may be killed, restarted or run twice.
+//! [`ziplake::Table::maintain`] from its metadata alone, so a worker may be killed, restarted or run twice. Workers that
+//! share a catalog take a table's lease for each pass over it (`leases`), so that they do not do the same job.
 
 mod dispatch;
+mod leases;
 mod schedule;
 mod task;
 mod watch;

@@ -9,35 +9,40 @@ use std::time::{Duration, Instant};
 use ziplake::{Job, Maintain, Table, Warehouse};
 
 use crate::OnJob;
-use crate::schedule::{Kind, Task};
+use crate::leases::Leases;
+use crate::schedule::{Kind, Outcome, Task};
 
 pub(crate) struct Runner {
     pub warehouse: Warehouse,
     pub stop: Arc<AtomicBool>,
     on_job: Option<OnJob>,
+    leases: Leases,
     /// A handle that is kept reads only a table's new manifests, and knows when it last looked for orphans.
     tables: Mutex<HashMap<String, Table>>,
 }
 
 impl Runner {
     pub fn new(warehouse: Warehouse, on_job: Option<OnJob>, stop: Arc<AtomicBool>) -> Runner {
-        Runner { warehouse, stop, on_job, tables: Mutex::default() }
+        Runner { warehouse, stop, on_job, leases: Leases::default(), tables: Mutex::default() }
     }
 
     pub fn forget_all_but(&self, keep: impl Fn(&str) -> bool) {
         self.tables().retain(|table, _| keep(table));
     }
 
-    /// Gives the time until the table needs maintenance even without a commit, or else what went wrong.
-    pub fn run(&self, task: &Task) -> Result<Option<Duration>, String> {
+    pub fn run(&self, task: &Task) -> Result<Outcome, String> {
+        let Some(_turn) = self.leases.take(&self.warehouse, &task.table) else {
+            tracing::debug!(table = task.table, "another worker has the table");
+            return Ok(Outcome::Leased);
+        };
         // A job changes a table only by an atomic commit, so a panic leaves nothing half done to be seen.
         let result = panic::catch_unwind(AssertUnwindSafe(|| self.attempt(task)));
         if !matches!(result, Ok(Ok(_))) {
             self.forget_all_but(|table| table != task.table);
         }
         match result {
-            Ok(Err(_)) if self.is_dropped(&task.table) => Ok(None),
-            Ok(result) => result.map_err(|error| error.to_string()),
+            Ok(Err(_)) if self.is_dropped(&task.table) => Ok(Outcome::Done { next: None }),
+            Ok(result) => result.map(|next| Outcome::Done { next }).map_err(|error| error.to_string()),
             Err(_) => Err("it panicked".to_owned()),
         }
     }
@@ -59,6 +64,7 @@ impl Runner {
         Ok(self.tables().entry(name.to_owned()).or_insert(table).clone())
     }
 
+    /// Gives the time until the table needs maintenance even without a commit.
     fn attempt(&self, task: &Task) -> ziplake::Result<Option<Duration>> {
         let table = self.table(&task.table)?;
         match task.kind {

@@ -1,4 +1,4 @@
-//! Notices commits: this process's at once, other processes' by asking the catalog.
+//! Notices commits: at once those of this process and those that the catalog announces, others by asking it.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,25 +8,35 @@ use std::time::Duration;
 use ziplake::Warehouse;
 
 const POLL: Duration = Duration::from_millis(250);
-/// A burst of commits in this process costs one catalog query for each such span, not one for each commit.
+/// A burst of commits costs one catalog query for each such span, not one for each commit.
 const GATHER: Duration = Duration::from_millis(20);
 
-/// Reports every table's token whenever any has changed, until `stop` is set.
-pub(crate) fn run(warehouse: &Warehouse, stop: &AtomicBool, mut report: impl FnMut(BTreeMap<String, String>)) {
+pub(crate) enum News {
+    /// Every table's token, as one has changed.
+    Tokens(BTreeMap<String, String>),
+    /// The catalog answers again.
+    Recovered,
+}
+
+/// Reports until `stop` is set.
+pub(crate) fn run(warehouse: &Warehouse, stop: &AtomicBool, mut report: impl FnMut(News)) {
     let mut known = BTreeMap::new();
     let mut commits = 0;
     let mut reachable = true;
     while !stop.load(Ordering::Relaxed) {
         let tokens = warehouse.versions();
         match &tokens {
-            Ok(_) if !reachable => tracing::info!("the catalog answers again"),
+            Ok(_) if !reachable => {
+                tracing::info!("the catalog answers again");
+                report(News::Recovered);
+            }
             Err(error) if reachable => tracing::warn!(error = error.to_string(), "cannot read the catalog; retrying"),
             _ => {}
         }
         reachable = tokens.is_ok();
         if let Some(tokens) = tokens.ok().filter(|tokens| *tokens != known) {
             known.clone_from(&tokens);
-            report(tokens);
+            report(News::Tokens(tokens));
         }
         thread::sleep(GATHER);
         commits = warehouse.await_commit(commits, POLL - GATHER);

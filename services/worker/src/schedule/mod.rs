@@ -14,6 +14,8 @@ use std::time::Duration;
 const REST: Duration = Duration::from_millis(100);
 /// How long maintenance may keep events waiting, and the pause between two zips on the side.
 const ZIP_PAUSE: Duration = Duration::from_secs(1);
+/// The pause before a table that another worker has is asked for again.
+const LEASE_PAUSE: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(300);
 
@@ -44,6 +46,8 @@ pub(crate) enum Outcome {
     Done {
         next: Option<Duration>,
     },
+    /// Another worker has the table. The task stays wanted: that worker may die, or have begun before the last commit.
+    Leased,
     Failed,
 }
 
@@ -133,6 +137,15 @@ impl Schedule {
         }
     }
 
+    /// Ends the pauses after failures, whose cause is likely gone.
+    pub fn forgive(&mut self) {
+        for lane in self.tables.values_mut().flat_map(|entry| [&mut entry.maintain, &mut entry.zip]) {
+            if std::mem::take(&mut lane.failures) > 0 {
+                lane.not_before = Duration::ZERO;
+            }
+        }
+    }
+
     /// Marks one task as running, if any may start now: the one that has waited longest.
     pub fn start(&mut self, now: Duration) -> Option<Task> {
         let (table, kind) = [Kind::Maintain, Kind::Zip].into_iter().find_map(|kind| {
@@ -154,6 +167,7 @@ impl Schedule {
         let (pause, next) = match (outcome, task.kind) {
             (Outcome::Done { next }, Kind::Maintain) => (REST, next),
             (Outcome::Done { .. }, Kind::Zip) => (ZIP_PAUSE, None),
+            (Outcome::Leased, _) => (LEASE_PAUSE, Some(Duration::ZERO)),
             (Outcome::Failed, _) => {
                 (FIRST_RETRY.saturating_mul(2u32.saturating_pow(lane.failures)).min(LAST_RETRY), Some(Duration::ZERO))
             }

@@ -1,0 +1,56 @@
+//! Takes a table's lease for as long as a task runs on it. Whichever worker is free takes the next table that needs
+//! work, so the load spreads by itself, and a dead worker holds up only what it was doing.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use ziplake::{Lease, Warehouse};
+
+/// How long a dead worker keeps a table.
+const TTL: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(crate) struct Leases {
+    /// A table's two lanes share one lease.
+    held: Mutex<HashMap<String, Weak<Lease>>>,
+    failing: AtomicBool,
+}
+
+/// Leave to work on a table, until it is dropped.
+pub(crate) struct Turn {
+    _lease: Option<Arc<Lease>>,
+}
+
+impl Leases {
+    /// None if another worker has the table.
+    pub fn take(&self, warehouse: &Warehouse, table: &str) -> Option<Turn> {
+        let shared = self.held().get(table).and_then(Weak::upgrade);
+        if let Some(lease) = shared.filter(|lease| lease.is_held()) {
+            return Some(Turn { _lease: Some(lease) });
+        }
+        let asked = warehouse.lease(&format!("worker/{table}"), TTL);
+        let failed_before = self.failing.swap(asked.is_err(), Relaxed);
+        match asked {
+            Ok(lease) => {
+                let lease = Arc::new(lease?);
+                let mut held = self.held();
+                held.retain(|_, lease| lease.strong_count() > 0);
+                held.insert(table.to_owned(), Arc::downgrade(&lease));
+                Some(Turn { _lease: Some(lease) })
+            }
+            // Without leases work may be done twice, which is better than never.
+            Err(error) => {
+                if !failed_before {
+                    tracing::warn!(error = error.to_string(), "cannot take a lease; working without");
+                }
+                Some(Turn { _lease: None })
+            }
+        }
+    }
+
+    fn held(&self) -> MutexGuard<'_, HashMap<String, Weak<Lease>>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
