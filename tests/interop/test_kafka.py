@@ -16,7 +16,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from driver import BINARY, wait_until
-from servers.kafka import PASSWORD, TIMEOUT, USER, kafka  # noqa: F401
+from servers.kafka import OLDEST, PASSWORD, TIMEOUT, USER, kafka  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -182,6 +182,16 @@ def test_a_backlog_of_many_batches_is_taken_whole(ziplake, kafka):
     with reading(ziplake, "--no-worker", users=source(kafka, topic)) as server:
         assert server.reaches("users", 1500)["events"] == 1500
     assert logged(ziplake) == [*range(1500)]
+
+
+def test_an_old_broker_is_spoken_to_in_its_own_versions(ziplake, kafka):
+    topics = [kafka.topic(partitions=2) for _ in range(2)]
+    for topic in topics:
+        kafka.send(topic, [row(number) for number in range(10)])
+    with reading(ziplake, users=source(kafka, *topics, reader={"brokers": [kafka.old_address]})) as server:
+        server.reaches("users", 20)
+    assert kafka.front.used >= set(OLDEST.items())
+    assert logged(ziplake) == sorted([*range(10)] * 2)
 
 
 def test_only_committed_transactions_are_taken(ziplake, kafka):

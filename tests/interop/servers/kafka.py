@@ -1,7 +1,10 @@
 """A Kafka broker on loopback, with plain, TLS and SASL listeners. Import `kafka` into a test module to use it."""
 
 import socket
+import socketserver
+import struct
 import subprocess
+import threading
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -22,7 +25,9 @@ from driver import wait_until
 JARS = Path(__file__).parents[3] / "target/jars/kafka"
 USER = "reader"
 PASSWORD = "kafka-secret-for-tests"
-PROTOCOLS = {"PLAIN": "PLAINTEXT", "TLS": "SSL", "SASL": "SASL_SSL", "CONTROLLER": "PLAINTEXT"}
+PROTOCOLS = {"PLAIN": "PLAINTEXT", "TLS": "SSL", "SASL": "SASL_SSL", "OLD": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"}
+# Fetch, ListOffsets and Metadata, by their numbers, in the oldest versions that ziplake speaks.
+OLDEST = {1: 4, 2: 2, 3: 4}
 TIMEOUT = 120
 
 
@@ -32,11 +37,35 @@ def free_addresses(names):
         return {name: f"127.0.0.1:{free.getsockname()[1]}" for name, free in sockets.items()}
 
 
+class OldFront(socketserver.StreamRequestHandler):
+    """Passes requests on to the broker, but has it offer old versions only."""
+
+    def handle(self):
+        def frame(stream):
+            length = stream.read(4)
+            return bytearray(length + stream.read(int.from_bytes(length)))
+
+        host, port = self.server.broker.split(":")
+        with suppress(OSError), socket.create_connection((host, port)) as broker, broker.makefile("rb") as replies:
+            while request := frame(self.rfile):
+                broker.sendall(request)
+                reply = frame(replies)
+                (api, version), is_greeting = struct.unpack_from(">hh", request, 4), request[4:6] == b"\0\x12"
+                self.server.used.add((api, version))
+                for at in range(14, len(reply) if is_greeting else 0, 6):
+                    offered, _, newest = struct.unpack_from(">hhh", reply, at)
+                    struct.pack_into(">h", reply, at + 4, OLDEST.get(offered, newest))
+                self.wfile.write(reply)
+
+
 class Kafka:
-    def __init__(self, folder):
+    def __init__(self, folder, front):
         self.folder = folder
+        self.front = front
         self.listeners = free_addresses(PROTOCOLS)
         self.address = self.listeners["PLAIN"]
+        self.old_address = f"127.0.0.1:{front.server_address[1]}"
+        front.broker, front.used, front.daemon_threads = self.listeners["OLD"], set(), True
         self.settings = {"bootstrap.servers": self.address, "enable.metrics.push": False, "log_level": 0}
         self.admin = AdminClient(self.settings)
         self.certify("ca")
@@ -57,11 +86,13 @@ class Kafka:
         data.mkdir()
         (data / "meta.properties").write_text(f"version=1\ncluster.id=emlwbGFrZS1pbnRlcm9wLQ\nnode.id={number}\n")
         login = "org.apache.kafka.common.security"
+        advertised = {name: self.old_address if name == "OLD" else address for name, address in listeners.items()}
         settings = {
             "node.id": number,
             "process.roles": roles,
             "log.dirs": data,
             "listeners": ",".join(f"{name}://{address}" for name, address in listeners.items()),
+            "advertised.listeners": ",".join(f"{name}://{address}" for name, address in advertised.items()),
             "listener.security.protocol.map": ",".join(f"{name}:{kind}" for name, kind in PROTOCOLS.items()),
             "inter.broker.listener.name": "PLAIN",
             "controller.listener.names": "CONTROLLER",
@@ -155,7 +186,10 @@ class Kafka:
 def kafka(tmp_path_factory):
     if not JARS.exists():
         pytest.skip("Kafka is not installed; .ci/run installs it")
-    cluster = Kafka(tmp_path_factory.mktemp("kafka"))
-    with cluster.node(1, "broker,controller", cluster.listeners):
-        cluster.add_user()
-        yield cluster
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), OldFront) as front:
+        threading.Thread(target=front.serve_forever, daemon=True).start()
+        cluster = Kafka(tmp_path_factory.mktemp("kafka"), front)
+        with cluster.node(1, "broker,controller", cluster.listeners):
+            cluster.add_user()
+            yield cluster
+        front.shutdown()
