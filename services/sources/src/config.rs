@@ -36,6 +36,7 @@ struct File {
 struct Entry {
     table: String,
     kafka: Option<crate::kafka::Config>,
+    mysql: Option<crate::mysql::Config>,
 
     key: Option<Vec<String>>,
     grain: Option<String>,
@@ -103,7 +104,7 @@ impl Entry {
         if !(1..=100).contains(&name.len()) || !name.bytes().all(is_plain) {
             return Err("a name has up to 100 letters, digits, _ and -".to_owned());
         }
-        let readers = [boxed(self.kafka.take())];
+        let readers = [boxed(self.kafka.take()), boxed(self.mysql.take())];
         let Ok([reader]) = <[_; 1]>::try_from(Vec::from_iter(readers.into_iter().flatten())) else {
             return Err(format!("it needs one section, [sources.{name}.kafka] or [sources.{name}.mysql]"));
         };

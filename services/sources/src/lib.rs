@@ -6,6 +6,7 @@ mod config;
 mod error;
 mod feed;
 mod kafka;
+mod mysql;
 mod secret;
 mod status;
 mod supervisor;

@@ -1,0 +1,285 @@
+//! The reader's loop: the binlog's changes to each table's spool, and between transactions the spools to the logs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::time::{Duration, Instant};
+
+use super::SECOND;
+use super::binlog::{Binlog, Item, Rows};
+use super::position::{Mark, Place, Position, Step};
+use super::rewind::{Rewound, rewind};
+use super::selection::Selection;
+use super::server::Server;
+use super::snapshot::{self, Snapshot};
+use super::spool::{Op, Spool};
+use super::statement::Effect;
+use crate::{Feed, Progress, Result, Standing};
+
+const BATCH_TIME: Duration = Duration::from_millis(500);
+const BATCH_BYTES: usize = 128 << 20;
+/// A session can set its own clock. A time further ahead than this would hold all later events there.
+const CLOCK_SLACK: i64 = 60 * SECOND;
+
+/// A table whose row events are taken.
+#[derive(Default)]
+struct Followed {
+    /// Transactions before this place are in its log.
+    taken: Place,
+    clock: i64,
+    spool: Spool,
+    /// It cannot be read again for a transaction before this place.
+    blocked_until: Place,
+}
+
+/// The server's time, and then the end of its binlog: at that place, all changes up to that time have been read.
+struct Probe {
+    time: i64,
+    end: Place,
+}
+
+pub(super) struct Follower<'a, 'f> {
+    server: &'a Server<'a>,
+    selection: &'a Selection<'a>,
+    feed: &'a mut Feed<'f>,
+    binlog: Binlog<'a>,
+    followed: BTreeMap<String, Followed>,
+    /// Tables that get a snapshot at the next probe, unless the binlog shows them being created before that.
+    unread: BTreeSet<String>,
+    /// Names with row events but no table to read: sequences, and tables that are gone.
+    absent: BTreeSet<String>,
+    /// Tables that the current transaction changes without row events.
+    changed: BTreeSet<String>,
+    /// The changes of the current transaction so far.
+    steps: u64,
+    /// The latest time of a transaction. MariaDB's are those of their last statement's start, and so can step back.
+    clock: i64,
+    /// How far the server's clock is ahead of ours.
+    skew: i64,
+    probe: Option<Probe>,
+    probed: Instant,
+    batch_began: Instant,
+    batch_bytes: usize,
+}
+
+impl<'a, 'f> Follower<'a, 'f> {
+    pub fn start(server: &'a Server<'a>, selection: &'a Selection<'a>, feed: &'a mut Feed<'f>) -> Result<Self> {
+        let (time, end) = present(server)?;
+        let (mut followed, mut resume) = (BTreeMap::new(), None::<Mark>);
+        for (target, text) in feed.positions() {
+            let position: Position = serde_json::from_str(text)
+                .map_err(|_| format!("the position in {target} is not a MySQL source's; give this one another name"))?;
+            let Some(table) = selection.take(&position.database, &position.table) else { continue };
+            let (then, now) = (&position.server, &server.settings.identity);
+            if then != now {
+                return Err(server.lost(format_args!("it has {now}, but {target} was read from one with {then}")));
+            }
+            if position.taken > end.place {
+                return Err(server.lost(format_args!("its binlog ends at {end}, before what {target} has read")));
+            }
+            resume = resume.into_iter().chain([position.resume]).min_by_key(|mark| mark.place);
+            followed.insert(table, Followed { taken: position.taken, clock: position.clock, ..Followed::default() });
+        }
+        let mut unread = BTreeSet::from_iter(snapshot::tables(server, selection)?);
+        unread.retain(|table| !followed.contains_key(table));
+        if let Some(table) = selection.named().find(|table| !followed.contains_key(table) && !unread.contains(table)) {
+            let (database, user) = (&selection.database, &server.config.user);
+            return Err(server.failure(format_args!("it has no table {database}.{table} that {user} may SELECT from")));
+        }
+        Ok(Follower {
+            binlog: Binlog::open(server, selection, resume.as_ref().unwrap_or(&end))?,
+            server,
+            selection,
+            feed,
+            followed,
+            unread,
+            absent: BTreeSet::new(),
+            changed: BTreeSet::new(),
+            steps: 0,
+            clock: 0,
+            skew: time - our_time(),
+            probe: Some(Probe { time, end: end.place }),
+            probed: Instant::now(),
+            batch_began: Instant::now(),
+            batch_bytes: 0,
+        })
+    }
+
+    pub fn run(mut self) -> Result<()> {
+        loop {
+            let item = self.binlog.next()?;
+            let time = self.binlog.transaction().time;
+            if time > self.clock {
+                let now = our_time() + self.skew;
+                self.clock = if time < now + CLOCK_SLACK { time } else { self.clock };
+            }
+            match item {
+                Item::Rows(rows) => self.take_rows(&rows)?,
+                Item::Effect(Some(table), effect) => self.take_effect(table, effect)?,
+                Item::Effect(None, effect) => {
+                    for table in Vec::from_iter(self.followed.keys().cloned()) {
+                        self.take_effect(table, effect)?;
+                    }
+                }
+                Item::Boundary => self.between_transactions()?,
+            }
+        }
+    }
+
+    fn take_rows(&mut self, rows: &Rows) -> Result<()> {
+        let (shape, start) = (rows.shape(), self.binlog.transaction().start);
+        match self.followed.get_mut(&shape.table) {
+            Some(table) if start >= table.taken => rows.changes(|change| {
+                self.steps += 1;
+                let (time, position) = (self.clock.max(table.clock), start.order(Step::Change(self.steps)));
+                self.batch_bytes += table.spool.push(shape, change.doing(), time, position)?;
+                Ok(())
+            })?,
+            None if !self.absent.contains(&shape.table) => drop(self.unread.insert(shape.table.clone())),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_effect(&mut self, name: String, effect: Effect) -> Result<()> {
+        let start = self.binlog.transaction().start;
+        self.absent.remove(&name);
+        if effect == Effect::Created {
+            self.unread.remove(&name);
+            self.followed.entry(name.clone()).or_default();
+        }
+        let is_stored = self.is_stored(&name);
+        match (self.followed.get_mut(&name), effect) {
+            (Some(table), _) if start < table.taken => {}
+            (Some(table), Effect::Created | Effect::Emptied) => {
+                if is_stored || !table.spool.is_empty() {
+                    self.steps += 1;
+                    let (time, position) = (self.clock.max(table.clock), start.order(Step::Change(self.steps)));
+                    table.spool.push(&table.spool.shape(), Op::Truncate, time, position)?;
+                }
+                // Reading a new table checks it, and creates ours even if it stays empty.
+                self.changed.extend((effect == Effect::Created).then_some(name));
+            }
+            (Some(_), Effect::MaybeCreated) | (None, Effect::Emptied) => {}
+            _ => drop(self.changed.insert(name)),
+        }
+        Ok(())
+    }
+
+    fn between_transactions(&mut self) -> Result<()> {
+        self.steps = 0;
+        for name in mem::take(&mut self.changed) {
+            self.read_again(name)?;
+        }
+        let is_batch_due = self.batch_bytes >= BATCH_BYTES || self.batch_began.elapsed() >= BATCH_TIME;
+        let is_probe_due = self.probed.elapsed() >= self.server.config.heartbeat;
+        if self.probe.is_none() && (is_probe_due || is_batch_due && !self.unread.is_empty()) {
+            let (time, end) = present(self.server)?;
+            (self.probe, self.skew) = (Some(Probe { time, end: end.place }), time - our_time());
+        }
+        let place = self.binlog.place();
+        let heartbeat = self.probe.take_if(|probe| place >= probe.end).map(|probe| probe.time);
+        if !is_batch_due && heartbeat.is_none() {
+            return Ok(());
+        }
+        // A heartbeat also moves the position of idle tables on, so that they never need a binlog that is purged.
+        let due = self.followed.iter().filter(|(_, table)| heartbeat.is_some() || !table.spool.is_empty());
+        for name in Vec::from_iter(due.map(|(name, _)| name.clone())) {
+            self.commit(&name, heartbeat)?;
+        }
+        let behind = if self.binlog.is_idle() || self.clock == 0 { 0 } else { our_time() + self.skew - self.clock };
+        let lag = Some(Duration::from_micros(behind.try_into().unwrap_or(0)));
+        self.feed.report(Standing { position: self.binlog.resume().to_string(), lag_records: None, lag });
+        if heartbeat.is_some() {
+            while let Some(name) = self.unread.pop_first() {
+                self.read_first(name)?;
+            }
+            self.probed = Instant::now();
+        }
+        (self.batch_began, self.batch_bytes) = (Instant::now(), 0);
+        Ok(())
+    }
+
+    fn read_first(&mut self, name: String) -> Result<()> {
+        let Some(snapshot) = Snapshot::begin(self.server, self.selection, &name, self.binlog.place())? else {
+            self.absent.insert(name);
+            return Ok(());
+        };
+        self.target(&name)?;
+        tracing::info!(table = name, "taking a snapshot");
+        let mut table = Followed { taken: snapshot.place, clock: snapshot.time, ..Followed::default() };
+        snapshot.read(&mut table.spool, table.taken, table.clock)?;
+        self.followed.insert(name.clone(), table);
+        self.commit(&name, None)
+    }
+
+    /// The table's position may pass the transaction that changed it only together with what is read here.
+    fn read_again(&mut self, name: String) -> Result<()> {
+        let (place, known) = (self.binlog.place(), self.followed.get(&name));
+        if known.is_some_and(|table| place <= table.blocked_until) {
+            return Ok(());
+        }
+        let time = self.clock.max(known.map_or(0, |table| table.clock));
+        tracing::info!(table = name, "reading the table, which was created or changed without row events");
+        match rewind(self.server, self.selection, &name, self.binlog.resume(), place, time)? {
+            Rewound::Done(spool) => {
+                self.unread.remove(&name);
+                self.followed.entry(name.clone()).or_default().spool.extend(*spool)?;
+                self.commit(&name, None)?;
+            }
+            Rewound::Blocked(until) => {
+                tracing::warn!(
+                    table = name,
+                    "it has changed so again since; until then, only its row events are taken"
+                );
+                self.followed.entry(name).and_modify(|table| table.blocked_until = until);
+            }
+            Rewound::Gone => {}
+        }
+        Ok(())
+    }
+
+    fn target(&mut self, name: &str) -> Result<String> {
+        let advice = |error| format!("{error}; list {name} under exclude, or give it a source of its own");
+        // The frame would cut a name with a dot in it short, and this one must be refused whole.
+        let whole = name.replace('.', "/");
+        Ok(self.feed.table_for(&whole).map_err(advice)?)
+    }
+
+    fn is_stored(&mut self, name: &str) -> bool {
+        self.target(name).is_ok_and(|target| self.feed.positions().contains_key(&target))
+    }
+
+    fn commit(&mut self, name: &str, heartbeat: Option<i64>) -> Result<()> {
+        let is_stored = self.is_stored(name);
+        let Some(table) = self.followed.get_mut(name).filter(|table| is_stored || !table.spool.is_empty()) else {
+            return Ok(());
+        };
+        (table.taken, table.clock) = (table.taken.max(self.binlog.place()), table.clock.max(self.clock));
+        let position = Position {
+            server: self.server.settings.identity.clone(),
+            database: self.selection.database.clone(),
+            table: name.to_owned(),
+            taken: table.taken,
+            resume: self.binlog.resume().clone(),
+            clock: table.clock,
+        };
+        let position = serde_json::to_string(&position).map_err(|error| error.to_string())?;
+        let (mut spool, mut options) = (mem::take(&mut table.spool), self.feed.options());
+        let shape = spool.shape();
+        options.rules.key = shape.key.iter().map(|&place| shape.columns[place].name.clone()).collect();
+        options.reading.format = Some("parquet".to_owned());
+        let target = self.target(name)?;
+        self.feed.append(&target, &spool.inputs()?, &options, Progress { position, heartbeat })
+    }
+}
+
+/// The server's time, and then the end of its binlog.
+fn present(server: &Server) -> Result<(i64, Mark)> {
+    let mut connection = server.connect()?;
+    let present = (server.now(&mut connection)?, server.end(&mut connection)?);
+    server.close(connection).map(|()| present)
+}
+
+fn our_time() -> i64 {
+    chrono::Utc::now().timestamp_micros()
+}
