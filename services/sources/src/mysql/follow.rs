@@ -154,12 +154,12 @@ impl<'a, 'f> Follower<'a, 'f> {
                 if is_stored || !table.spool.is_empty() {
                     self.steps += 1;
                     let (time, position) = (self.clock.max(table.clock), start.order(Step::Change(self.steps)));
-                    table.spool.push(&table.spool.shape(), Op::Truncate, time, position)?;
+                    table.spool.push(&table.spool.shape(), (Op::Truncate, Vec::new()), time, position)?;
                 }
                 // Reading a new table checks it, and creates ours even if it stays empty.
                 self.changed.extend((effect == Effect::Created).then_some(name));
             }
-            (Some(_), Effect::MaybeCreated) | (None, Effect::Emptied) => {}
+            (Some(_), Effect::MaybeCreated) | (None, Effect::Emptied | Effect::Mentioned) => {}
             _ => drop(self.changed.insert(name)),
         }
         Ok(())
@@ -231,7 +231,10 @@ impl<'a, 'f> Follower<'a, 'f> {
                     table = name,
                     "it has changed so again since; until then, only its row events are taken"
                 );
-                self.followed.entry(name).and_modify(|table| table.blocked_until = until);
+                match self.followed.get_mut(&name) {
+                    Some(table) => table.blocked_until = until,
+                    None => drop(self.unread.insert(name)),
+                }
             }
             Rewound::Gone => {}
         }
@@ -239,10 +242,11 @@ impl<'a, 'f> Follower<'a, 'f> {
     }
 
     fn target(&mut self, name: &str) -> Result<String> {
-        let advice = |error| format!("{error}; list {name} under exclude, or give it a source of its own");
-        // The frame would cut a name with a dot in it short, and this one must be refused whole.
-        let whole = name.replace('.', "/");
-        Ok(self.feed.table_for(&whole).map_err(advice)?)
+        let advice = |cause: String| format!("{cause}; list {name} under exclude, or give it a source of its own");
+        if name.contains('.') && self.feed.is_namespace() {
+            return Err(advice("a table's name cannot hold a dot".to_owned()).into());
+        }
+        Ok(self.feed.table_for(name).map_err(|error| advice(error.to_string()))?)
     }
 
     fn is_stored(&mut self, name: &str) -> bool {

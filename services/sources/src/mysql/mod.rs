@@ -13,6 +13,7 @@ mod rewind;
 mod selection;
 mod server;
 mod settings;
+mod sieve;
 mod snapshot;
 mod spool;
 mod statement;

@@ -108,14 +108,14 @@ impl<'a> Snapshot<'a> {
     pub fn read(mut self, spool: &mut Spool, place: Place, time: i64) -> Result<()> {
         self.check_table()?;
         let (shape, expressions) = self.describe()?;
-        spool.push(&shape, Op::Truncate, time, place.order(Step::Clear))?;
+        spool.push(&shape, (Op::Truncate, Vec::new()), time, place.order(Step::Clear))?;
         // As a prepared statement, since the text protocol rounds floats.
         let (server, query) = (self.server, format!("SELECT {} FROM {}", expressions.join(", "), self.name()));
         let failed = |error| server.refusal(&error);
         let mut rows = server.attempt(ROW_PATIENCE, self.connection.exec_iter(query, ()))?.map_err(failed)?;
         while let Some(row) = server.attempt(ROW_PATIENCE, rows.next())?.map_err(failed)? {
             let values = row.unwrap_raw().into_iter().flatten().collect();
-            spool.push(&shape, Op::Upsert(values), time, place.order(Step::Read))?;
+            spool.push(&shape, (Op::Upsert, values), time, place.order(Step::Read))?;
         }
         drop(rows);
         self.close()

@@ -14,20 +14,24 @@ use ziplake::arrow::array::{ArrayRef, Decimal128Array, RecordBatch, StringArray,
 use ziplake::arrow::datatypes::DataType;
 
 use super::column::{Shape, instant};
+use super::sieve::Sieve;
 use crate::Result;
 
 /// How much of a table's events is held before it is written out.
 const HELD_BYTES: usize = 16 << 20;
 
-/// A change of one key, with the whole row.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Op {
-    Upsert(Vec<Value>),
-    Delete(Vec<Value>),
+    Upsert,
+    Delete,
     Truncate,
 }
 
+/// With the whole row, or with none for a truncate.
+pub(super) type Edit = (Op, Vec<Value>);
+
 struct Event {
-    op: &'static str,
+    op: Op,
     row: Vec<Value>,
     time: i64,
     position: i128,
@@ -41,9 +45,21 @@ pub(super) struct Spool {
     held_bytes: usize,
     writer: Option<ArrowWriter<File>>,
     files: Vec<TempPath>,
+    sieve: Option<Sieve>,
 }
 
 impl Spool {
+    /// One that keeps only the first event of each key that it gets before [`Spool::close_sieve`].
+    pub fn sieved() -> Spool {
+        Spool { sieve: Some(Sieve::default()), ..Spool::default() }
+    }
+
+    pub fn close_sieve(&mut self) -> Result<()> {
+        self.write()?;
+        self.sieve.iter_mut().for_each(Sieve::close);
+        Ok(())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.held.is_empty() && self.files.is_empty()
     }
@@ -53,18 +69,13 @@ impl Spool {
     }
 
     /// Gives about the event's size in memory.
-    pub fn push(&mut self, shape: &Arc<Shape>, op: Op, time: i64, position: i128) -> Result<usize> {
+    pub fn push(&mut self, shape: &Arc<Shape>, (op, row): Edit, time: i64, position: i128) -> Result<usize> {
         if !Arc::ptr_eq(shape, &self.shape) {
             if *shape != self.shape {
                 self.end_file()?;
             }
             self.shape = shape.clone();
         }
-        let (op, row) = match op {
-            Op::Upsert(row) => ("upsert", row),
-            Op::Delete(row) => ("delete", row),
-            Op::Truncate => ("truncate", Vec::new()),
-        };
         let heap = row.iter().map(|value| if let Value::Bytes(bytes) = value { bytes.len() } else { 0 });
         let bytes = size_of::<Event>() + size_of_val(&row[..]) + heap.sum::<usize>();
         self.held.push(Event { op, row, time, position });
@@ -105,7 +116,11 @@ impl Spool {
         if self.held.is_empty() {
             return Ok(());
         }
-        let batch = self.batch()?;
+        let mut batch = self.batch()?;
+        if let Some(sieve) = &mut self.sieve {
+            let ops = self.held.iter().map(|event| event.op);
+            batch = sieve.sift(&batch, &self.shape.key, ops).map_err(|error| error.to_string())?;
+        }
         (self.held, self.held_bytes) = (Vec::new(), 0);
         let writer = match &mut self.writer {
             Some(writer) => writer,
@@ -128,7 +143,11 @@ impl Spool {
             let array = column.kind.array(events().map(|event| event.row.get(place).unwrap_or(&Value::NULL)));
             arrays.push((&column.name, array.map_err(|cause| format!("{table}.{}: {cause}", column.name))?, true));
         }
-        let ops = StringArray::from_iter_values(events().map(|event| event.op));
+        let ops = StringArray::from_iter_values(events().map(|event| match event.op {
+            Op::Upsert => "upsert",
+            Op::Delete => "delete",
+            Op::Truncate => "truncate",
+        }));
         let times = TimestampMicrosecondArray::from_iter_values(events().map(|event| event.time));
         let positions = Decimal128Array::from_iter_values(events().map(|event| event.position));
         arrays.push(("_event_op", Arc::new(ops), false));

@@ -8,7 +8,7 @@ use super::cursor::{Cursor, Parsed};
 use super::table_map::Layout;
 use crate::Result;
 use crate::mysql::column::Shape;
-use crate::mysql::spool::Op;
+use crate::mysql::spool::{Edit, Op};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Verb {
@@ -55,17 +55,17 @@ pub(in crate::mysql) enum Change {
 }
 
 impl Change {
-    pub fn doing(self) -> Op {
+    pub fn doing(self) -> Edit {
         match self {
-            Change::Inserted(row) | Change::Updated { after: row, .. } => Op::Upsert(row),
-            Change::Deleted(row) => Op::Delete(row),
+            Change::Inserted(row) | Change::Updated { after: row, .. } => (Op::Upsert, row),
+            Change::Deleted(row) => (Op::Delete, row),
         }
     }
 
-    pub fn undoing(self) -> Op {
+    pub fn undoing(self) -> Edit {
         match self {
-            Change::Deleted(row) | Change::Updated { before: row, .. } => Op::Upsert(row),
-            Change::Inserted(row) => Op::Delete(row),
+            Change::Deleted(row) | Change::Updated { before: row, .. } => (Op::Upsert, row),
+            Change::Inserted(row) => (Op::Delete, row),
         }
     }
 }

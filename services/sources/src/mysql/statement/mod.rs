@@ -21,6 +21,8 @@ pub(super) enum Effect {
     Emptied,
     /// Its rows may have changed in ways that no row event tells.
     Changed,
+    /// As `Changed`, if there is a table of this name.
+    Mentioned,
 }
 
 /// A database, and one of its tables or all.
@@ -80,7 +82,7 @@ impl<'a> Parser<'a> {
             // A session that logs statements instead of rows. Any name in it may be that of a table that it writes.
             while let Some((_, after)) = self.rest.split_first() {
                 match self.name() {
-                    Some(table) => drop(self.effects.insert(table, Effect::Changed)),
+                    Some(table) => drop(self.effects.insert(table, Effect::Mentioned)),
                     None => self.rest = after,
                 }
             }

@@ -25,7 +25,7 @@ fn statements_name_their_tables_in_every_spelling() {
         ("ALTER TABLE t EXCHANGE PARTITION p WITH TABLE u", "Changed shop.t, Changed shop.u"),
         ("ALTER TABLE t CONVERT TABLE u TO PARTITION p VALUES LESS THAN (9)", "Changed shop.t, Emptied shop.u"),
         ("SET STATEMENT max_statement_time=60 FOR ALTER ONLINE TABLE t DROP a", "Changed shop.t"),
-        ("DELETE FROM shop.t", "Changed shop.FROM, Changed shop.t"),
+        ("DELETE FROM shop.t", "Mentioned shop.FROM, Mentioned shop.t"),
         ("SELECT `other`.`f`()", "Changed other.*, Changed shop.*"),
         ("DROP /*!40005 TEMPORARY */ TABLE IF EXISTS t", ""),
         ("CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW DELETE FROM u", ""),
