@@ -1,4 +1,5 @@
-//! Keeps each source running on a thread of its own, and starts it again, after a growing pause, when it fails.
+//! Keeps each source running on a thread of its own, on the one server that holds its lease, and starts it again,
+//! after a growing pause, when it fails.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -6,13 +7,16 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use ziplake::Warehouse;
+use ziplake::{Lease, Warehouse};
 
 use crate::config::Declared;
 use crate::{Config, Error, Feed, Phase, Status};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How long a dead server keeps a source from the others.
+const LEASE: Duration = Duration::from_secs(15);
+const STANDBY_POLL: Duration = Duration::from_secs(1);
 
 /// The running sources of one server.
 pub struct Sources {
@@ -100,6 +104,9 @@ impl Post {
         if status.state != phase && phase != Phase::Failed {
             tracing::info!(cause, "the source is {}", phase.name());
         }
+        if phase == Phase::Standby {
+            status.position = None;
+        }
         if matches!(phase, Phase::Failed | Phase::Standby) {
             // Nobody measures it now, and the last figure would pass for the present one.
             (status.lag_records, status.lag_seconds) = (None, None);
@@ -131,7 +138,24 @@ impl Post {
     }
 
     fn run(&self, advanced: &mut bool) -> crate::Result<()> {
-        let mut feed = Feed::open(self, &|| true)?;
+        let lease = match self.warehouse.lease(&format!("source/{}", self.source.name), LEASE) {
+            Ok(Some(lease)) => Some(lease),
+            Ok(None) => {
+                self.enter(Phase::Standby, Some("another server is reading it".to_owned()));
+                self.stop.wait(STANDBY_POLL);
+                return Ok(());
+            }
+            // A lease only saves work: of two readers, one loses each commit.
+            Err(error) => {
+                tracing::warn!(%error, "reading without a lease");
+                None
+            }
+        };
+        if self.status().state == Phase::Standby {
+            self.enter(Phase::Starting, None);
+        }
+        let is_held = || lease.as_ref().is_none_or(Lease::is_held);
+        let mut feed = Feed::open(self, &is_held)?;
         let ended = self.source.reader.run(&mut feed);
         *advanced = feed.advanced;
         ended
