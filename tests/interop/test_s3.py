@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import ssl
 import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +17,9 @@ import requests
 from pyiceberg.catalog import load_catalog
 
 from driver import BINARY, LOG, USERS, Ziplake, wait_until
+from servers.loopback import certify
 from servers.proxy import Proxy
-from servers.seaweedfs import SECRET_KEY, bucket, seaweedfs  # noqa: F401
+from servers.seaweedfs import ACCESS_KEY, SECRET_KEY, bucket, seaweedfs  # noqa: F401
 from source import EVENT, in_order
 
 MAY = datetime(2025, 5, 1, tzinfo=UTC)
@@ -319,6 +321,25 @@ def test_a_refusal_names_the_service_and_the_cause_and_no_secret(ziplake, proxy,
     assert f"S3 at {proxy.endpoint} {expected}" in said
     assert SECRET_KEY not in said and TOKEN not in said
     assert len(proxy.take()) == (0 if expected == "needs credentials" else 1)
+
+
+def test_tls_with_a_private_authority_and_keys_from_a_profile(ziplake, source, tmp_path):
+    authority = certify(tmp_path)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "server.pem", tmp_path / "server.key")
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/credentials").write_text(
+        f"[lake]\naws_access_key_id = {ACCESS_KEY}\naws_secret_access_key = {SECRET_KEY}\n"
+    )
+    del ziplake.environment["AWS_ACCESS_KEY_ID"], ziplake.environment["AWS_SECRET_ACCESS_KEY"]
+    with Proxy(ziplake.server.port, tls) as secure:
+        ziplake.environment |= {"AWS_ENDPOINT_URL": secure.endpoint, "AWS_PROFILE": "lake"}
+        said = ziplake.failure("create", USERS, "--key", "id", "--columns", "id bigint")
+        assert f"S3 at {secure.endpoint} is unreachable: invalid peer certificate" in said
+        assert secure.take() == []
+        ziplake.environment["AWS_CA_BUNDLE"] = str(authority)
+        ziplake.ingest(source.month(1))
+        assert ziplake.history("--disk-cache-size", 0) == source.versions()
 
 
 def test_wrong_settings_are_refused_before_any_request(ziplake, proxy):

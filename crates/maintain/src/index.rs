@@ -137,7 +137,8 @@ impl Indexes {
             Ok(sidecar.is_some_and(|sidecar| self.0.iter().all(|index| index.is_in(&sidecar.contents))))
         };
         let files = view.files(side).par_iter().map(|file| file.entry()).filter(|file| sidecars.path(file).is_some());
-        let checked: Vec<_> = files.map(|file| Ok((file, is_sound(file)?))).collect::<Result<_>>()?;
+        let checked = files.map(|file| Ok((file, is_sound(file)?)));
+        let checked: Vec<_> = view.reader.lake.store.overlap(|| checked.collect::<Result<_>>())?;
         let (good, bad): (Vec<_>, Vec<_>) = checked.into_iter().partition(|(_, sound)| *sound);
         sound().insert(sidecars.folder, good.into_iter().map(|(file, _)| token(file)).collect());
         Ok(bad.into_iter().map(|(file, _)| file.clone()).collect())

@@ -72,10 +72,12 @@ class Proxy(ThreadingHTTPServer):
 
     request_queue_size = socket.SOMAXCONN
 
-    def __init__(self, target):
+    def __init__(self, target, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.target = target
-        self.endpoint = f"http://127.0.0.1:{self.server_port}"
+        self.endpoint = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.requests = []
         self.fault = lambda request: None
         Thread(target=self.serve_forever, args=[0.05], daemon=True).start()

@@ -118,7 +118,8 @@ fn options<'a>(args: impl Iterator<Item = &'a Arg>) -> String {
 fn option(arg: &Arg) -> String {
     let takes_value = arg.get_action().takes_values();
     let choices = arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).join(r"\|");
-    let value = if choices.is_empty() { arg.get_value_names().unwrap_or_default().iter().join(" ") } else { choices };
+    let names = arg.get_value_names().unwrap_or_default().iter().join(" ").replace('|', r"\|");
+    let value = if choices.is_empty() { names } else { choices };
     let short = arg.get_short().map(|short| format!("-{short},"));
     let long = arg.get_long().map(|long| format!("--{long}"));
     let spelling = short.into_iter().chain(long).chain(takes_value.then_some(value)).join(" ");
