@@ -34,11 +34,9 @@ def class_path(engine):
     return os.pathsep.join(map(str, jars))
 
 
-def start_spark(folder):
-    from pyspark.sql import SparkSession
-
+def spark_options(folder):
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
-    options = {
+    return {
         EXTENSIONS: settings(recipe("spark/rest.conf"))[EXTENSIONS],
         "spark.driver.extraClassPath": class_path("spark"),
         "spark.driver.extraJavaOptions": " ".join(LEAN_JVM),
@@ -50,7 +48,26 @@ def start_spark(folder):
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
-    return SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
+
+
+def start_spark(folder):
+    from pyspark.sql import SparkSession
+
+    return SparkSession.builder.master("local[2]").config(map=spark_options(folder)).getOrCreate()
+
+
+def spark_submit(folder, conf, job, *arguments):
+    """Runs a job of deploy/spark/jobs in a JVM of its own, and gives what it prints."""
+    import pyspark
+
+    properties = folder / "spark.conf"
+    properties.write_text(conf + "".join(f"{key} {value}\n" for key, value in spark_options(folder).items()))
+    program = Path(pyspark.__file__).with_name("bin") / "spark-submit"
+    command = [program, "--master", "local[2]", "--properties-file", properties, ROOT / "deploy/spark/jobs" / job]
+    environment = os.environ | {"SPARK_HOME": str(program.parents[1])}
+    result = subprocess.run([*command, *arguments], env=environment, capture_output=True, text=True, timeout=900)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
 
 
 class Spark:
@@ -84,6 +101,9 @@ class Flink:
         self.process.stdin.writelines(json.dumps(statement) + "\n" for statement in statements(script))
         self.process.stdin.flush()
 
+    def assert_running(self):
+        assert self.process.poll() is None, f"Flink stopped:\n{self.log.read_text()}"
+
     def next_row(self):
         """None at the end of a query."""
         line = self.lines.get(timeout=300)
@@ -99,7 +119,9 @@ class Flink:
 def start_flink(folder):
     log = folder / "flink.log"
     runner = Path(__file__).with_name("FlinkSql.java")
-    command = ["java", *LEAN_JVM, "-Xmx1g", f"-Djava.io.tmpdir={folder}", "-cp", class_path("flink"), runner]
+    # Flink's own scripts open these to its serializer.
+    opens = [f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "nio", "util")]
+    command = ["java", *LEAN_JVM, *opens, "-Xmx1g", f"-Djava.io.tmpdir={folder}", "-cp", class_path("flink"), runner]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
     with log.open("w") as errors, subprocess.Popen(command, stderr=errors, **pipes) as process:
         try:

@@ -126,5 +126,5 @@ def test_engines_send_the_read_token(jvm, ziplake, users):
 def test_the_manual_quotes_the_recipes_that_run_here():
     page = (ROOT / "docs/engines.md").read_text()
     for engine in ("spark", "flink", "pyiceberg"):
-        for file in (ROOT / "deploy" / engine).iterdir():
+        for file in (ROOT / "deploy" / engine).glob("*.*"):
             assert file.read_text() in page, file
