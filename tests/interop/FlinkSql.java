@@ -11,7 +11,8 @@ import org.apache.flink.table.api.TableEnvironment;
 
 /**
  * Runs Flink SQL on a local cluster. Statements come from stdin as JSON strings, one a line. Each row of
- * a query goes to stdout as a JSON object of texts, and a line {@code null} follows its last.
+ * a query goes to stdout as a JSON object of texts, and a line {@code null} follows its last. An INSERT runs in
+ * the background, and ends the process if it fails.
  */
 public class FlinkSql {
   // Flink leaves SET to its SQL client, and fixes the runtime mode when an environment is made.
@@ -24,6 +25,7 @@ public class FlinkSql {
       settings.setString(key, "127.0.0.1");
     }
     settings.setString("parallelism.default", "1");
+    settings.setString("restart-strategy.type", "none");
     settings.setString("table.exec.iceberg.infer-source-parallelism", "false");
     var definitions = new ArrayList<String>();
     var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
@@ -32,12 +34,20 @@ public class FlinkSql {
       var set = SET.matcher(statement);
       if (set.matches()) {
         settings.setString(set.group(1), set.group(2));
-      } else if (!statement.startsWith("SELECT")) {
+      } else if (!statement.startsWith("SELECT") && !statement.startsWith("INSERT")) {
         definitions.add(statement);
       } else {
         var environment = TableEnvironment.create(settings.clone());
         definitions.forEach(environment::executeSql);
         var result = environment.executeSql(statement);
+        if (statement.startsWith("INSERT")) {
+          result.getJobClient().orElseThrow().getJobExecutionResult().exceptionally(failure -> {
+            failure.printStackTrace();
+            Runtime.getRuntime().halt(1);
+            return null;
+          });
+          continue;
+        }
         var names = result.getResolvedSchema().getColumnNames();
         for (var rows = result.collect(); rows.hasNext(); ) {
           var row = rows.next();
