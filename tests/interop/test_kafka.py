@@ -105,16 +105,21 @@ def test_kills_at_any_moment_lose_and_repeat_nothing(ziplake, kafka):
     topics = {table: kafka.topic(f"killed.shop.{table}", partitions=3) for table in tables}
     sources = {"whole": source(kafka, "killed.*", table="all.*"), "one": source(kafka, topics["users"])}
     producer, sent, moments = kafka.producer(), 0, random.Random(7)
+
+    def stream(seconds):
+        nonlocal sent
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            for table in tables:
+                producer.produce(topics[table], *reversed(change(table, "u", sent % 50, sent, name=f"{sent:06}")))
+            sent += 1
+            time.sleep(0.002)
+
     for _ in range(10):
-        with reading(ziplake, **sources):
-            # The kill falls wherever the server has got to by then, as it works on a steady stream.
-            end = time.monotonic() + moments.uniform(0.1, 1)
-            while time.monotonic() < end:
-                for table in tables:
-                    key, value = change(table, "u", sent % 50, sent, name=f"{sent:06}")
-                    producer.produce(topics[table], value, key)
-                sent += 1
-                time.sleep(0.002)
+        with reading(ziplake, **sources) as server:
+            # The kill falls wherever the server has got to by then, once it is at work on a steady stream.
+            server.until("whole", lambda status: status["events"] or stream(0.05))
+            stream(moments.uniform(0, 0.5))
     assert producer.flush(TIMEOUT) == 0
     with reading(ziplake, **sources) as server:
         server.reaches("whole", 3 * sent)

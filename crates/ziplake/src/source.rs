@@ -12,7 +12,7 @@ use crate::{Ingest, Input, Result, Warehouse};
 /// The full name of a table; `namespace.*` stays as it is.
 pub fn full_name(table: &str) -> Result<String> {
     match table.strip_suffix(".*") {
-        Some(namespace) => Ok(TableName::check(namespace).map(|()| table.to_owned())?),
+        Some(namespace) => Ok(TableName::check_namespace(namespace).map(|()| table.to_owned())?),
         None => Ok(table.parse::<TableName>()?.to_string()),
     }
 }
@@ -24,8 +24,11 @@ pub fn check(options: &Ingest) -> Result<()> {
 
 /// The source's position in a table, or in each table of `namespace.*`, that has one.
 pub fn positions(warehouse: &Warehouse, table: &str, source: &str) -> Result<BTreeMap<String, String>> {
-    let tables = match table.strip_suffix('*') {
-        Some(namespace) => warehouse.tables()?.into_iter().filter(|table| table.starts_with(namespace)).collect(),
+    let tables = match table.strip_suffix(".*") {
+        Some(namespace) => {
+            let is_within = |table: &String| table.rsplit_once('.').is_some_and(|(own, _)| own == namespace);
+            warehouse.tables()?.into_iter().filter(is_within).collect()
+        }
         None => vec![full_name(table)?],
     };
     let mut positions = BTreeMap::new();

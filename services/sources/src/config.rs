@@ -165,7 +165,7 @@ mod tests {
             ("table = \"t\"\non-error = \"skip\"", KAFKA, 3, "`fail` or `quarantine`"),
             ("table = \"t\"\ngrain = \"week\"", KAFKA, 1, "--grain cannot be \"week\""),
             ("table = \"t\"\nformat = \"avro\"", KAFKA, 1, "unknown format"),
-            ("table = \"a.b.c\"", KAFKA, 1, "part of a table's name"),
+            ("table = \"a/b\"", KAFKA, 1, "part of a table's name"),
             ("table = \"t\"", "", 1, "needs one section"),
             ("table = \"t\"", &KAFKA.replace("h:1", "h"), 1, "host:port"),
         ] {
