@@ -133,12 +133,12 @@ impl<'a> Parser<'a> {
             "RENAME INDEX|KEY",
             "ALTER",
             "ENABLE|DISABLE KEYS",
-            "ANALYZE|CHECK|OPTIMIZE|REBUILD|REORGANIZE|COALESCE PARTITION",
+            "ANALYZE|CHECK|OPTIMIZE|REBUILD|COALESCE PARTITION",
             "ALGORITHM|LOCK|FORCE",
             "COMMENT|AUTO_INCREMENT|ROW_FORMAT",
         ];
         let has = |keywords| self.rest.iter().any(|token| token.is(keywords));
-        if has("PRIMARY|CASCADE") || self.rest.windows(2).any(|pair| pair[0].is("SET") && pair[1].is("NULL")) {
+        if has("PRIMARY|CASCADE|ENGINE") || self.rest.windows(2).any(|pair| pair[0].is("SET") && pair[1].is("NULL")) {
             return false;
         }
         if HARMLESS.iter().any(|start| self.starts(start)) {
