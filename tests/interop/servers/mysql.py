@@ -1,0 +1,106 @@
+"""MariaDB and MySQL on loopback, with the binlog that ziplake needs."""
+
+import getpass
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pymysql
+import pytest
+
+from driver import wait_until
+from servers.loopback import certify, free_port
+
+PROGRAMS = {"mariadb": Path("/usr/sbin/mariadbd"), "mysql": Path(__file__).parents[3] / "target/mysql/bin/mysqld"}
+USER = "ziplake"
+PASSWORD = "binlog-secret-for-tests"
+
+
+class MySQL:
+    def __init__(self, flavour, folder):
+        self.flavour, self.folder, self.is_mariadb = flavour, folder, flavour == "mariadb"
+        self.port, self.ca = free_port(), certify(folder)
+        self.basics = ["--no-defaults", f"--datadir={folder}/data", f"--user={getpass.getuser()}"]
+
+    def install(self):
+        if self.is_mariadb:
+            command = ["mariadb-install-db", *self.basics, "--auth-root-authentication-method=normal", "--skip-test-db"]
+        else:
+            command = [PROGRAMS["mysql"], *self.basics, "--initialize-insecure"]
+        subprocess.run(command, check=True, capture_output=True)
+
+    def start(self):
+        options = {
+            "bind-address": "127.0.0.1",
+            "port": self.port,
+            "socket": "s.sock",
+            "server-id": 1,
+            "log-bin": "binlog",
+            "binlog-format": "ROW",
+            "binlog-row-metadata": "FULL",
+            "character-set-server": "utf8mb4",
+            "default-time-zone": "+05:45",
+            "max-allowed-packet": "64M",
+            "ssl-cert": self.folder / "server.pem",
+            "ssl-key": self.folder / "server.key",
+            "innodb-flush-log-at-trx-commit": 2,
+            "sync-binlog": 0,
+            "performance-schema": "OFF",
+            "loose-mysqlx": "OFF",
+        }
+        command = [PROGRAMS[self.flavour], *self.basics, *(f"--{name}={value}" for name, value in options.items())]
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        wait_until(self.answers)
+
+    def answers(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()[-2000:]
+        with suppress(pymysql.OperationalError):
+            return self.sql("SELECT 1")
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def connect(self, database=None):
+        return pymysql.connect(
+            host="127.0.0.1",
+            port=self.port,
+            user="root",
+            database=database,
+            autocommit=True,
+            ssl_disabled=True,
+            init_command="SET time_zone = '+00:00'",
+            cursorclass=pymysql.cursors.DictCursor,
+        )
+
+    def sql(self, *statements, database=None):
+        """Runs the statements in one session, and gives the rows of the last."""
+        with self.connect(database) as connection, connection.cursor() as cursor:
+            for statement in statements:
+                cursor.execute(statement)
+            return list(cursor.fetchall())
+
+    def now(self):
+        return self.sql("SELECT NOW(6) AS now")[0]["now"]
+
+    @contextmanager
+    def setting(self, **values):
+        """Global variables, for a while."""
+        before = {name: self.sql(f"SELECT @@global.{name} AS value")[0]["value"] for name in values}
+        self.sql(*(f"SET GLOBAL {name} = {value!r}" for name, value in values.items()))
+        try:
+            yield
+        finally:
+            self.sql(*(f"SET GLOBAL {name} = {value!r}" for name, value in before.items()))
+
+
+@pytest.fixture(scope="module", params=PROGRAMS)
+def mysql(request, tmp_path_factory):
+    if not PROGRAMS[request.param].exists():
+        pytest.skip(f"{request.param} is not installed; .ci/run installs it")
+    server = MySQL(request.param, tmp_path_factory.mktemp(request.param))
+    server.install()
+    request.addfinalizer(server.stop)
+    server.start()
+    return server
