@@ -21,6 +21,7 @@ from confluent_kafka.admin import (
 )
 
 from driver import wait_until
+from servers.loopback import SIGNED, certify, issue
 
 JARS = Path(__file__).parents[3] / "target/jars/kafka"
 USER = "reader"
@@ -68,17 +69,10 @@ class Kafka:
         front.broker, front.used, front.daemon_threads = self.listeners["OLD"], set(), True
         self.settings = {"bootstrap.servers": self.address, "enable.metrics.push": False, "log_level": 0}
         self.admin = AdminClient(self.settings)
-        self.certify("ca")
-        self.certify("stranger")
-        signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
-        self.certify("client", *signed)
-        self.certify("broker", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
-        (folder / "keystore.pem").write_text((folder / "broker.key").read_text() + (folder / "broker.pem").read_text())
-
-    def certify(self, name, *options):
-        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{name}.key"]
-        command = ["openssl", "req", "-x509", *key, "-out", f"{name}.pem", "-subj", f"/CN={name}", *options]
-        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
+        certify(folder)
+        issue(folder, "client", *SIGNED)
+        issue(folder, "stranger")
+        (folder / "keystore.pem").write_text((folder / "server.key").read_text() + (folder / "server.pem").read_text())
 
     @contextmanager
     def node(self, number, roles, listeners):

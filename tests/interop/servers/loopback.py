@@ -9,12 +9,18 @@ def free_port():
         return free.getsockname()[1]
 
 
+SIGNED = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+
+
+def issue(folder, name, *options):
+    """Writes `NAME.pem` and `NAME.key`: a CA of its own, unless it is `SIGNED`."""
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{name}.key"]
+    command = ["openssl", "req", "-x509", *key, "-out", f"{name}.pem", "-subj", f"/CN={name}", *options]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+
 def certify(folder):
     """Writes `server.pem` and `server.key` for 127.0.0.1, and gives the file of the private CA that signed them."""
-    signed = ["-CA", "ca.pem", "-CAkey", "ca.key"]
-    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
-    for name, options in {"ca": [], "server": signed + extensions}.items():
-        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{name}.key"]
-        command = ["openssl", "req", "-x509", *key, "-out", f"{name}.pem", "-subj", f"/CN={name}", *options]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    issue(folder, "ca")
+    issue(folder, "server", *SIGNED, "-addext", "subjectAltName=IP:127.0.0.1")
     return folder / "ca.pem"
