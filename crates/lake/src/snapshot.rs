@@ -123,8 +123,8 @@ impl Lake {
         if let Some(erasure) = table.text(crate::FENCE) {
             self.store.forget_once(table.metadata.location(), erasure);
         }
-        let list = self.manifest_list(table, snapshot)?;
-        let manifests = list.par_iter().map(|manifest| Ok((manifest.clone(), self.manifest(manifest)?)));
+        let list = self.manifest_list(snapshot)?;
+        let manifests = list.par_iter().map(|manifest| Ok((manifest.clone(), self.manifest(table, manifest)?)));
         let mut files = Files { data: Vec::new(), manifests: self.store.overlap(|| manifests.collect::<Result<_>>())? };
 
         let mut by_target: HashMap<String, Vec<&Arc<Entry>>> = HashMap::new();

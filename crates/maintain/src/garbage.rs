@@ -29,11 +29,11 @@ pub(crate) fn is_enabled(table: &Table) -> bool {
 pub(crate) fn of_snapshots(lake: &Lake, table: &Table) -> Result<HashSet<String>> {
     let metadata = &table.metadata;
     let snapshots = metadata.snapshots().collect_vec();
-    let lists = snapshots.par_iter().map(|snapshot| lake.manifest_list(table, snapshot));
+    let lists = snapshots.par_iter().map(|snapshot| lake.manifest_list(snapshot));
     let lists: Vec<_> = lake.store.overlap(|| lists.collect::<Result<_>>())?;
     let manifests =
         lists.iter().flat_map(|list| list.iter()).unique_by(|manifest| &manifest.manifest_path).collect_vec();
-    let entries = manifests.par_iter().map(|manifest| lake.manifest(manifest));
+    let entries = manifests.par_iter().map(|manifest| lake.manifest(table, manifest));
     let entries: Vec<_> = lake.store.overlap(|| entries.collect::<Result<_>>())?;
     let files = entries.iter().flat_map(|entries| entries.iter()).unique_by(|entry| entry.path());
     let paths = (snapshots.iter().map(|snapshot| snapshot.manifest_list().to_owned()))
