@@ -1,17 +1,12 @@
 //! Turns a stream of batches into the bytes of one format, holding no more than a batch or a row group.
 
-use std::sync::Arc;
-
-use parquet::arrow::ArrowWriter;
-use parquet::basic::{Compression, ZstdLevel};
-use parquet::file::properties::WriterProperties;
 use rayon::prelude::*;
 use ziplake::arrow::array::RecordBatch;
-use ziplake::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 
 use super::Format;
 use super::csv::Csv;
 use super::destination::Destination;
+use super::parquet::Parquet;
 use super::table::Preview;
 use crate::failure::Result;
 
@@ -19,7 +14,6 @@ use crate::failure::Result;
 const SLICE_ROWS: usize = 2048;
 /// The most slices whose text is held at once.
 const SLICES: usize = 32;
-const ROW_GROUP_BYTES: usize = 64 << 20;
 
 pub enum Encoder {
     Table(Preview),
@@ -29,7 +23,7 @@ pub enum Encoder {
         headed: bool,
     },
     /// The writer starts with the first batch, which brings the schema.
-    Parquet(Option<Box<ArrowWriter<Vec<u8>>>>),
+    Parquet(Option<Box<Parquet>>),
 }
 
 impl Encoder {
@@ -56,13 +50,9 @@ impl Encoder {
             Encoder::Parquet(started) => {
                 let writer = match started {
                     Some(writer) => writer,
-                    None => started.insert(Box::new(parquet_writer(rows)?)),
+                    None => started.insert(Box::new(Parquet::new(rows.schema_ref())?)),
                 };
-                writer.write(rows)?;
-                if writer.memory_size() > ROW_GROUP_BYTES {
-                    writer.flush()?;
-                }
-                out.write(&std::mem::take(writer.inner_mut()))?;
+                out.write(&writer.write(rows)?)?;
             }
         }
         Ok(!out.is_closed())
@@ -71,29 +61,10 @@ impl Encoder {
     pub fn finish(self, out: &mut Destination) -> Result<()> {
         match self {
             Encoder::Table(preview) => preview.finish(out),
-            Encoder::Parquet(Some(writer)) => out.write(&writer.into_inner()?),
+            Encoder::Parquet(Some(writer)) => out.write(&writer.finish()?),
             Encoder::Json | Encoder::Csv { .. } | Encoder::Parquet(None) => Ok(()),
         }
     }
-}
-
-fn parquet_writer(first: &RecordBatch) -> Result<ArrowWriter<Vec<u8>>> {
-    let properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default())).build();
-    let schema = Schema::new(first.schema_ref().fields().iter().map(exported).collect::<Vec<_>>());
-    Ok(ArrowWriter::try_new(Vec::new(), Arc::new(schema), Some(properties))?)
-}
-
-/// A field without its Iceberg id, which means nothing outside its table, and with uuids marked as such.
-fn exported(field: &FieldRef) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(exported).collect()),
-        DataType::List(element) => DataType::List(exported(element)),
-        DataType::Map(entries, sorted) => DataType::Map(exported(entries), *sorted),
-        other => other.clone(),
-    };
-    let mark =
-        (data_type == DataType::FixedSizeBinary(16)).then(|| ("ARROW:extension:name".into(), "arrow.uuid".into()));
-    Arc::new(Field::new(field.name(), data_type, field.is_nullable()).with_metadata(mark.into_iter().collect()))
 }
 
 fn write_text(

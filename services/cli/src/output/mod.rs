@@ -3,6 +3,7 @@
 mod csv;
 mod destination;
 mod encoder;
+mod parquet;
 pub mod table;
 
 use std::ops::ControlFlow;
