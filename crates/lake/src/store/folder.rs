@@ -1,6 +1,6 @@
 //! A warehouse in a local folder, through opendal.
 //!
-//! Ranges, sizes and times are read directly: opendal hands each call to another thread, and these come by the hundred.
+//! Reads are direct: opendal hands each call to another thread, and these come by the hundred.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -77,10 +77,9 @@ impl Store for Folder {
     }
 
     fn read(&self, path: &str) -> Result<Bytes> {
-        let relative = self.relative(path)?;
-        let bytes = block_on(async { self.operator.read(relative).await.map_err(|error| failure(path, &error)) })?;
+        let bytes = std::fs::read(self.path.join(self.relative(path)?)).map_err(|error| local_failure(path, &error))?;
         self.bytes_read.fetch_add(bytes.len() as u64, Relaxed);
-        Ok(bytes.to_bytes())
+        Ok(bytes.into())
     }
 
     fn read_ranges(&self, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
@@ -90,9 +89,9 @@ impl Store for Folder {
         let read = |range: &Range<u64>| {
             let length = range.end.checked_sub(range.start).filter(|_| range.end <= size);
             let length = length.ok_or_else(|| Error::damaged(path, "it is cut short"))?;
-            let mut bytes = Vec::with_capacity(length as usize);
+            let mut bytes = vec![0; length as usize];
             file.seek(SeekFrom::Start(range.start)).map_err(failed)?;
-            (&mut file).take(length).read_to_end(&mut bytes).map_err(failed)?;
+            file.read_exact(&mut bytes).map_err(failed)?;
             self.bytes_read.fetch_add(length, Relaxed);
             Ok(bytes.into())
         };
@@ -114,6 +113,14 @@ impl Store for Folder {
             Ok(async move { operator.write(&relative, bytes).await.map_err(|error| failure(&path, &error)) })
         };
         block_on_all(files.into_iter().map(write).collect::<Result<Vec<_>>>()?).map(drop)
+    }
+
+    fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
+        let draft = format!("{path}.{}.draft", uuid::Uuid::new_v4());
+        let (from, to) = (self.path.join(self.relative(&draft)?), self.path.join(self.relative(path)?));
+        let written = self.write(vec![(draft, bytes)]);
+        let moved = written.and_then(|()| std::fs::rename(&from, to).map_err(|error| local_failure(path, &error)));
+        moved.inspect_err(|_| _ = std::fs::remove_file(&from))
     }
 
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>> {

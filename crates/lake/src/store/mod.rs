@@ -64,6 +64,11 @@ pub trait Store: Send + Sync {
     /// Writes whole files, all at once.
     fn write(&self, files: NewFiles) -> Result<()>;
 
+    /// Writes a file that no commit announces. A reader finds all of it or none, even after a crash.
+    fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
+        self.write(vec![(path.to_owned(), bytes)])
+    }
+
     /// Starts a file that is written piece by piece.
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>>;
 

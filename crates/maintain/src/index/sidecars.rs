@@ -51,7 +51,7 @@ impl Sidecars {
     /// Returns the bytes written.
     pub fn write(&self, file: &Entry, sidecar: Vec<u8>) -> Result<u64> {
         let (Some(path), size) = (self.path(file), sidecar.len() as u64) else { return Ok(0) };
-        self.store.write(vec![(path.clone(), sidecar.into())])?;
+        self.store.put(&path, sidecar.into())?;
         // Bitmaps hold values, which must not outlive a file that `erase` deleted in the meantime.
         if let Err(Error::Missing(_)) = self.store.size(file.path()) {
             self.store.delete(&path)?;
