@@ -19,6 +19,7 @@ pub const POSITION: &str = "_event_position";
 pub const ARRIVAL: &str = "_event_arrival";
 pub const UNCHANGED: &str = "_event_unchanged";
 
+pub const OP_ID: i32 = 1;
 pub const TIME_ID: i32 = 2;
 pub const POSITION_ID: i32 = 3;
 pub const ARRIVAL_ID: i32 = 4;
@@ -92,7 +93,7 @@ pub fn unchanged_element() -> FieldRef {
 /// The columns that follow the source's in a batch of events.
 pub fn event_fields() -> [FieldRef; 5] {
     [
-        with_id(Field::new(OP, DataType::Utf8, true), 1),
+        with_id(Field::new(OP, DataType::Utf8, true), OP_ID),
         with_id(Field::new(TIME, timestamptz(), true), TIME_ID),
         with_id(Field::new(POSITION, POSITION_TYPE, true), POSITION_ID),
         with_id(Field::new(ARRIVAL, DataType::Int64, true), ARRIVAL_ID),

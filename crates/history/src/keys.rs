@@ -26,6 +26,13 @@ impl Keys {
     }
 
     pub fn encode(columns: &[ArrayRef]) -> Result<Keys> {
+        if let [only] = columns
+            && let Some(integers) = only.as_primitive_opt::<Int64Type>().filter(|_| only.null_count() == 0)
+        {
+            let bytes = integers.values().iter().map(|&value| integer(value)).collect::<Vec<_>>().into_flattened();
+            let offsets = OffsetBuffer::from_repeated_length(8, only.len());
+            return Ok(Keys(LargeBinaryArray::try_new(offsets, bytes.into(), None)?));
+        }
         let rows = columns.first().map_or(0, |column| column.len());
         let encoders = columns.iter().map(encoder).collect::<Result<Vec<_>>>()?;
         let nulls = columns.iter().fold(None, |nulls, column| NullBuffer::union(nulls.as_ref(), column.nulls()));
@@ -74,6 +81,12 @@ impl Keys {
         self.iter().is_sorted_by(|left, right| Keys::compare(left, right).is_le())
     }
 
+    /// Whether two rows have one key.
+    #[inline]
+    pub fn same(&self, left: u32, right: u32) -> bool {
+        Keys::compare(self.get(left as usize), self.get(right as usize)).is_eq()
+    }
+
     /// As `left.cmp(right)`, without a call for keys that differ in their first eight bytes.
     #[inline]
     pub fn compare(left: &[u8], right: &[u8]) -> Ordering {
@@ -89,14 +102,26 @@ impl Keys {
         if self.is_sorted() {
             return (0..self.len() as u32).collect();
         }
+        // Sorting by eight bytes that lie beside the row spares a jump in memory for each comparison.
+        let first = self.iter().find(|key| !key.is_empty()).unwrap_or_default();
+        let shared = self.iter().filter(|key| !key.is_empty()).fold(first.len().saturating_sub(8), |most, key| {
+            first[..most].iter().zip(key).take_while(|(a, b)| a == b).count()
+        });
         let head = |key: &[u8]| {
-            let mut head = [0; 8];
-            head.iter_mut().zip(key).for_each(|(to, from)| *to = *from);
-            u64::from_be_bytes(head)
+            let rest = key.get(shared..).unwrap_or_default();
+            u64::from_be_bytes(
+                rest.first_chunk()
+                    .copied()
+                    .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))),
+            )
         };
         let mut rows: Vec<(u64, u32)> = self.iter().map(head).zip(0..).collect();
         // The stable sort merges the runs that it finds, and most inputs are a few sorted files.
-        rows.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| Keys::compare(self.get(a.1 as usize), self.get(b.1 as usize))));
+        rows.sort_by_key(|&(head, _)| head);
+        for ties in rows.chunk_by_mut(|a, b| a.0 == b.0).filter(|ties| ties.len() > 1) {
+            ties.sort_by(|a, b| Keys::compare(self.get(a.1 as usize), self.get(b.1 as usize)));
+        }
+
         rows.into_iter().map(|(_, row)| row).collect()
     }
 
@@ -110,12 +135,25 @@ impl Keys {
     /// The first row of `rows` whose key is not `before`; the keys must be sorted.
     #[inline]
     pub fn partition_point(&self, rows: Range<usize>, before: impl Fn(&[u8]) -> bool) -> usize {
-        let (mut low, mut high) = (rows.start, rows.end);
-        while low < high {
-            let middle = (low + high) / 2;
-            if before(self.get(middle)) { low = middle + 1 } else { high = middle }
+        bisect(rows, |row| before(self.get(row)))
+    }
+
+    /// Each row that holds one of `others`, with that one's place among them. Both must be sorted, and `others` distinct.
+    ///
+    /// Whichever side is behind leaps ahead, so the work follows the smaller one.
+    pub fn matches<'a>(&self, others: usize, other: impl Fn(usize) -> &'a [u8], mut found: impl FnMut(usize, usize)) {
+        let (mut row, mut place) = (0, 0);
+        while row < self.len() && place < others {
+            let (own, theirs) = (self.get(row), other(place));
+            match Keys::compare(own, theirs) {
+                Ordering::Less => row = leap(row + 1..self.len(), |at| Keys::compare(self.get(at), theirs).is_lt()),
+                Ordering::Greater => place = leap(place + 1..others, |at| Keys::compare(other(at), own).is_lt()),
+                Ordering::Equal => {
+                    found(row, place);
+                    row += 1;
+                }
+            }
         }
-        low
     }
 
     /// The rows that hold `key`; the keys must be sorted.
@@ -124,6 +162,27 @@ impl Keys {
         let start = self.partition_point(0..self.len(), |other| Keys::compare(other, key).is_lt());
         start..(start..self.len()).find(|&row| self.get(row) != key).unwrap_or(self.len())
     }
+}
+
+/// The first of `places` that is not `before`.
+#[inline]
+fn bisect(places: Range<usize>, before: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut high) = (places.start, places.end);
+    while low < high {
+        let middle = (low + high) / 2;
+        if before(middle) { low = middle + 1 } else { high = middle }
+    }
+    low
+}
+
+/// As [`bisect`], for an answer that is likely near the start.
+#[inline]
+fn leap(places: Range<usize>, before: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut step) = (places.start, 1);
+    while low + step <= places.end && before(low + step - 1) {
+        (low, step) = (low + step, step * 4);
+    }
+    bisect(low..places.end.min(low + step - 1), before)
 }
 
 impl From<LargeBinaryArray> for Keys {
@@ -146,10 +205,10 @@ fn encoder(column: &ArrayRef) -> Result<Encoder<'_>> {
         let values = column.as_primitive::<T>().values();
         Box::new(move |row, out| out.extend_from_slice(&bytes(values[row])))
     }
-    let integer = |value: i64| (value ^ i64::MIN).to_be_bytes();
+
     Ok(match column.data_type() {
-        DataType::Int32 => fixed::<Int32Type, 8>(column, move |value| integer(value.into())),
-        DataType::Date32 => fixed::<Date32Type, 8>(column, move |value| integer(value.into())),
+        DataType::Int32 => fixed::<Int32Type, 8>(column, |value| integer(value.into())),
+        DataType::Date32 => fixed::<Date32Type, 8>(column, |value| integer(value.into())),
         DataType::Int64 => fixed::<Int64Type, 8>(column, integer),
         DataType::Time64(TimeUnit::Microsecond) => fixed::<Time64MicrosecondType, 8>(column, integer),
         DataType::Timestamp(TimeUnit::Microsecond, _) => fixed::<TimestampMicrosecondType, 8>(column, integer),
@@ -176,6 +235,10 @@ fn encoder(column: &ArrayRef) -> Result<Encoder<'_>> {
     })
 }
 
+fn integer(value: i64) -> [u8; 8] {
+    (value ^ i64::MIN).to_be_bytes()
+}
+
 /// Both zeros are one value, and so are all NaNs, which sort last.
 fn float(value: f64) -> [u8; 8] {
     let bits = if value.is_nan() { f64::NAN.to_bits() & !(1 << 63) } else { (value + 0.0).to_bits() };
@@ -184,11 +247,10 @@ fn float(value: f64) -> [u8; 8] {
 
 /// Ends in 00 00, with each 00 inside written 00 FF, so that the parts of a key cannot run together.
 fn terminated(value: &[u8], out: &mut Vec<u8>) {
-    for (index, part) in value.split(|&byte| byte == 0).enumerate() {
-        if index > 0 {
-            out.extend_from_slice(&[0, 0xFF]);
-        }
-        out.extend_from_slice(part);
+    if value.contains(&0) {
+        value.iter().for_each(|&byte| out.extend_from_slice(&[byte, 0xFF][..1 + usize::from(byte == 0)]));
+    } else {
+        out.extend_from_slice(value);
     }
     out.extend_from_slice(&[0, 0]);
 }
@@ -220,5 +282,26 @@ mod tests {
         let keys = Keys::encode(&[Arc::new(floats)]).unwrap();
         assert_eq!(keys.order(), [5, 4, 2, 3, 1, 0]);
         assert_eq!(keys.distinct().len(), 5);
+    }
+
+    #[test]
+    fn long_keys_with_a_shared_start_sort_stably() {
+        let texts = ["customer/0000000012b", "customer/0000000012a", "customer/", "customer/0000000012a", "customer/1"];
+        let column: StringArray = texts.into_iter().map(Some).chain([None]).collect();
+        assert_eq!(Keys::encode(&[Arc::new(column)]).unwrap().order(), [5, 2, 1, 3, 0, 4]);
+    }
+
+    #[test]
+    fn matches_finds_every_pair_whichever_side_is_denser() {
+        let keys = |values: &[i64]| Keys::encode(&[Arc::new(Int64Array::from(values.to_vec()))]).unwrap();
+        for (own_step, other_step) in [(1, 97), (97, 1), (2, 3), (5, 1_000)] {
+            let own: Vec<i64> = (0..700).step_by(own_step).flat_map(|value| [value; 2]).collect();
+            let others: Vec<i64> = (0..900).step_by(other_step).collect();
+            let (encoded, mut found) = (keys(&others), Vec::new());
+            keys(&own).matches(others.len(), |at| encoded.get(at), |row, at| found.push((row, at)));
+            let pairs =
+                own.iter().enumerate().filter_map(|(row, value)| Some((row, others.binary_search(value).ok()?)));
+            assert_eq!(found, pairs.collect::<Vec<_>>());
+        }
     }
 }

@@ -17,7 +17,8 @@ use crate::{Checkpoint, Request, SortingWriter, input_error, table_writer, taken
 pub(crate) struct Appender<'a> {
     reader: &'a Reader,
     destination: &'a Destination,
-    writer: SortingWriter,
+    staging: &'a Staging,
+    writer: SortingWriter<'a>,
     earliest: Option<i64>,
     pub events: u32,
     pub heartbeat: Option<i64>,
@@ -34,9 +35,11 @@ pub(crate) struct Taking {
 }
 
 impl<'a> Appender<'a> {
-    pub fn new(reader: &'a Reader, destination: &'a Destination) -> Appender<'a> {
-        let writer = SortingWriter::new(&destination.zipper, reader.memory);
-        Appender { reader, destination, writer, earliest: None, events: 0, heartbeat: None }
+    /// `staging` is for the destination's log.
+    pub fn new(reader: &'a Reader, destination: &'a Destination, staging: &'a Staging) -> Result<Appender<'a>> {
+        let zipper = &destination.zipper;
+        let writer = SortingWriter::new(table_writer(staging, zipper, Role::Append)?, zipper, reader.memory);
+        Ok(Appender { reader, destination, staging, writer, earliest: None, events: 0, heartbeat: None })
     }
 
     /// Gives the events their arrivals, in the order of the calls.
@@ -61,9 +64,8 @@ impl<'a> Appender<'a> {
         before_commit: impl FnOnce() -> Result<()>,
     ) -> Result<Table> {
         let Destination { zipper, base, updates, .. } = self.destination;
-        let (lake, name) = (&self.reader.lake, zipper.name());
-        let staging = Staging::new(lake, &zipper.log);
-        let files = self.writer.finish(table_writer(&staging, zipper, Role::Append)?, written)?;
+        let (lake, name, staging) = (&self.reader.lake, zipper.name(), self.staging);
+        let files = self.writer.finish(written)?;
         before_commit()?;
         self.destination.register(lake)?;
         staging.commit(|log| {
@@ -84,7 +86,7 @@ impl<'a> Appender<'a> {
                 {
                     return Err(Error::Conflict(format!("another writer has just given {name} the same file")));
                 }
-                change.properties = taken::add(&staging, log, &taking.digests)?;
+                change.properties = taken::add(staging, log, &taking.digests)?;
             }
             let mut heartbeat = self.heartbeat.max(log.property(property::HEARTBEAT)?);
             if let Some(checkpoint) = &taking.checkpoint {
@@ -122,7 +124,8 @@ pub fn decode(zipper: &Zipper, input: &Input, request: &Request) -> Result<Optio
 /// Commits events that were decoded under this or an earlier schema of the table, in order.
 pub fn append<'a>(reader: &Reader, zipper: &Zipper, decoded: impl IntoIterator<Item = &'a Decoded>) -> Result<()> {
     let destination = Destination::existing(zipper, None, &[])?;
-    let mut appender = Appender::new(reader, &destination);
+    let staging = Staging::new(&reader.lake, &destination.zipper.log);
+    let mut appender = Appender::new(reader, &destination, &staging)?;
     let current = arrow::datatypes::DataType::Struct(zipper.events.fields().clone());
     for Decoded { events, heartbeat, .. } in decoded {
         let rows = conform(&(Arc::new(arrow::array::StructArray::from(events.clone())) as _), &current)?;

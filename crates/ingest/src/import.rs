@@ -11,7 +11,7 @@ use ziplake_formats::{Input, convert};
 use ziplake_history::dumps::events_of;
 use ziplake_history::event::{FUTURE, Op, timestamptz, with_id};
 use ziplake_history::{Grain, Keys, Order, Rules};
-use ziplake_lake::{Error, Result, TableName};
+use ziplake_lake::{Error, Result, Staging, TableName};
 use ziplake_query::{Keyed, Reader, Sorter, Zipper};
 
 use crate::append::Appender;
@@ -96,7 +96,8 @@ impl Import<'_> {
         });
         decoded?.map_err(input_error)?;
 
-        let (mut appender, mut seams) = (Appender::new(job.reader, &destination), Seams::default());
+        let staging = Staging::new(&job.reader.lake, &destination.zipper.log);
+        let (mut appender, mut seams) = (Appender::new(job.reader, &destination, &staging)?, Seams::default());
         let schema = Arc::new(arrow::datatypes::Schema::new(
             [&target.fields[..], &ziplake_history::event::event_fields()].concat(),
         ));

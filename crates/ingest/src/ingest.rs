@@ -9,7 +9,7 @@ use itertools::Itertools;
 use ziplake_formats::{Decoded, Input, Options, SourceTable, Target};
 use ziplake_history::dumps::marker;
 use ziplake_history::event::{Events, Op};
-use ziplake_lake::{Error, Result, TableName};
+use ziplake_lake::{Error, Result, Staging, TableName};
 use ziplake_query::{Reader, Zipper, property};
 
 use crate::append::{Appender, Taking};
@@ -245,8 +245,9 @@ impl<'a> Job<'a> {
 
     fn append_to(&mut self, destination: &Destination) -> Result<std::result::Result<(), ziplake_formats::Error>> {
         let zipper = &destination.zipper;
+        let staging = Staging::new(&self.reader.lake, &zipper.log);
         let (mut appender, mut rejects) =
-            (Appender::new(self.reader, destination), Rejects::new(self.reader, self.request.now));
+            (Appender::new(self.reader, destination, &staging)?, Rejects::new(self.reader, self.request.now));
         let window = self.request.window(zipper)?;
         if let Some(window) = &window {
             appender.push(&marker(&zipper.events, Op::Retract, window.start, Some(window.end.into()))?)?;

@@ -37,7 +37,7 @@ pub(crate) fn retype(view: &View, column: &str, new_type: &str) -> Result<()> {
     let (old_ids, new_ids) = (ids(zipper), ids(&retyped));
 
     let (staging, files) = (Staging::new(lake, &retyped.log), view.files(Side::Log));
-    let mut writer = SortingWriter::new(&retyped, view.reader.memory);
+    let mut writer = SortingWriter::new(table_writer(&staging, &retyped, Role::Compact)?, &retyped, view.reader.memory);
     for batch in in_turn(files.iter().collect(), |file| view.read_all(file)) {
         let batch = batch?;
         let mut columns = batch.columns().to_vec();
@@ -46,7 +46,7 @@ pub(crate) fn retype(view: &View, column: &str, new_type: &str) -> Result<()> {
         columns[batch.num_columns() - 1] = renumber(Events::of(&batch)?.unchanged, &old_ids, &new_ids);
         writer.push(RecordBatch::try_new(retyped.events.clone(), columns)?)?;
     }
-    let written = writer.finish(table_writer(&staging, &retyped, Role::Compact)?, drop)?;
+    let written = writer.finish(drop)?;
     let change = Change {
         add: written.into_iter().map(|file| file.at_sequence(zipper.log.sequence())).collect::<Vec<Entry>>(),
         remove: files.iter().map(|file| file.entry().path().to_owned()).collect(),

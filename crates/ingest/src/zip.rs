@@ -11,7 +11,7 @@ use roaring::RoaringBitmap;
 use ziplake_history::Tally;
 use ziplake_lake::file::{Role, deletes};
 use ziplake_lake::{Change, Entry, Error, Result, Staging, Table};
-use ziplake_query::{Extent, Planned, Progress, Side, View, Zipper, origins, pipelined, property};
+use ziplake_query::{Extent, LoadedGroup, Planned, Progress, Side, View, Zipper, origins, pipelined, property};
 
 use crate::{layout, merge, table_writer, with_fresh_view};
 
@@ -69,13 +69,23 @@ fn zip_once(view: &View, extent: Extent, progress: &dyn Fn(u64, u64) -> Result<(
         Zipped { events: view.pending_events(), skipped: view.skipped_events(view.pending())?, ..Zipped::default() };
     let mut writer = table_writer(&staging, zipper, Role::Zip)?;
     let (mut replaced, mut done) = (BTreeMap::<u32, RoaringBitmap>::new(), 0);
-    pipelined(view.refold(extent)?, |step| {
-        step.removed.iter().for_each(|origin| _ = replaced.entry(origin.file).or_default().insert(origin.row));
-        writer.write(&step.added)?;
-        zipped.tally += step.tally;
-        done += step.events;
+    let mut count = |events: u64, tally: Tally| {
+        zipped.tally += tally;
+        done += events;
         progress(done.min(zipped.events), zipped.events).map(|()| true)
-    })?;
+    };
+    match view.first_load()? {
+        Some(groups) => pipelined(groups, |LoadedGroup { ready, rest }| {
+            let rows = rest.num_rows() as u64;
+            writer.write_encoded(&zipper.versions, ready, rest)?;
+            count(rows, Tally { opened: rows, ..Tally::default() })
+        })?,
+        None => pipelined(view.refold(extent)?, |step| {
+            step.removed.iter().for_each(|origin| _ = replaced.entry(origin.file).or_default().insert(origin.row));
+            writer.write(&step.added)?;
+            count(step.events, step.tally)
+        })?,
+    }
     let (added, change) = rayon::join(|| writer.finish(), || remove_rows(view, &staging, &replaced));
     let mut change = change?;
     change.add.extend(added?);

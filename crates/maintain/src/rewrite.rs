@@ -17,10 +17,11 @@ pub(crate) fn rewrite(
     let (zipper, mut change) = (view.zipper(), Change::default());
     for file in files {
         let columns = (0..zipper.schema(file.side).fields().len()).collect_vec();
-        let mut rows = SortingWriter::new(zipper, view.reader.memory);
-        view.read_all(file)?.try_for_each(|batch| rows.push(edit(batch?.project(&columns)?)?))?;
         let role = if file.role == Role::Seal { Role::Seal } else { Role::Compact };
-        let written = rows.finish(table_writer(staging, zipper, role)?, drop)?.into_iter();
+        let mut rows = SortingWriter::new(table_writer(staging, zipper, role)?, zipper, view.reader.memory);
+        view.read_all(file)?.try_for_each(|batch| rows.push(edit(batch?.project(&columns)?)?))?;
+
+        let written = rows.finish(drop)?.into_iter();
         // A file of the log is zipped or pending by its data sequence number.
         change.add.extend(
             written.map(|new| if file.side == Side::Log { new.at_sequence(file.live.sequence()) } else { new }),

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use ziplake_history::Order;
-use ziplake_lake::file::{Layout, Role, target_size};
+use ziplake_lake::file::{Layout, OPEN_CODEC, Role, target_size};
 use ziplake_lake::{Error, GRACE, Result, Table, grace};
 use ziplake_query::{Zipper, property};
 
@@ -30,10 +30,10 @@ const RETAIN_COLUMN: &str = "ziplake.retain.column.";
 pub(crate) const MAX_SNAPSHOTS: &str = "ziplake.expire.max-snapshots";
 
 #[rustfmt::skip]
-const KNOWN: [&str; 23] = [
+const KNOWN: [&str; 24] = [
     TRIGGER, THRESHOLD, MIN_FILES, COMMITS, DELETED_SHARE, DELETE_FILES, INLINE, ENGINE, ZIP_COMMITS, ZIP_BYTES,
     ZIP_DELAY, RETAIN_HISTORY, RETAIN_CHANGES, MAX_SNAPSHOTS, GRACE, SORT, index::BLOOM, index::BITMAP, index::AUTO,
-    property::WRITE_MODE, property::LATENESS, property::WATERMARK, property::FORMAT,
+    property::WRITE_MODE, property::LATENESS, property::WATERMARK, property::FORMAT, OPEN_CODEC,
 ];
 
 pub struct Settings {

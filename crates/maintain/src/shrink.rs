@@ -47,7 +47,9 @@ fn run(view: &View, wide: &TableWide, horizon: i64, stop: Stop, job: &mut Job) -
     let files = view.zipped().iter().filter(|file| file.span.0 < horizon || has_dump(file.span)).collect_vec();
     let staging = Staging::new(&view.reader.lake, &zipper.log);
 
-    let (mut sorter, mut rows) = (Sorter::new(memory), SortingWriter::new(zipper, memory));
+    let role = if files.iter().any(|file| file.role == Role::Seal) { Role::Seal } else { Role::Compact };
+    let mut rows = SortingWriter::new(table_writer(&staging, zipper, role)?, zipper, memory);
+    let mut sorter = Sorter::new(memory);
     view.sort_by_key(&mut sorter, 0, files.clone())?;
     for chunk in sorter.chunks()? {
         let events = stop.check().and(chunk)?.unsorted(0, &zipper.events)?;
@@ -57,8 +59,8 @@ fn run(view: &View, wide: &TableWide, horizon: i64, stop: Stop, job: &mut Job) -
         rows.push(shrink(&events, &zipper.rules.key, wide, horizon)?)?;
     }
     let sequence = files.iter().map(|file| file.live.sequence()).max().unwrap_or_default();
-    let role = if files.iter().any(|file| file.role == Role::Seal) { Role::Seal } else { Role::Compact };
-    let written = rows.finish(table_writer(&staging, zipper, role)?, drop)?;
+
+    let written = rows.finish(drop)?;
     let change = Change {
         add: written.into_iter().map(|file| file.at_sequence(sequence)).collect(),
         remove: files.iter().map(|file| file.entry().path().to_owned()).collect(),

@@ -82,6 +82,10 @@ impl Cache {
         self.items.get(&(file, part))?.0.downcast().ok()
     }
 
+    pub fn holds(&self, file: FileId, part: Part) -> bool {
+        self.items.contains_key(&(file, part))
+    }
+
     pub fn put<T: Any + Send + Sync>(&self, file: FileId, part: Part, value: T, bytes: usize) -> Arc<T> {
         let value = Arc::new(value);
         self.items.insert((file, part), Item(value.clone(), bytes));

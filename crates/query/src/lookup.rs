@@ -7,11 +7,16 @@ use arrow::array::{AsArray, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, filter_record_batch, take, take_record_batch};
 use arrow::datatypes::{Date32Type, Schema, TimestampMicrosecondType};
 use itertools::Itertools;
+use rayon::prelude::*;
 use ziplake_history::version::{self, instants};
 use ziplake_history::{Cells, Instant, Keys, Rollover};
 use ziplake_lake::Result;
 
-use crate::{Side, View, origins};
+use crate::cache::Part;
+use crate::{Planned, Side, View, origins};
+
+/// Fewer cells than this are not worth handing to another thread.
+const PARALLEL_CELLS: usize = 20_000;
 
 /// One version, in the decoded page that holds it.
 #[derive(Debug, Clone)]
@@ -40,10 +45,15 @@ impl View {
         }
         let key = key.get(0);
         let in_time = self.files(Side::History).iter().filter(|file| (file.first_start..file.span.1).contains(&at));
-        for file in self.may_hold(in_time, key) {
+        let mut ahead = self.reader.lake.store.is_remote();
+        for (file, likely) in self.may_hold(in_time.clone(), key) {
             let pages = self.key_pages(file)?;
             for page in pages.of(key).map(|page| &pages.rows[page]) {
-                for offset in self.page_keys(file, page)?.find(key) {
+                if ahead && !self.reader.cache.holds(file.id, Part::Keys(page.start)) {
+                    ahead = false;
+                    self.read_ahead(in_time.clone().collect(), key)?;
+                }
+                for offset in self.page_keys(file, page, likely)?.find(key) {
                     let origin = crate::Origin { file: file.index, row: page.start + offset };
                     if self.deleted(file)?.contains(origin.row) || removed.contains(&origin) {
                         continue;
@@ -56,6 +66,16 @@ impl View {
             }
         }
         Ok(None)
+    }
+
+    /// Loads the key's pages in all of `files` at once, so that a lookup waits for one round trip, not one a file.
+    fn read_ahead(&self, files: Vec<&Planned>, key: &[u8]) -> Result<()> {
+        let load = |file: &Planned| {
+            let Some((file, _)) = self.may_hold(std::iter::once(file), key).next() else { return Ok(()) };
+            let pages = self.key_pages(file)?;
+            pages.of(key).try_for_each(|page| self.page_keys(file, &pages.rows[page], true).map(drop))
+        };
+        self.reader.lake.store.overlap(|| files.into_par_iter().with_max_len(1).try_for_each(load))
     }
 
     /// The versions of the sorted, distinct `keys`, in no order: at least those that are valid at some time from
@@ -101,9 +121,16 @@ impl View {
 
     /// For each key, its version at the instant beside it: a row of nulls where there is none, and which there are.
     pub fn lookup(&self, probes: &Keys, at: &[Option<Instant>]) -> Result<(RecordBatch, BooleanArray)> {
+        let (versions, found) = self.locate(probes, at)?;
+        let found = UInt32Array::from(found);
+        Ok((gather(&versions, &found)?, arrow::compute::is_not_null(&found)?))
+    }
+
+    /// Some versions, and for each key the row among them that is valid at the instant beside it.
+    pub(crate) fn locate(&self, probes: &Keys, at: &[Option<Instant>]) -> Result<(RecordBatch, Vec<Option<u32>>)> {
         let zipper = self.zipper();
         let order = probes.order().into_iter().filter(|&probe| at[probe as usize].is_some()).collect_vec();
-        let groups = order.chunk_by(|&a, &b| probes.get(a as usize) == probes.get(b as usize));
+        let groups = order.chunk_by(|&a, &b| probes.same(a, b));
         let groups = groups.filter(|group| !probes.get(group[0] as usize).is_empty()).collect_vec();
         let keys: Keys = groups.iter().map(|group| probes.get(group[0] as usize)).collect();
         let span = |group: &&[u32]| group.iter().filter_map(|&probe| at[probe as usize]).minmax().into_option();
@@ -114,8 +141,10 @@ impl View {
         let (starts, ends) = (instants(versions.column(width))?, instants(versions.column(width + 1))?);
         let stored = Keys::of(&versions, &zipper.rules.key)?;
         let (mut rows, mut found, mut key) = (stored.order(), vec![None; probes.len()], 0);
-        for rows in rows.chunk_by_mut(|&a, &b| stored.get(a as usize) == stored.get(b as usize)) {
-            key += (key..keys.len()).take_while(|&other| keys.get(other) < stored.get(rows[0] as usize)).count();
+        for rows in rows.chunk_by_mut(|&a, &b| stored.same(a, b)) {
+            key += (key..keys.len())
+                .take_while(|&other| Keys::compare(keys.get(other), stored.get(rows[0] as usize)).is_lt())
+                .count();
             rows.sort_unstable_by_key(|&row| ends[row as usize]);
             for &probe in groups.get(key).copied().unwrap_or_default() {
                 found[probe as usize] = at[probe as usize].and_then(|at| {
@@ -124,12 +153,14 @@ impl View {
                 });
             }
         }
-        let found = UInt32Array::from(found);
-        let nullable = zipper.versions.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        let columns = versions.columns().iter().map(|column| take(column, &found, None)).try_collect()?;
-        Ok((
-            RecordBatch::try_new(Arc::new(Schema::new(nullable.collect_vec())), columns)?,
-            arrow::compute::is_not_null(&found)?,
-        ))
+        Ok((versions, found))
     }
+}
+
+/// The `rows` of `batch`, with nulls in every column where one is null.
+pub(crate) fn gather(batch: &RecordBatch, rows: &UInt32Array) -> Result<RecordBatch> {
+    let nullable = batch.schema_ref().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+    let columns = batch.columns().par_iter().with_min_len(1 + PARALLEL_CELLS / rows.len().max(1));
+    let columns = columns.map(|column| take(column, rows, None)).collect::<std::result::Result<_, _>>()?;
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(nullable.collect_vec())), columns)?)
 }

@@ -1,28 +1,29 @@
-//! Finds keys in a file: key range, bloom filter, page index, then the key column's pages.
+//! What narrows the search for a key in a file, each cached: key range, bloom filter, page index, and decoded pages.
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{Array, RecordBatch, UInt32Array};
-use arrow::compute::{concat_batches, take_record_batch};
+use arrow::array::{Array, RecordBatch};
+use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
-use rayon::prelude::*;
+
 use ziplake_history::Keys;
 use ziplake_index::Bloom;
 use ziplake_lake::Result;
 
 use crate::bounds::{is_above, within};
 use crate::cache::Part;
-use crate::{Counters, Planned, View, ranges};
+use crate::{Counters, Planned, View};
 
-/// A probe that needs at most this many pages goes through the cache; a larger one would only flush it.
-const CACHED_PAGES: usize = 64;
 /// Longer pages, of other engines' files, are cached in pieces of this many rows.
 const LONGEST_PAGE: u32 = 16 << 10;
-const PAGES_PER_TASK: usize = 64;
+/// Loading a bloom filter takes as long as reading one page of keys for every so many rows of its file.
+const BLOOM_ROWS_PER_PAGE: u64 = 8 << 10;
+/// The filter of a file this small takes less than opening the file.
+const CHEAP_BLOOM_ROWS: u64 = 256 << 10;
 
 /// The pages of a file's first key column.
 pub(crate) struct KeyPages {
@@ -34,6 +35,11 @@ pub(crate) struct KeyPages {
 }
 
 impl KeyPages {
+    /// Those of the sorted `keys` that a page may hold.
+    pub fn spanned(&self, page: usize, keys: &Keys) -> Range<usize> {
+        within(keys, self.least.get(page), self.greatest.get(page))
+    }
+
     /// The pages that may hold `key`.
     #[inline]
     pub fn of<'a>(&'a self, key: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
@@ -57,8 +63,8 @@ pub(crate) struct PageKeys {
 }
 
 impl PageKeys {
-    fn new(keys: Keys) -> PageKeys {
-        if keys.is_sorted() {
+    pub fn new(keys: Keys, known_sorted: bool) -> PageKeys {
+        if known_sorted || keys.is_sorted() {
             return PageKeys { keys, rows: None };
         }
         let rows = keys.order();
@@ -68,7 +74,21 @@ impl PageKeys {
     /// The rows of the page that hold `key`.
     #[inline]
     pub fn find(&self, key: &[u8]) -> impl Iterator<Item = u32> + '_ {
-        self.keys.find(key).map(|at| self.rows.as_ref().map_or(at as u32, |rows| rows[at]))
+        self.keys.find(key).map(|at| self.row(at))
+    }
+
+    /// Gives `found` each row that holds one of the `chosen` of `keys`, and that key.
+    pub fn find_all(&self, keys: &Keys, chosen: &[usize], mut found: impl FnMut(u32, usize)) {
+        self.keys.matches(
+            chosen.len(),
+            |place| keys.get(chosen[place]),
+            |at, place| found(self.row(at), chosen[place]),
+        );
+    }
+
+    #[inline]
+    fn row(&self, at: usize) -> u32 {
+        self.rows.as_ref().map_or(at as u32, |rows| rows[at])
     }
 }
 
@@ -101,25 +121,41 @@ impl Drop for BloomChecks<'_> {
 }
 
 impl View {
-    /// Those of `files` that may hold a key, by their key ranges and bloom filters.
+    /// Those of `files` that may hold a key, by their key ranges and bloom filters, each with whether a filter said so.
     pub(crate) fn may_hold<'a>(
         &'a self,
         files: impl Iterator<Item = &'a Planned>,
         key: &'a [u8],
-    ) -> impl Iterator<Item = &'a Planned> {
+    ) -> impl Iterator<Item = (&'a Planned, bool)> {
         let (hash, mut checks) = (ziplake_index::hash(key), BloomChecks::new(&self.reader.counters));
-        files.filter(move |file| {
-            Keys::compare(key, &file.keys.0).is_ge()
-                && !is_above(key, &file.keys.1)
-                && self.key_bloom(file).is_none_or(|bloom| checks.passes(&bloom, hash))
+        let in_range = files.filter(|file| Keys::compare(key, &file.keys.0).is_ge() && !is_above(key, &file.keys.1));
+        in_range.filter_map(move |file| match self.key_bloom(file, 1) {
+            Some(bloom) => checks.passes(&bloom, hash).then_some((file, true)),
+            None => Some((file, false)),
         })
+    }
+
+    /// Leaves out of `chosen` those of `keys` that the file's bloom filter rules out. Tells whether there was one.
+    pub(crate) fn sift(&self, file: &Planned, keys: &Keys, chosen: &mut Vec<usize>) -> bool {
+        // With more keys, every page has one anyway.
+        let few = (1..=1 + file.entry().rows() / 64).contains(&(chosen.len() as u64));
+        let Some(bloom) = few.then(|| self.key_bloom(file, chosen.len() as u64)).flatten() else { return false };
+        let mut checks = BloomChecks::new(&self.reader.counters);
+        chosen.retain(|&key| checks.passes(&bloom, ziplake_index::hash(keys.get(key))));
+        true
     }
 
     /// Borrowed where it is pinned: a lookup may ask hundreds, and a count of references would cost more than the asking.
     #[inline]
-    fn key_bloom<'a>(&self, file: &'a Planned) -> Option<Cow<'a, Arc<Bloom>>> {
+    fn key_bloom<'a>(&self, file: &'a Planned, keys: u64) -> Option<Cow<'a, Arc<Bloom>>> {
         if let Some(pinned) = file.bloom.get().filter(|_| self.reader.use_sidecars) {
             return Some(Cow::Borrowed(&pinned.value));
+        }
+        // A large file's filter is loaded once the pages read without it have cost as much.
+        let (rows, remote) = (file.entry().rows(), self.reader.lake.store.is_remote());
+        if rows > CHEAP_BLOOM_ROWS && !remote && file.asked.fetch_add(keys, Relaxed) + keys < rows / BLOOM_ROWS_PER_PAGE
+        {
+            return None;
         }
         let bloom: Arc<Bloom> = self.reader.blob(file.entry(), file.id, &self.zipper().key_ids)?;
         if let Some(pinned) = self.reader.cache.pin(&bloom, bloom.memory()) {
@@ -147,21 +183,26 @@ impl View {
         })
     }
 
-    fn read_whole(&self, file: &Planned, schema: &SchemaRef, rows: &[Range<u32>]) -> Result<RecordBatch> {
+    pub(crate) fn read_whole(&self, file: &Planned, schema: &SchemaRef, rows: &[Range<u32>]) -> Result<RecordBatch> {
         let batches: Vec<_> =
             self.reader.parquet(file.entry())?.read(&self.reader.lake.store, schema, rows).try_collect()?;
         Ok(concat_batches(schema, &batches)?)
     }
 
-    fn read_keys(&self, file: &Planned, rows: &[Range<u32>]) -> Result<Keys> {
-        let schema = Arc::new(self.zipper().events.project(&self.zipper().rules.key)?);
-        Ok(Keys::encode(self.read_whole(file, &schema, rows)?.columns())?)
+    /// The key's columns alone.
+    pub(crate) fn read_keys(&self, file: &Planned, rows: &[Range<u32>]) -> Result<RecordBatch> {
+        self.read_whole(file, &Arc::new(self.zipper().events.project(&self.zipper().rules.key)?), rows)
     }
 
+    /// With `likely`, the page's other columns will probably be wanted next, and come with the same read.
     #[inline]
-    pub(crate) fn page_keys(&self, file: &Planned, rows: &Range<u32>) -> Result<Arc<PageKeys>> {
+    pub(crate) fn page_keys(&self, file: &Planned, rows: &Range<u32>, likely: bool) -> Result<Arc<PageKeys>> {
         self.reader.cached(file.id, Part::Keys(rows.start), || {
-            let keys = PageKeys::new(self.read_keys(file, std::slice::from_ref(rows))?);
+            let keys = match likely || self.reader.lake.store.is_remote() {
+                true => Keys::of(&*self.page_rows(file, rows)?, &self.zipper().rules.key)?,
+                false => Keys::encode(self.read_keys(file, std::slice::from_ref(rows))?.columns())?,
+            };
+            let keys = PageKeys::new(keys, false);
             let bytes = keys.keys.array().get_array_memory_size() + keys.rows.as_ref().map_or(0, |rows| rows.len() * 4);
             Ok((keys, bytes))
         })
@@ -178,111 +219,5 @@ impl View {
             let bytes = batch.get_array_memory_size();
             Ok((batch, bytes))
         })
-    }
-
-    /// The live rows of a file that hold one of the sorted `keys` which `wanted` admits, in order, each with the
-    /// index of its key.
-    pub fn probe(&self, file: &Planned, keys: &Keys, wanted: impl Fn(usize) -> bool) -> Result<Vec<(u32, usize)>> {
-        let mut found = self.probe_stored(file, keys, wanted)?;
-        if !found.is_empty() {
-            let deleted = self.deleted(file)?;
-            found.retain(|&(row, _)| !deleted.contains(row));
-        }
-        Ok(found)
-    }
-
-    /// As [`View::probe`], but with the deleted rows too.
-    pub fn probe_stored(
-        &self,
-        file: &Planned,
-        keys: &Keys,
-        wanted: impl Fn(usize) -> bool,
-    ) -> Result<Vec<(u32, usize)>> {
-        let mut candidates = within(keys, &file.keys.0, &file.keys.1).filter(|&key| wanted(key)).collect_vec();
-        // With this many keys, every page has one anyway.
-        if !candidates.is_empty()
-            && candidates.len() as u64 <= 1 + file.entry().rows() / 64
-            && let Some(bloom) = self.key_bloom(file)
-        {
-            let mut checks = BloomChecks::new(&self.reader.counters);
-            candidates.retain(|&key| checks.passes(&bloom, ziplake_index::hash(keys.get(key))));
-        }
-        if candidates.is_empty() {
-            return Ok(Vec::new());
-        }
-        let pages = self.key_pages(file)?;
-        let in_page = |page: usize| {
-            let range = within(keys, pages.least.get(page), pages.greatest.get(page));
-            let [start, end] = [range.start, range.end].map(|end| candidates.partition_point(|&key| key < end));
-            (start < end).then(|| (&pages.rows[page], &candidates[start..end]))
-        };
-        let needed = match candidates[..] {
-            [only] => pages.of(keys.get(only)).filter_map(in_page).collect_vec(),
-            _ => (0..pages.rows.len()).filter_map(in_page).collect_vec(),
-        };
-        let search = |page: &PageKeys, start: u32, candidates: &[usize], found: &mut Vec<(u32, usize)>| {
-            if candidates.len() <= page.keys.len() {
-                candidates.iter().for_each(|&key| found.extend(page.find(keys.get(key)).map(|row| (start + row, key))));
-                return;
-            }
-            // The pages of an unsorted file each span most keys.
-            for (at, key) in page.keys.iter().enumerate() {
-                if let Ok(index) = candidates.binary_search_by(|&other| Keys::compare(keys.get(other), key)) {
-                    found.push((start + page.rows.as_ref().map_or(at as u32, |rows| rows[at]), candidates[index]));
-                }
-            }
-        };
-        let mut found = Vec::new();
-        if needed.len() <= CACHED_PAGES {
-            for (rows, candidates) in needed {
-                search(&*self.page_keys(file, rows)?, rows.start, candidates, &mut found);
-            }
-        } else {
-            let task = |pages: &[(&Range<u32>, &[usize])]| {
-                let read = self.read_keys(file, &pages.iter().map(|(rows, _)| (*rows).clone()).collect_vec())?;
-                let (mut found, mut offset) = (Vec::new(), 0);
-                for (rows, candidates) in pages {
-                    search(&PageKeys::new(read.slice(offset..offset + rows.len())), rows.start, candidates, &mut found);
-                    offset += rows.len();
-                }
-                Ok(found)
-            };
-            found = needed.par_chunks(PAGES_PER_TASK).map(task).collect::<Result<Vec<_>>>()?.concat();
-        }
-        found.sort_unstable();
-        Ok(found)
-    }
-
-    /// The rows of `files` that hold one of `keys`, as [`View::read`] gives them; `wanted` narrows the keys per file.
-    pub(crate) fn fetch(
-        &self,
-        files: &[&Planned],
-        keys: &Keys,
-        wanted: impl Fn(&Planned, usize) -> bool + Sync,
-    ) -> Result<Vec<RecordBatch>> {
-        let fetch = |&file: &&Planned| {
-            let rows = self.probe(file, keys, |key| wanted(file, key))?.into_iter().map(|(row, _)| row).collect_vec();
-            if rows.is_empty() {
-                return Ok(Vec::new());
-            }
-            let pages = self.key_pages(file)?;
-            let page_of = |row: &u32| pages.rows.partition_point(|rows| rows.end <= *row);
-            if keys.len() > CACHED_PAGES || rows.iter().map(page_of).dedup().nth(CACHED_PAGES).is_some() {
-                return self.read(file, ranges(rows))?.collect();
-            }
-            let from_cache = |rows: &[u32]| {
-                let page = &pages.rows[page_of(&rows[0])];
-                let offsets = UInt32Array::from_iter_values(rows.iter().map(|row| row - page.start));
-                let batch = take_record_batch(&*self.page_rows(file, page)?, &offsets)?;
-                self.finish(file, &batch, rows.to_vec(), &self.read_schema(file.side))
-            };
-            rows.chunk_by(|a, b| page_of(a) == page_of(b)).map(from_cache).collect()
-        };
-        let found: Result<Vec<Vec<_>>> = if keys.len() == 1 {
-            files.iter().map(fetch).collect()
-        } else {
-            files.par_iter().with_max_len(1).map(fetch).collect()
-        };
-        Ok(found?.concat())
     }
 }

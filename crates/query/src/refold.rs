@@ -94,7 +94,7 @@ impl View {
         }
         let (events, all_keys) = (Events::of(&pending)?, Keys::of(&pending, &rules.key)?);
         let order = all_keys.order();
-        let groups = order.chunk_by(|&a, &b| all_keys.get(a as usize) == all_keys.get(b as usize));
+        let groups = order.chunk_by(|&a, &b| all_keys.same(a, b));
         let earliest = |rows: &[u32]| Earliest {
             time: rows.iter().map(|&row| events.times.value(row as usize)).min().unwrap_or(i64::MIN),
             position: rows.iter().map(|&row| events.position(row as usize)).min().flatten(),

@@ -28,7 +28,7 @@ pub struct Keyed {
 }
 
 impl Keyed {
-    fn slice(&self, rows: std::ops::Range<usize>) -> Keyed {
+    pub(crate) fn slice(&self, rows: std::ops::Range<usize>) -> Keyed {
         Keyed { batch: self.batch.slice(rows.start, rows.len()), keys: self.keys.slice(rows) }
     }
 
@@ -54,12 +54,23 @@ impl Chunk {
     pub fn sorted(&mut self, input: usize) -> Result<impl Iterator<Item = Result<Keyed>> + Send + use<>> {
         sort(std::mem::take(&mut self.0[input]), 16 << 20)
     }
+
+    /// In order, as one batch; None if there is no row.
+    pub fn in_order(&mut self, input: usize) -> Result<Option<Keyed>> {
+        let parts: Vec<Keyed> = sort(std::mem::take(&mut self.0[input]), 1 << 32)?.try_collect()?;
+        let Some(first) = parts.first() else { return Ok(None) };
+        let batch = concat_batches(first.batch.schema_ref(), parts.iter().map(|part| &part.batch))?;
+        Ok(Some(Keyed { keys: keys_of(&parts)?, batch }))
+    }
+}
+
+fn keys_of(parts: &[Keyed]) -> Result<Keys> {
+    let arrays = parts.iter().map(|part| part.keys.array() as &dyn Array).collect_vec();
+    Ok(if parts.is_empty() { Keys::from_iter::<[&[u8]; 0]>([]) } else { concat(&arrays)?.as_binary().clone().into() })
 }
 
 fn sort(parts: Vec<Keyed>, batch_bytes: usize) -> Result<impl Iterator<Item = Result<Keyed>> + Send> {
-    let arrays = parts.iter().map(|part| part.keys.array() as &dyn Array).collect_vec();
-    let keys =
-        if parts.is_empty() { Keys::from_iter::<[&[u8]; 0]>([]) } else { concat(&arrays)?.as_binary().clone().into() };
+    let keys = keys_of(&parts)?;
     if keys.is_sorted() {
         let sliced = parts.into_iter().flat_map(move |part| {
             let (rows, step) = (part.keys.len(), (part.keys.len() * batch_bytes / part.bytes().max(1)).max(1));
@@ -70,10 +81,12 @@ fn sort(parts: Vec<Keyed>, batch_bytes: usize) -> Result<impl Iterator<Item = Re
     let order = keys.order();
     let step = (order.len() * batch_bytes / parts.iter().map(Keyed::bytes).sum::<usize>()).max(1);
     let starts = parts.iter().scan(0, |end, part| Some(std::mem::replace(end, *end + part.keys.len()))).collect_vec();
+    let part_of =
+        parts.iter().zip(0u32..).flat_map(|(part, at)| std::iter::repeat_n(at, part.keys.len())).collect_vec();
     Ok(itertools::Either::Right((0..order.len()).step_by(step).map(move |start| {
         let rows = &order[start..order.len().min(start + step)];
         let locate = |&row: &u32| {
-            let part = starts.partition_point(|&start| start <= row as usize) - 1;
+            let part = part_of[row as usize] as usize;
             (part, row as usize - starts[part])
         };
         let places = rows.iter().map(locate).collect_vec();
@@ -119,6 +132,13 @@ impl<'a> Sorter<'a> {
             }
             self.buffered = 0;
         }
+        Ok(())
+    }
+
+    /// Adds a large batch that is in order already, and gets it out of memory.
+    pub fn push_run(&mut self, input: usize, rows: Keyed) -> Result<()> {
+        let run = spill(rows.batch.schema(), sort(vec![rows], SPILLED_BATCH_BYTES)?)?;
+        self.add_sorted(input, run);
         Ok(())
     }
 

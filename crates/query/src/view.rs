@@ -1,6 +1,7 @@
 //! One consistent state of a zipper table: the files of its history and its log, planned for reading.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use roaring::RoaringBitmap;
@@ -37,6 +38,8 @@ pub struct Planned {
     deleted: OnceLock<RoaringBitmap>,
     /// The key's bloom filter, once it is loaded, if the cache has room to pin it.
     pub(crate) bloom: OnceLock<Pinned<Bloom>>,
+    /// How many keys were looked for without it.
+    pub(crate) asked: AtomicU64,
 }
 
 impl Planned {
@@ -103,6 +106,7 @@ impl View {
                 keys: bounds::file_span(&live.data, zipper.key_ids[0]).unwrap_or_default(),
                 deleted: OnceLock::new(),
                 bloom: OnceLock::new(),
+                asked: AtomicU64::new(0),
                 live,
             });
             planned.collect::<Vec<_>>()

@@ -1,17 +1,19 @@
-//! Gives each fact the version that was valid at its own time, a bounded block of facts at a time.
+//! Gives each fact the version that was valid at its own time: a block of facts at a time or, where both the facts and
+//! the table are large, in one sweep.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::{concat_batches, filter_record_batch};
+use arrow::compute::{concat_batches, filter_record_batch, is_not_null};
 use arrow::datatypes::{Field, FieldRef, Fields, Schema};
 use itertools::Itertools;
 use ziplake_formats::{Options, Target};
 use ziplake_history::event::with_id;
 use ziplake_ingest::input_error;
 use ziplake_lake::file::batch_bytes;
+use ziplake_query::{Sweep, pipelined};
 
 use crate::error::invalid;
 use crate::view::pour;
@@ -50,32 +52,53 @@ impl View {
             zipper.name().table(),
         )));
         let own = (0..fields.len()).collect_vec();
+        let probes = |facts: &RecordBatch| self.probes_of_facts(facts.project(&on)?.columns(), facts.column(time));
+        let beside = |facts: RecordBatch, versions: RecordBatch| -> ziplake_lake::Result<RecordBatch> {
+            let rows = RecordBatch::try_new(schema.clone(), [facts.columns(), versions.columns()].concat())?;
+            // Every version has a start.
+            let starts = versions.column(zipper.source.len() - on.len());
+            Ok(if join.inner { filter_record_batch(&rows, &is_not_null(starts)?)? } else { rows })
+        };
         let enrich = |block: Vec<RecordBatch>| -> Result<RecordBatch> {
             let facts = concat_batches(block[0].schema_ref(), &block)?;
             drop(block);
-            let (versions, found) = self.lookup_facts(facts.project(&on)?.columns(), facts.column(time))?;
-            let rows =
-                RecordBatch::try_new(schema.clone(), [facts.columns(), versions.project(&added)?.columns()].concat())?;
-            Ok(if join.inner { filter_record_batch(&rows, &found)? } else { rows })
+            let (keys, at) = probes(&facts)?;
+            Ok(beside(facts, self.inner.lookup(&keys, &at)?.0.project(&added)?)?)
         };
 
         pour(schema.clone(), sink, |sink| {
             // Each block is one pass over the files that it needs, so blocks are as large as the memory allows.
-            let (mut block, mut bytes, mut outcome) = (Vec::new(), 0, Ok(ControlFlow::Continue(())));
-            let target = Target { fields: fields.clone(), ..Target::default() };
+            let (most_rows, most_bytes) = (self.inner.lookups_at_once(), self.inner.reader.memory / 8);
+            let (mut block, mut rows, mut bytes, mut sweep) = (Vec::new(), 0, 0, None);
+            let mut take = |facts: RecordBatch| -> Result<ControlFlow<()>> {
+                (rows, bytes) = (rows + facts.num_rows(), bytes + batch_bytes(&facts));
+                block.push(facts);
+                if rows < most_rows && bytes < most_bytes {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                if !self.inner.needs_sweep() {
+                    (rows, bytes) = (0, 0);
+                    return enrich(std::mem::take(&mut block)).map(&mut *sink);
+                }
+                for facts in block.drain(..) {
+                    let (keys, at) = probes(&facts)?;
+                    sweep.get_or_insert_with(|| Sweep::new(&self.inner)).push(facts, keys, at)?;
+                }
+                Ok(ControlFlow::Continue(()))
+            };
+            let (target, mut outcome) =
+                (Target { fields: fields.clone(), ..Target::default() }, Ok(ControlFlow::Continue(())));
             let decoded = ziplake_formats::decode(&facts, &options, &target, &mut |decoded| {
-                outcome = decoded.events.project(&own).map_err(Into::into).and_then(|facts| {
-                    bytes += batch_bytes(&facts) + facts.num_rows() * 32 * (2 + added.len());
-                    block.push(facts);
-                    if bytes < self.inner.reader.memory / 4 {
-                        return Ok(ControlFlow::Continue(()));
-                    }
-                    bytes = 0;
-                    enrich(std::mem::take(&mut block)).map(&mut *sink)
-                });
+                outcome = decoded.events.project(&own).map_err(Into::into).and_then(&mut take);
                 *outcome.as_ref().unwrap_or(&ControlFlow::Break(()))
             });
-            if outcome?.is_continue() && decoded.map_err(input_error).map(|()| !block.is_empty())? {
+            if outcome?.is_break() {
+                return Ok(());
+            }
+            decoded.map_err(input_error)?;
+            if let Some(sweep) = sweep {
+                pipelined(sweep.finish(&added)?, |(facts, versions)| Ok(sink(beside(facts, versions)?).is_continue()))?;
+            } else if !block.is_empty() {
                 _ = sink(enrich(block)?);
             }
             Ok(())

@@ -2,6 +2,7 @@
 //! binary as hex, and floats that are no numbers by name.
 
 use std::io::Write;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
@@ -18,17 +19,22 @@ static OPTIONS: LazyLock<EncoderOptions> =
 
 /// Appends one JSON object a line.
 pub fn write_json(rows: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-    let mut members = Vec::with_capacity(rows.num_columns());
-    for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
-        let name = serde_json::to_string(field.name()).map_err(|error| invalid(error.to_string()))?;
-        members.push((name, make_encoder(field, column, &OPTIONS)?));
+    write_rows(rows, 0..rows.num_rows(), out)
+}
+
+pub(crate) fn write_rows(batch: &RecordBatch, rows: Range<usize>, out: &mut Vec<u8>) -> Result<()> {
+    let (mut names, mut members) = (Vec::with_capacity(256), Vec::with_capacity(batch.num_columns()));
+    for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        let start = names.len();
+        names.extend_from_slice(&b","[..start.min(1)]);
+        serde_json::to_writer(&mut names, field.name()).map_err(|error| invalid(error.to_string()))?;
+        names.push(b':');
+        members.push((start..names.len(), make_encoder(field, column, &OPTIONS)?));
     }
-    for row in 0..rows.num_rows() {
+    for row in rows {
         out.push(b'{');
-        for (index, (name, value)) in members.iter_mut().enumerate() {
-            out.extend_from_slice(&b","[..index.min(1)]);
-            out.extend_from_slice(name.as_bytes());
-            out.push(b':');
+        for (name, value) in &mut members {
+            out.extend_from_slice(&names[name.clone()]);
             encode(value, row, out);
         }
         out.extend_from_slice(b"}\n");

@@ -12,7 +12,8 @@ use ziplake_history::{Instant, Keys};
 use ziplake_query::{Filter, Side, When, usage};
 
 use crate::error::invalid;
-use crate::{Result, Scan, Time, write_json};
+use crate::text::write_rows;
+use crate::{Result, Scan, Time};
 
 /// One consistent state of a table: its history, with the events that are not zipped yet folded in.
 ///
@@ -35,10 +36,10 @@ impl Row {
         self.0.batch.slice(self.0.row, 1)
     }
 
-    /// As [`write_json`] writes it, without the line's end.
+    /// As [`write_json`](crate::write_json) writes it, without the line's end.
     pub fn to_json(&self) -> Result<String> {
-        let mut json = Vec::new();
-        write_json(&self.to_batch(), &mut json)?;
+        let mut json = Vec::with_capacity(512);
+        write_rows(&self.0.batch, self.0.row..self.0.row + 1, &mut json)?;
         json.pop();
         String::from_utf8(json).map_err(|error| invalid(error.to_string()))
     }
@@ -170,24 +171,22 @@ impl View {
     /// Many lookups at once: one array for each key column, and one of times. Any type that converts will do, text
     /// too. A null time, or none, asks for the open version.
     pub fn lookup(&self, keys: &[ArrayRef], at: Option<&ArrayRef>) -> Result<Found> {
-        let (rows, found) = self.lookup_with(keys, at, |time| Some(self.instant(time)))?;
+        let (keys, instants) = self.probes(keys, at, |time| Some(self.instant(time)))?;
+        let (rows, found) = self.inner.lookup(&keys, &instants)?;
         Ok(Found { rows, found: found.values().iter().collect() })
     }
 
-    pub(crate) fn lookup_facts(
-        &self,
-        keys: &[ArrayRef],
-        at: &ArrayRef,
-    ) -> Result<(RecordBatch, arrow::array::BooleanArray)> {
-        self.lookup_with(keys, Some(at), |time| time.map(|time| self.instant(Some(time))))
+    /// A fact without a time finds nothing.
+    pub(crate) fn probes_of_facts(&self, keys: &[ArrayRef], at: &ArrayRef) -> Result<(Keys, Vec<Option<Instant>>)> {
+        self.probes(keys, Some(at), |time| time.map(|time| self.instant(Some(time))))
     }
 
-    fn lookup_with(
+    fn probes(
         &self,
         keys: &[ArrayRef],
         at: Option<&ArrayRef>,
         instant: impl Fn(Option<i64>) -> Option<Instant>,
-    ) -> Result<(RecordBatch, arrow::array::BooleanArray)> {
+    ) -> Result<(Keys, Vec<Option<Instant>>)> {
         let zone = self.inner.zipper().rules.timezone;
         let keys = self.encode(keys.len(), |part, field| convert(&keys[part], field, zone))?;
         let instants = match at {
@@ -198,7 +197,7 @@ impl View {
             }
             None => vec![instant(None); keys.len()],
         };
-        Ok(self.inner.lookup(&keys, &instants)?)
+        Ok((keys, instants))
     }
 
     /// Gives `sink` the rows, in no particular order.

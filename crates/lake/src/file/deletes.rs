@@ -14,8 +14,9 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet::file::properties::WriterProperties;
 use roaring::RoaringBitmap;
 
+use super::layout::compression;
 use super::partitioned::data_path;
-use super::writer::{FileWriter, compression};
+use super::writer::FileWriter;
 use super::{ParquetFile, metrics};
 use crate::store::Store;
 use crate::{Entry, Error, Result, Staging};

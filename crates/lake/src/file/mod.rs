@@ -1,7 +1,10 @@
 //! Parquet data files and position-delete files.
 
+mod batches;
+mod checksums;
 mod conform;
 pub mod deletes;
+mod layout;
 mod metrics;
 mod partitioned;
 mod reader;
@@ -9,10 +12,12 @@ mod writer;
 
 use arrow::array::RecordBatch;
 
+pub use batches::Batches;
 pub use conform::conform;
+pub use layout::{Layout, OPEN_CODEC, Role, target_size};
 pub use partitioned::TableWriter;
-pub use reader::{Batches, ParquetFile, Spans};
-pub use writer::{Layout, Role, target_size};
+pub use reader::{ParquetFile, Spans};
+pub use writer::Encoded;
 
 /// The memory that a batch's own rows take, even if it is a slice of larger arrays.
 pub fn batch_bytes(batch: &RecordBatch) -> usize {

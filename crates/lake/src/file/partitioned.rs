@@ -1,10 +1,11 @@
 //! Writes rows into a table: one stream of files per partition, each rolled over near the target size.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int32Array, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, RecordBatch, TimestampMicrosecondArray, UInt32Array};
 use arrow::compute::{cast, max, min, take, take_record_batch};
-use arrow::datatypes::{DataType, Int32Type, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Int32Type, SchemaRef, TimestampMicrosecondType};
 use iceberg::spec::{Literal, Struct, Transform};
 use iceberg::transform::create_transform_function;
 use itertools::Itertools;
@@ -13,12 +14,15 @@ use uuid::Uuid;
 
 use super::conform::field_id;
 use super::writer::FileWriter;
-use super::{Layout, batch_bytes, metrics};
+use super::{Encoded, Layout, batch_bytes, metrics};
 use crate::{Entry, Error, Result, Staging};
 
 /// The most memory that the rows of one row group may take, and those of all partitions' unwritten groups.
 const GROUP_BYTES: usize = 32 << 20;
 const BUFFERED_BYTES: usize = 96 << 20;
+
+/// 9999-12-31, in microseconds.
+const OPEN_END: i64 = 253_402_214_400_000_000;
 
 type Values = Vec<Option<i32>>;
 
@@ -28,8 +32,9 @@ pub struct TableWriter<'a> {
     partitions: BTreeMap<Values, Partition>,
 }
 
+#[derive(Default)]
 struct Partition {
-    value: Struct,
+    value: Values,
     buffer: VecDeque<RecordBatch>,
     rows: usize,
     memory: usize,
@@ -48,15 +53,7 @@ impl<'a> TableWriter<'a> {
     /// Within a partition, rows keep the order in which they are given.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         for (values, rows) in self.split(batch)? {
-            let partition = self.partitions.entry(values).or_insert_with_key(|values| Partition {
-                value: values.iter().map(|value| value.map(Literal::int)).collect(),
-                buffer: VecDeque::new(),
-                rows: 0,
-                memory: 0,
-                row_bytes: None,
-                file: None,
-                written: Vec::new(),
-            });
+            let partition = self.partitions.entry(values).or_insert_with_key(|values| Partition::new(values));
             partition.rows += rows.num_rows();
             partition.memory += batch_bytes(&rows);
             partition.buffer.push_back(rows);
@@ -70,14 +67,30 @@ impl<'a> TableWriter<'a> {
         Ok(())
     }
 
-    /// The files, in order within each partition.
-    pub fn finish(self) -> Result<Vec<Entry>> {
-        let finish = |(_, mut partition): (Values, Partition)| {
+    /// Writes a row group of `schema` that has some columns `ready`. `rest` holds the others, which must put all its
+    /// rows in one partition.
+    pub fn write_encoded(&mut self, schema: &SchemaRef, ready: Vec<Option<Encoded>>, rest: RecordBatch) -> Result<()> {
+        let spread = |_| Error::Invalid("an encoded row group must lie in one partition".to_owned());
+        let values = self.rows_by_partition(&rest)?.into_keys().exactly_one().map_err(spread)?;
+        let partition = self.partitions.entry(values).or_insert_with_key(|values| Partition::new(values));
+        partition.drain(self.staging, &self.layout, true)?;
+        let mut file = partition.file(self.staging, &self.layout, schema, &rest, rest.num_rows())?;
+        file.write_mixed(&[rest], ready)?;
+        partition.keep(file, self.staging, &self.layout)
+    }
+
+    /// Ends the files, so that later rows start new ones.
+    pub fn cut(&mut self) -> Result<()> {
+        self.partitions.par_iter_mut().try_for_each(|(_, partition)| {
             partition.drain(self.staging, &self.layout, true)?;
-            partition.close(self.staging, &self.layout)?;
-            Ok(partition.written)
-        };
-        Ok(self.partitions.into_par_iter().map(finish).collect::<Result<Vec<_>>>()?.concat())
+            partition.close(self.staging, &self.layout)
+        })
+    }
+
+    /// The files, in order within each partition.
+    pub fn finish(mut self) -> Result<Vec<Entry>> {
+        self.cut()?;
+        Ok(self.partitions.into_values().flat_map(|partition| partition.written).collect())
     }
 
     fn split(&self, batch: &RecordBatch) -> Result<Vec<(Values, RecordBatch)>> {
@@ -144,6 +157,10 @@ fn calendar(column: &ArrayRef, transform: Transform) -> Result<Int32Array> {
 }
 
 impl Partition {
+    fn new(value: &Values) -> Partition {
+        Partition { value: value.clone(), ..Partition::default() }
+    }
+
     /// Writes the row groups that are full, or with `all` every buffered row.
     fn drain(&mut self, staging: &Staging, layout: &Layout, all: bool) -> Result<()> {
         while self.rows > 0 {
@@ -156,24 +173,45 @@ impl Partition {
             }
             let rows = group_rows.min(self.rows);
             let batches = self.take(rows);
-            let mut file = match self.file.take() {
-                Some(file) => file,
-                None => {
-                    let path = staging.claim(&data_path(staging, self.partition(staging), &layout.role.word()));
-                    let properties = layout.properties_for(&batches[0], rows);
-                    FileWriter::new(&*staging.lake.store, path, batches[0].schema_ref(), properties)?
-                }
-            };
+            let mut file = self.file(staging, layout, batches[0].schema_ref(), &batches[0], rows)?;
             let before = file.bytes();
             file.write_group(&batches)?;
             self.row_bytes = Some((file.bytes() - before) as f64 / rows as f64);
-            let full = file.bytes() >= layout.target_bytes - layout.target_bytes / 10;
-            self.file = Some(file);
-            if full {
-                self.close(staging, layout)?;
-            }
+            self.keep(file, staging, layout)?;
         }
         Ok(())
+    }
+
+    /// Takes out the file under way, or starts one for a first row group of `rows` rows, of which `sample` are some.
+    fn file(
+        &mut self,
+        staging: &Staging,
+        layout: &Layout,
+        schema: &SchemaRef,
+        sample: &RecordBatch,
+        rows: usize,
+    ) -> Result<FileWriter> {
+        if let Some(file) = self.file.take() {
+            return Ok(file);
+        }
+        let (spec_id, value) = self.partition(staging);
+        let path = staging.claim(&data_path(staging, (spec_id, &value), &layout.role.word()));
+        let properties = layout.properties_for(sample, rows, self.is_open(staging)?);
+        FileWriter::new(&*staging.lake.store, path, schema, properties)
+    }
+
+    /// Puts the file back, and ends it if it is full.
+    fn keep(&mut self, file: FileWriter, staging: &Staging, layout: &Layout) -> Result<()> {
+        let full = file.bytes() >= layout.target_bytes - layout.target_bytes / 10;
+        self.file = Some(file);
+        if full { self.close(staging, layout) } else { Ok(()) }
+    }
+
+    /// Whether this is where the versions go that have not ended.
+    fn is_open(&self, staging: &Staging) -> Result<bool> {
+        let Some(first) = staging.table.metadata.default_partition_spec().fields().first() else { return Ok(false) };
+        let end: ArrayRef = Arc::new(TimestampMicrosecondArray::from(vec![OPEN_END]).with_timezone("+00:00"));
+        Ok(self.value[0] == Some(calendar(&end, first.transform)?.value(0)))
     }
 
     fn take(&mut self, mut rows: usize) -> Vec<RecordBatch> {
@@ -193,17 +231,19 @@ impl Partition {
         taken
     }
 
-    fn partition(&self, staging: &Staging) -> (i32, &Struct) {
-        (staging.table.metadata.default_partition_spec_id(), &self.value)
+    fn partition(&self, staging: &Staging) -> (i32, Struct) {
+        let value = self.value.iter().map(|value| value.map(Literal::int)).collect();
+        (staging.table.metadata.default_partition_spec_id(), value)
     }
 
     fn close(&mut self, staging: &Staging, layout: &Layout) -> Result<()> {
         if let Some(file) = self.file.take() {
             let path = file.path.clone();
             let (bytes, footer) = file.finish()?;
-            let mut builder = metrics::describe(path, bytes, &footer, self.partition(staging));
+            let (spec_id, value) = self.partition(staging);
+            let mut builder = metrics::describe(path, bytes, &footer, (spec_id, &value));
             metrics::add_metrics(&mut builder, &footer, staging.table.metadata.current_schema(), &layout.key);
-            self.written.push(metrics::entry(&builder, self.partition(staging).0)?);
+            self.written.push(metrics::entry(&builder, spec_id)?);
         }
         Ok(())
     }

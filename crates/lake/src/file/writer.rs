@@ -1,147 +1,26 @@
-//! Writes one Parquet file for point lookups as well as scans: small pages, a page index, and a bloom filter on the key.
+//! Writes one Parquet file, a row group at a time.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use arrow::row::{RowConverter, SortField};
+use bytes::Bytes;
 use itertools::Itertools;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::{Compression, GzipLevel, ZstdLevel};
-use parquet::file::metadata::{KeyValue, ParquetMetaData};
-use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::ColumnPath;
 use rayon::prelude::*;
 
-use super::conform::field_id;
+use super::checksums::Summer;
+use crate::Result;
 use crate::store::{Store, Upload};
-use crate::{Entry, Error, Result, Table};
 
-pub(crate) const SORTED_BY: &str = "ziplake.sorted-by";
-
-/// The job that wrote a file. It starts the file's name, so that maintenance needs no state besides the manifests.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    /// Events as they were appended.
-    Append,
-    Zip,
-    Compact,
-    /// The one compaction of a month that has ended.
-    Seal,
-    /// Clustered by the sort order with this fingerprint.
-    Cluster(u32),
-    /// Written by another engine.
-    Foreign,
-}
-
-impl Role {
-    pub fn of(entry: &Entry) -> Role {
-        Role::of_name(entry.name())
-    }
-
-    pub fn of_name(name: &str) -> Role {
-        match name.split('-').next().unwrap_or_default() {
-            "append" => Role::Append,
-            "zip" => Role::Zip,
-            "compact" => Role::Compact,
-            "seal" => Role::Seal,
-            word => word.strip_prefix("cluster").and_then(|n| n.parse().ok()).map_or(Role::Foreign, Role::Cluster),
-        }
-    }
-
-    pub(crate) fn word(self) -> String {
-        match self {
-            Role::Cluster(order) => format!("cluster{order}"),
-            other => format!("{other:?}").to_lowercase(),
-        }
-    }
-}
-
-pub fn target_size(table: &Table) -> Result<u64> {
-    Ok(table.property::<std::num::NonZeroU64>("write.target-file-size-bytes")?.map_or(128 << 20, Into::into))
-}
-
-/// How a table's files are written.
-#[derive(Clone)]
-pub struct Layout {
-    pub role: Role,
-    /// The key's field ids.
-    pub key: Vec<i32>,
-    /// Whether rows arrive in key order.
-    pub sorted: bool,
-    pub target_bytes: u64,
-    pub(crate) group_rows: usize,
-    pub(crate) properties: WriterPropertiesBuilder,
-}
-
-impl Layout {
-    /// For rows in key order, with the table's `write.*` properties.
-    pub fn new(table: &Table, role: Role, key: &[i32]) -> Result<Layout> {
-        let count =
-            |name, default| Ok::<_, Error>(table.property::<std::num::NonZeroUsize>(name)?.map_or(default, Into::into));
-        let page_rows = count("write.parquet.page-row-limit", 2048)?;
-        let properties = WriterProperties::builder()
-            .set_compression(compression(table)?)
-            .set_data_page_row_count_limit(page_rows)
-            .set_write_batch_size(page_rows.min(1024))
-            .set_data_page_size_limit(count("write.parquet.page-size-bytes", 256 << 10)?)
-            .set_dictionary_page_size_limit(128 << 10);
-        Ok(Layout {
-            role,
-            key: key.to_vec(),
-            sorted: true,
-            target_bytes: target_size(table)?,
-            group_rows: count("write.parquet.row-group-limit", 128 << 10)?,
-            properties,
-        })
-    }
-
-    /// The properties of a file whose first row group has `rows` rows, of which `sample` are some.
-    pub(crate) fn properties_for(&self, sample: &RecordBatch, rows: usize) -> WriterProperties {
-        let mut properties = self.properties.clone();
-        for (field, column) in sample.schema_ref().fields().iter().zip(sample.columns()) {
-            let path = || ColumnPath::from(field.name().as_str());
-            if !field.data_type().is_nested() && !repeats(column) {
-                properties = properties.set_column_dictionary_enabled(path(), false);
-            }
-            if field_id(field).is_some_and(|id| self.key.contains(&id)) {
-                properties = properties.set_column_bloom_filter_fpp(path(), 0.05);
-                properties = properties.set_column_bloom_filter_ndv(path(), rows as u64);
-            }
-        }
-        let order = self.sorted.then(|| vec![KeyValue::new(SORTED_BY.to_owned(), self.key.iter().join(","))]);
-        properties.set_key_value_metadata(order).build()
-    }
-}
-
-pub(crate) fn compression(table: &Table) -> Result<Compression> {
-    let level = table.property::<u8>("write.parquet.compression-level")?;
-    let invalid = |error| Error::Invalid(format!("write.parquet.compression-level: {error}"));
-    Ok(match table.text("write.parquet.compression-codec").unwrap_or("zstd").to_lowercase().as_str() {
-        "zstd" => Compression::ZSTD(ZstdLevel::try_new(level.unwrap_or(1).into()).map_err(invalid)?),
-        "gzip" => Compression::GZIP(GzipLevel::try_new(level.unwrap_or(6).into()).map_err(invalid)?),
-        "snappy" => Compression::SNAPPY,
-        "lz4" | "lz4_raw" => Compression::LZ4_RAW,
-        "uncompressed" => Compression::UNCOMPRESSED,
-        other => {
-            return Err(Error::Invalid(format!(
-                "write.parquet.compression-codec cannot be {other:?}: use zstd, gzip, snappy, lz4_raw or uncompressed"
-            )));
-        }
-    })
-}
-
-/// Whether a dictionary pays. A lookup must read the whole dictionary for one row, so it has to pay well.
-fn repeats(column: &ArrayRef) -> bool {
-    let sample = column.slice(0, column.len().min(1024));
-    let rows = RowConverter::new(vec![SortField::new(sample.data_type().clone())])
-        .and_then(|converter| converter.convert_columns(std::slice::from_ref(&sample)));
-    let values = sample.len() - sample.null_count();
-    rows.is_ok_and(|rows| rows.iter().collect::<HashSet<_>>().len() * 4 <= values * 3)
-}
+/// A column of one row group as another file holds it: for each of its leaves, the pages and what describes them.
+pub struct Encoded(pub(super) Vec<(Bytes, ColumnCloseResult)>);
 
 pub(crate) struct FileWriter {
     pub path: String,
@@ -149,6 +28,8 @@ pub(crate) struct FileWriter {
     writer: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
     schema: SchemaRef,
+    summer: Summer,
+    last_group_bytes: usize,
 }
 
 impl FileWriter {
@@ -162,7 +43,15 @@ impl FileWriter {
         let root = ArrowSchemaConverter::new().schema_root("table").convert(&annotated)?.root_schema_ptr();
         let writer = SerializedFileWriter::new(Vec::new(), root, Arc::new(properties))?;
         let factory = ArrowRowGroupWriterFactory::new(&writer, schema.clone());
-        Ok(FileWriter { upload: store.upload(&path)?, path, writer, factory, schema: schema.clone() })
+        Ok(FileWriter {
+            upload: store.upload(&path)?,
+            path,
+            writer,
+            factory,
+            schema: schema.clone(),
+            summer: Summer::default(),
+            last_group_bytes: 0,
+        })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -171,37 +60,63 @@ impl FileWriter {
 
     /// Writes one row group, encoding its columns on all cores.
     pub fn write_group(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        self.write_mixed(batches, self.schema.fields().iter().map(|_| None).collect())
+    }
+
+    /// Writes one row group of which some columns are encoded already. `batches` holds the others, in order.
+    pub fn write_mixed(&mut self, batches: &[RecordBatch], ready: Vec<Option<Encoded>>) -> Result<()> {
         let columns = self.writer.schema_descr();
         let mut leaves: Vec<Vec<ArrowColumnWriter>> = self.schema.fields().iter().map(|_| Vec::new()).collect();
         for (leaf, writer) in self.factory.create_column_writers(0)?.into_iter().enumerate() {
             leaves[columns.get_column_root_idx(leaf)].push(writer);
         }
-        let encode = |(column, mut writers): (usize, Vec<ArrowColumnWriter>)| {
+        let fields = self.schema.fields().iter().zip(leaves).zip(&ready);
+        let fresh = fields.filter(|(_, ready)| ready.is_none()).map(|(fresh, _)| fresh).collect_vec();
+        let encode = |(column, (field, mut writers)): (usize, (&FieldRef, Vec<ArrowColumnWriter>))| {
             for batch in batches {
-                for (writer, leaf) in
-                    writers.iter_mut().zip(compute_leaves(self.schema.field(column), batch.column(column))?)
-                {
+                for (writer, leaf) in writers.iter_mut().zip(compute_leaves(field, batch.column(column))?) {
                     writer.write(&leaf)?;
                 }
             }
             writers.into_iter().map(ArrowColumnWriter::close).collect::<parquet::errors::Result<Vec<_>>>()
         };
-        let chunks = leaves
-            .into_par_iter()
-            .enumerate()
-            .with_max_len(1)
-            .map(encode)
-            .collect::<parquet::errors::Result<Vec<_>>>()?;
+        let chunks = fresh.into_par_iter().enumerate().with_max_len(1).map(encode);
+        let mut chunks = chunks.collect::<parquet::errors::Result<Vec<_>>>()?.into_iter();
+
+        self.writer.inner_mut().reserve(self.last_group_bytes + self.last_group_bytes / 8);
         let mut group = self.writer.next_row_group()?;
-        chunks.into_iter().flatten().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        for column in ready {
+            match column {
+                Some(Encoded(leaves)) => {
+                    leaves.into_iter().try_for_each(|(pages, about)| group.append_column(&pages, about))?;
+                }
+                None => {
+                    chunks.next().into_iter().flatten().try_for_each(|leaf| leaf.append_to_row_group(&mut group))?
+                }
+            }
+        }
         group.close()?;
-        self.upload.write(std::mem::take(self.writer.inner_mut()).into())
+        self.send()
+    }
+
+    fn send(&mut self) -> Result<()> {
+        self.writer.flush().map_err(ParquetError::from)?;
+        let bytes = std::mem::take(self.writer.inner_mut());
+        self.summer.add(&bytes);
+        self.last_group_bytes = bytes.len();
+        if bytes.is_empty() { Ok(()) } else { self.upload.write(bytes.into()) }
     }
 
     /// The file's size and footer.
     pub fn finish(mut self) -> Result<(u64, ParquetMetaData)> {
+        self.send()?;
+        let (table, entry) = self.summer.table(&self.path);
+        self.writer.write_all(&table).map_err(ParquetError::from)?;
+        self.writer.append_key_value_metadata(entry);
         let metadata = self.writer.finish()?;
-        self.upload.write(std::mem::take(self.writer.inner_mut()).into())?;
+        let mut tail = std::mem::take(self.writer.inner_mut());
+        self.summer.seal(&self.path, &mut tail);
+        self.upload.write(tail.into())?;
         self.upload.finish()?;
         Ok((self.bytes(), metadata))
     }

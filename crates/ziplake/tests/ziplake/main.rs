@@ -1,6 +1,7 @@
 //! The crate's API, through real files.
 #![allow(clippy::unwrap_used)]
 
+mod bulk;
 mod faults;
 mod history;
 mod indexes;

@@ -1,0 +1,158 @@
+//! How a table's files are laid out, for point lookups as well as scans: small pages, a page index, and a bloom filter on
+//! the key.
+
+use std::collections::HashSet;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::row::{RowConverter, SortField};
+use itertools::Itertools;
+use parquet::basic::{Compression, GzipLevel, ZstdLevel};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
+use parquet::schema::types::ColumnPath;
+
+use super::conform::field_id;
+use crate::{Entry, Error, Result, Table};
+
+const CODEC: &str = "write.parquet.compression-codec";
+/// The codec of the open versions. Every zip unpacks most of their pages, so speed counts for more than size there.
+pub const OPEN_CODEC: &str = "ziplake.open-codec";
+pub(crate) const SORTED_BY: &str = "ziplake.sorted-by";
+
+/// The job that wrote a file. It starts the file's name, so that maintenance needs no state besides the manifests.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Events as they were appended.
+    Append,
+    Zip,
+    Compact,
+    /// The one compaction of a month that has ended.
+    Seal,
+    /// Clustered by the sort order with this fingerprint.
+    Cluster(u32),
+    /// Written by another engine.
+    Foreign,
+}
+
+impl Role {
+    pub fn of(entry: &Entry) -> Role {
+        Role::of_name(entry.name())
+    }
+
+    pub fn of_name(name: &str) -> Role {
+        match name.split('-').next().unwrap_or_default() {
+            "append" => Role::Append,
+            "zip" => Role::Zip,
+            "compact" => Role::Compact,
+            "seal" => Role::Seal,
+            word => word.strip_prefix("cluster").and_then(|n| n.parse().ok()).map_or(Role::Foreign, Role::Cluster),
+        }
+    }
+
+    pub(crate) fn word(self) -> String {
+        match self {
+            Role::Cluster(order) => format!("cluster{order}"),
+            other => format!("{other:?}").to_lowercase(),
+        }
+    }
+}
+
+pub fn target_size(table: &Table) -> Result<u64> {
+    Ok(table.property::<std::num::NonZeroU64>("write.target-file-size-bytes")?.map_or(128 << 20, Into::into))
+}
+
+/// How a table's files are written.
+#[derive(Clone)]
+pub struct Layout {
+    pub role: Role,
+    /// The key's field ids.
+    pub key: Vec<i32>,
+    /// Whether rows arrive in key order.
+    pub sorted: bool,
+    pub target_bytes: u64,
+    /// Whether every file gets the codec of the open versions, wherever it goes.
+    pub as_open: bool,
+    pub(crate) group_rows: usize,
+    open_codec: Compression,
+    properties: WriterPropertiesBuilder,
+}
+
+impl Layout {
+    /// For rows in key order, with the table's `write.*` properties.
+    pub fn new(table: &Table, role: Role, key: &[i32]) -> Result<Layout> {
+        let count =
+            |name, default| Ok::<_, Error>(table.property::<std::num::NonZeroUsize>(name)?.map_or(default, Into::into));
+        let page_rows = count("write.parquet.page-row-limit", 2048)?;
+        let codec = compression(table)?;
+        let properties = WriterProperties::builder()
+            .set_compression(codec)
+            .set_data_page_row_count_limit(page_rows)
+            .set_write_batch_size(page_rows.min(1024))
+            .set_data_page_size_limit(count("write.parquet.page-size-bytes", 256 << 10)?)
+            .set_dictionary_page_size_limit(128 << 10);
+        Ok(Layout {
+            role,
+            key: key.to_vec(),
+            sorted: true,
+            target_bytes: target_size(table)?,
+            as_open: false,
+            open_codec: match (table.text(OPEN_CODEC), codec) {
+                (Some(_), _) => codec_of(table, OPEN_CODEC)?,
+                (None, Compression::ZSTD(_)) => Compression::SNAPPY,
+                (None, chosen) => chosen,
+            },
+            group_rows: count("write.parquet.row-group-limit", 128 << 10)?,
+            properties,
+        })
+    }
+
+    /// The properties of a file whose first row group has `rows` rows, of which `sample` are some.
+    pub(crate) fn properties_for(&self, sample: &RecordBatch, rows: usize, open: bool) -> WriterProperties {
+        let mut properties = self.properties.clone();
+        if open || self.as_open {
+            properties = properties.set_compression(self.open_codec);
+        }
+        for (field, column) in sample.schema_ref().fields().iter().zip(sample.columns()) {
+            let path = || ColumnPath::from(field.name().as_str());
+            if !field.data_type().is_nested() && !repeats(column) {
+                properties = properties.set_column_dictionary_enabled(path(), false);
+            }
+            if field_id(field).is_some_and(|id| self.key.contains(&id)) {
+                properties = properties.set_column_bloom_filter_fpp(path(), 0.05);
+                properties = properties.set_column_bloom_filter_ndv(path(), rows as u64);
+            }
+        }
+        let order = self.sorted.then(|| vec![KeyValue::new(SORTED_BY.to_owned(), self.key.iter().join(","))]);
+        properties.set_key_value_metadata(order).build()
+    }
+}
+
+pub(crate) fn compression(table: &Table) -> Result<Compression> {
+    codec_of(table, CODEC)
+}
+
+fn codec_of(table: &Table, property: &str) -> Result<Compression> {
+    let level = table.property::<u8>("write.parquet.compression-level")?;
+    let invalid = |error| Error::Invalid(format!("write.parquet.compression-level: {error}"));
+    Ok(match table.text(property).unwrap_or("zstd").to_lowercase().as_str() {
+        "zstd" => Compression::ZSTD(ZstdLevel::try_new(level.unwrap_or(1).into()).map_err(invalid)?),
+        "gzip" => Compression::GZIP(GzipLevel::try_new(level.unwrap_or(6).into()).map_err(invalid)?),
+        "snappy" => Compression::SNAPPY,
+        "lz4" | "lz4_raw" => Compression::LZ4_RAW,
+        "uncompressed" => Compression::UNCOMPRESSED,
+        other => {
+            return Err(Error::Invalid(format!(
+                "{property} cannot be {other:?}: use zstd, gzip, snappy, lz4_raw or uncompressed"
+            )));
+        }
+    })
+}
+
+/// Whether a dictionary pays. A lookup must read the whole dictionary for one row, so it has to pay well.
+fn repeats(column: &ArrayRef) -> bool {
+    let sample = column.slice(0, column.len().min(1024));
+    let rows = RowConverter::new(vec![SortField::new(sample.data_type().clone())])
+        .and_then(|converter| converter.convert_columns(std::slice::from_ref(&sample)));
+    let values = sample.len() - sample.null_count();
+    rows.is_ok_and(|rows| rows.iter().collect::<HashSet<_>>().len() * 4 <= values * 3)
+}
