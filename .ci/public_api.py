@@ -11,7 +11,7 @@ BLANKET = 'id="blanket-implementations"'
 ALIASED = 'id="aliased-type"'
 AUTOMATIC = 'id="synthetic-implementations"'
 PROMISED = re.compile(r"\b(Send|Sync) for ")
-HEADER = re.compile(r'<pre class="rust item-decl">(.*?)</pre>|<h([34]) class="code-header">(.*?)</h[34]>', re.DOTALL)
+HEADER = re.compile(r'<pre class="rust item-decl">(.*?)</pre>|<h[34] class="code-header">(.*?)</h[34]>', re.DOTALL)
 
 
 def plain(markup: str) -> str:
@@ -22,15 +22,15 @@ def plain(markup: str) -> str:
 def signatures(page: str) -> Iterator[str]:
     """An item's declaration, its own methods and constants, and the traits that it implements."""
     explicit, _, automatic = page.partition(ALIASED)[0].partition(BLANKET)[0].partition(AUTOMATIC)
-    for declaration, level, header in HEADER.findall(explicit):
+    for declaration, header in HEADER.findall(explicit):
         line = " ".join(plain(header).split()).replace("( ", "(").replace(", )", ")")
         if declaration:
             yield plain(declaration)
-        elif level == "3" and "StructuralPartialEq" not in line:
+        elif line.startswith("impl") and "StructuralPartialEq" not in line:
             yield line
         elif line.startswith(("pub ", "type ")):
             yield f"    {line}"
-    yield from (plain(header) for _, _, header in HEADER.findall(automatic) if PROMISED.search(plain(header)))
+    yield from (plain(header) for _, header in HEADER.findall(automatic) if PROMISED.search(plain(header)))
 
 
 def main() -> None:
