@@ -103,16 +103,17 @@ class Request(BaseHTTPRequestHandler):
         if not url.path.startswith(f"/api/v1/{PREFIX}/"):
             return self.fail(400, "no prefix")
 
+        # A test may pass the request on later, when this object is serving the connection's next.
+        method, headers = self.command, {name: self.headers[name] for name in ("Content-Type", "If-None-Match")}
+        target = f"{front.behind}/v1{url.path.removeprefix(f'/api/v1/{PREFIX}')}"
+        query |= {"pageSize": 1} if "pageToken" in query else {}
         replies = []
 
         def pass_on():
-            target = f"{front.behind}/v1{url.path.removeprefix(f'/api/v1/{PREFIX}')}"
-            paging = {"pageSize": 1} if "pageToken" in query else {}
-            headers = {name: self.headers[name] for name in ("Content-Type", "If-None-Match")}
-            replies.append(requests.request(self.command, target, params=query | paging, data=body, headers=headers))
+            replies.append(requests.request(method, target, params=query, data=body, headers=headers))
             return replies[-1].status_code
 
-        step = next((step for step in front.steps if step[0] == self.command and url.path.endswith(step[1])), None)
+        step = next((step for step in front.steps if step[0] == method and url.path.endswith(step[1])), None)
         if step:
             front.steps.remove(step)
         status = step[2](pass_on) if step else pass_on()

@@ -161,3 +161,24 @@ fn a_name_that_comes_back_waits_for_the_pass_over_its_namesake() {
     schedule.finish(&maintain("a"), DONE, ms(30));
     assert_eq!(start(&mut schedule, 130), [maintain("a")]);
 }
+
+#[test]
+fn a_table_that_another_worker_has_is_asked_for_until_it_is_free() {
+    let mut schedule = maintaining_a(1);
+    for now in [0, 1000, 2000] {
+        assert_eq!(schedule.finish(&maintain("a"), Outcome::Leased, ms(now)), None);
+        assert_eq!(start(&mut schedule, now + 999), []);
+        assert_eq!(start(&mut schedule, now + 1000), [maintain("a")]);
+    }
+    schedule.finish(&maintain("a"), DONE, ms(3000));
+    assert_eq!(schedule.wake(), None);
+}
+
+#[test]
+fn the_end_of_an_outage_ends_the_pause_after_a_failure() {
+    let mut schedule = maintaining_a(1);
+    schedule.finish(&maintain("a"), Outcome::Failed, ms(0));
+    assert_eq!(start(&mut schedule, 1), []);
+    schedule.forgive();
+    assert_eq!(start(&mut schedule, 1), [maintain("a")]);
+}

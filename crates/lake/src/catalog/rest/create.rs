@@ -65,7 +65,7 @@ impl Rest {
     /// Gives the table that has the name already, if one does.
     fn create(&self, table: &mut Table) -> Result<Option<Table>> {
         // Said twice, it fails; and then the UUID tells whose table is there.
-        let response = self.client.post(&self.routes.table(&table.name), Repeat::Freely, &requests::create(table))?;
+        let response = self.client.post(&self.routes.table(&table.name), Repeat::Freely, &requests::create(table)?)?;
         let created = match response.status.is_success() {
             true => self.remember(&table.name, &response)?,
             false => match self.find(&table.name)? {
@@ -74,7 +74,7 @@ impl Rest {
                 None => return Err(self.client.refusal(&response)),
             },
         };
-        if created.sequence() == 0 && !is_as_asked(&created.metadata, &table.metadata) {
+        if created.sequence() == table.sequence() && !is_as_asked(&created.metadata, &table.metadata) {
             self.unregister(std::slice::from_ref(&table.name))?;
             let cause = format!("it gave {} other field ids, partitions or files than ziplake needs", table.name);
             return Err(Error::Invalid(self.client.transport.about(cause)));

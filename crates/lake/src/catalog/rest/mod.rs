@@ -151,7 +151,8 @@ impl Catalog for Rest {
             in_parallel(&wanted, |name| match self.load(name, &[StatusCode::FORBIDDEN, StatusCode::NOT_FOUND]) {
                 // One table that cannot be read must not hide the commits to all others.
                 Err(error @ crate::Error::Corrupt(_)) => {
-                    Ok(tracing::warn!(table = %name, %error, "cannot watch a table"))
+                    tracing::warn!(table = %name, %error, "cannot watch a table");
+                    Ok(())
                 }
                 loaded => loaded.map(drop),
             })?;

@@ -88,7 +88,7 @@ pub(super) fn stage(table: &TableName, location: Option<&str>) -> Value {
 }
 
 /// Creates a table by a commit, which keeps its field ids; the route for creating one would number them afresh.
-pub(super) fn create(table: &Table) -> Value {
+pub(super) fn create(table: &Table) -> Result<Value> {
     let metadata = &table.metadata;
     let mut updates = vec![
         TableUpdate::AssignUuid { uuid: metadata.uuid() },
@@ -108,5 +108,11 @@ pub(super) fn create(table: &Table) -> Value {
         TableUpdate::SetLocation { location: metadata.location().to_owned() },
         TableUpdate::SetProperties { updates: metadata.properties().clone() },
     ]);
-    json!({"identifier": identifier(&table.name), "requirements": [TableRequirement::NotExist], "updates": updates})
+    // An engine's `CREATE TABLE AS` through our own endpoint brings its rows along.
+    let snapshots =
+        metadata.snapshots().sorted_by_key(|snapshot| (snapshot.sequence_number(), snapshot.timestamp_ms()));
+    updates.extend(snapshots.map(|snapshot| TableUpdate::AddSnapshot { snapshot: (**snapshot).clone() }));
+    let refs = table.references()?.into_iter();
+    updates.extend(refs.map(|(ref_name, reference)| TableUpdate::SetSnapshotRef { ref_name, reference }));
+    Ok(json!({"identifier": identifier(&table.name), "requirements": [TableRequirement::NotExist], "updates": updates}))
 }
