@@ -20,17 +20,19 @@ class MySQL:
     def __init__(self, flavour, folder):
         self.flavour, self.folder, self.is_mariadb = flavour, folder, flavour == "mariadb"
         self.port, self.ca = free_port(), certify(folder)
-        self.basics = ["--no-defaults", f"--datadir={folder}/data", f"--user={getpass.getuser()}"]
+        self.basics = ["--no-defaults", f"--datadir={folder}/data"]
 
     def install(self):
         if self.is_mariadb:
+            # Without --user, with which it would change the owner of files of the system's own installation.
             command = ["mariadb-install-db", *self.basics, "--auth-root-authentication-method=normal", "--skip-test-db"]
         else:
-            command = [PROGRAMS["mysql"], *self.basics, "--initialize-insecure"]
+            command = [PROGRAMS["mysql"], *self.basics, f"--user={getpass.getuser()}", "--initialize-insecure"]
         subprocess.run(command, check=True, capture_output=True)
 
     def start(self):
         options = {
+            "user": getpass.getuser(),
             "bind-address": "127.0.0.1",
             "port": self.port,
             "socket": "s.sock",
