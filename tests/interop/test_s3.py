@@ -129,8 +129,6 @@ def test_requests_of_a_lookup(ziplake, proxy):
         assert [lookup(url, key)["name"] for key in (1, 2)] == names[1:3]
         assert proxy.take() == []
         assert lookup(url, 15_000)["name"] == names[15_000]
-        pages = proxy.take()
-        assert len(pages) > 1 and all(request.range for request in pages)
 
     # After a restart, only the sidecar's version is asked for.
     with ziplake.serving("--no-worker") as url:
@@ -138,26 +136,32 @@ def test_requests_of_a_lookup(ziplake, proxy):
         assert [lookup(url, key)["name"] for key in (1, 15_000)] == [names[1], names[15_000]]
         assert [(request.method, request.path[-7:]) for request in proxy.take()] == [("HEAD", ".puffin")]
 
+    def requests_for_a_new_page(fault):
+        with ziplake.serving("--no-worker", "--disk-cache-size", "0") as url:
+            lookup(url, 1)
+            proxy.take()
+            proxy.fault = fault
+            assert lookup(url, 15_000)["name"] == names[15_000]
+            return Counter(proxy.take())
+
+    pages = requests_for_a_new_page(lambda request: None)
+    assert len(pages) > 1 and all(request.range for request in pages)
+
     # No reply comes until all of the requests are in, so none of them can depend on another.
-    with ziplake.serving("--no-worker", "--disk-cache-size", "0") as url:
-        lookup(url, 1)
-        proxy.take()
-        together = Barrier(len(pages), timeout=8)
+    together = Barrier(pages.total(), timeout=8)
 
-        def wait_for_all(request):
-            with suppress(BrokenBarrierError):
-                together.wait()
+    def wait_for_all(request):
+        with suppress(BrokenBarrierError):
+            together.wait()
 
-        proxy.fault = wait_for_all
-        assert lookup(url, 15_000)["name"] == names[15_000]
-        assert Counter(proxy.take()) == Counter(pages) and not together.broken
+    assert requests_for_a_new_page(wait_for_all) == pages and not together.broken
 
 
 def test_the_disk_cache_is_bounded_and_survives_damage(ziplake):
     events = noise(800, 1024)
     ziplake.ingest(events, "--disk-cache-size", 0, "--set", "write.parquet.page-row-limit=8", *UNCOMPRESSED)
     assert not ziplake.cache.exists()
-    ziplake.environment["ZIPLAKE_DISK_CACHE_SIZE"] = "1MiB"
+    ziplake.environment["ZIPLAKE_DISK_CACHE_SIZE"] = str(bound := 1536 << 10)
     names, keys = events["name"].to_pylist(), range(7, 800, 8)
 
     def check(url, key):
@@ -165,7 +169,8 @@ def test_the_disk_cache_is_bounded_and_survives_damage(ziplake):
 
     with ziplake.serving("--no-worker") as one, ziplake.serving("--no-worker") as two, ThreadPoolExecutor(4) as threads:
         list(threads.map(check, itertools.cycle([one, two]), keys))
-    assert len(keys) * 2 * 8 * 1024 > 1 << 20 >= sum(path.stat().st_size for path in files_in(ziplake.cache)) > 1 << 17
+    pages_read = len(keys) * 2 * 8 * 1024
+    assert pages_read > bound >= sum(path.stat().st_size for path in files_in(ziplake.cache)) > bound / 4
 
     for path in files_in(ziplake.cache):
         path.write_bytes(path.read_bytes().replace(b"a", b"b"))
