@@ -6,13 +6,15 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, LargeBinaryArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, LargeBinaryArray, RecordBatch, UInt32Array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow::datatypes::{Time64MicrosecondType, TimeUnit, TimestampMicrosecondType};
 use arrow::error::ArrowError;
 
 use crate::Result;
+use crate::search::{bisect, leap, sort_stably};
 
 /// One encoded key per row. A key with a null part is the empty string, which sorts first.
 #[derive(Debug, Clone)]
@@ -73,6 +75,10 @@ impl Keys {
         Keys(self.0.slice(rows.start, rows.len()))
     }
 
+    pub fn take(&self, rows: Vec<u32>) -> Result<Keys> {
+        Ok(Keys(take(&self.0, &UInt32Array::from(rows), None)?.as_binary().clone()))
+    }
+
     pub fn array(&self) -> &LargeBinaryArray {
         &self.0
     }
@@ -116,12 +122,12 @@ impl Keys {
             )
         };
         let mut rows: Vec<(u64, u32)> = self.iter().map(head).zip(0..).collect();
-        // The stable sort merges the runs that it finds, and most inputs are a few sorted files.
-        rows.sort_by_key(|&(head, _)| head);
-        for ties in rows.chunk_by_mut(|a, b| a.0 == b.0).filter(|ties| ties.len() > 1) {
-            ties.sort_by(|a, b| Keys::compare(self.get(a.1 as usize), self.get(b.1 as usize)));
+        sort_stably(&mut rows);
+        if self.0.offsets().lengths().any(|length| length != shared + 8) {
+            for ties in rows.chunk_by_mut(|a, b| a.0 == b.0).filter(|ties| ties.len() > 1) {
+                ties.sort_by(|a, b| Keys::compare(self.get(a.1 as usize), self.get(b.1 as usize)));
+            }
         }
-
         rows.into_iter().map(|(_, row)| row).collect()
     }
 
@@ -162,27 +168,6 @@ impl Keys {
         let start = self.partition_point(0..self.len(), |other| Keys::compare(other, key).is_lt());
         start..(start..self.len()).find(|&row| self.get(row) != key).unwrap_or(self.len())
     }
-}
-
-/// The first of `places` that is not `before`.
-#[inline]
-fn bisect(places: Range<usize>, before: impl Fn(usize) -> bool) -> usize {
-    let (mut low, mut high) = (places.start, places.end);
-    while low < high {
-        let middle = (low + high) / 2;
-        if before(middle) { low = middle + 1 } else { high = middle }
-    }
-    low
-}
-
-/// As [`bisect`], for an answer that is likely near the start.
-#[inline]
-fn leap(places: Range<usize>, before: impl Fn(usize) -> bool) -> usize {
-    let (mut low, mut step) = (places.start, 1);
-    while low + step <= places.end && before(low + step - 1) {
-        (low, step) = (low + step, step * 4);
-    }
-    bisect(low..places.end.min(low + step - 1), before)
 }
 
 impl From<LargeBinaryArray> for Keys {
@@ -289,6 +274,16 @@ mod tests {
         let texts = ["customer/0000000012b", "customer/0000000012a", "customer/", "customer/0000000012a", "customer/1"];
         let column: StringArray = texts.into_iter().map(Some).chain([None]).collect();
         assert_eq!(Keys::encode(&[Arc::new(column)]).unwrap().order(), [5, 2, 1, 3, 0, 4]);
+    }
+
+    #[test]
+    fn many_scattered_keys_sort_stably() {
+        for spread in [1, -1 << 40] {
+            let values: Vec<i64> = (0..9_000).map(|n| (n * 7919 % 4_001 - 7) * spread).collect();
+            let mut expected: Vec<u32> = (0..9_000).collect();
+            expected.sort_by_key(|&row| values[row as usize]);
+            assert_eq!(Keys::encode(&[Arc::new(Int64Array::from(values))]).unwrap().order(), expected);
+        }
     }
 
     #[test]

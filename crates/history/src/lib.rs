@@ -8,6 +8,7 @@ pub mod event;
 mod fold;
 mod keys;
 mod rules;
+mod search;
 mod table_wide;
 mod timeline;
 pub mod version;

@@ -22,6 +22,7 @@ mod sorter;
 mod stream;
 mod sweep;
 mod tail;
+mod timelines;
 pub mod usage;
 mod view;
 mod zipper;
@@ -36,6 +37,7 @@ pub use sidecar::sidecar_path;
 pub use sorter::{Chunk, Keyed, Sorter};
 pub use stream::{Origin, in_turn, origins, pipelined};
 pub use sweep::Sweep;
+pub use timelines::Timelines;
 pub use view::{Planned, Side, View};
 pub use zipper::{LOG_SUFFIX, Progress, REJECTS_SUFFIX, Zipper};
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{concat_batches, filter_record_batch, take, take_record_batch};
-use arrow::datatypes::{Date32Type, Schema, TimestampMicrosecondType};
+use arrow::compute::{concat_batches, filter_record_batch, take_record_batch};
+use arrow::datatypes::{Date32Type, TimestampMicrosecondType};
 use itertools::Itertools;
 use rayon::prelude::*;
 use ziplake_history::version::{self, instants};
@@ -13,10 +13,7 @@ use ziplake_history::{Cells, Instant, Keys, Rollover};
 use ziplake_lake::Result;
 
 use crate::cache::Part;
-use crate::{Planned, Side, View, origins};
-
-/// Fewer cells than this are not worth handing to another thread.
-const PARALLEL_CELLS: usize = 20_000;
+use crate::{Planned, Side, Timelines, View, origins};
 
 /// One version, in the decoded page that holds it.
 #[derive(Debug, Clone)]
@@ -119,48 +116,21 @@ impl View {
         Ok(RecordBatch::try_new(schema, columns)?)
     }
 
-    /// For each key, its version at the instant beside it: a row of nulls where there is none, and which there are.
-    pub fn lookup(&self, probes: &Keys, at: &[Option<Instant>]) -> Result<(RecordBatch, BooleanArray)> {
-        let (versions, found) = self.locate(probes, at)?;
-        let found = UInt32Array::from(found);
-        Ok((gather(&versions, &found)?, arrow::compute::is_not_null(&found)?))
+    /// For each key, these `columns` of its version at the instant beside it; nulls where there is none.
+    pub fn lookup(&self, probes: &Keys, at: &[Option<Instant>], columns: &[usize]) -> Result<RecordBatch> {
+        let (timelines, found) = self.locate(probes, at)?;
+        timelines.gather(found, columns)
     }
 
     /// Some versions, and for each key the row among them that is valid at the instant beside it.
-    pub(crate) fn locate(&self, probes: &Keys, at: &[Option<Instant>]) -> Result<(RecordBatch, Vec<Option<u32>>)> {
-        let zipper = self.zipper();
-        let order = probes.order().into_iter().filter(|&probe| at[probe as usize].is_some()).collect_vec();
+    pub(crate) fn locate(&self, probes: &Keys, at: &[Option<Instant>]) -> Result<(Timelines, Vec<Option<u32>>)> {
+        let mut order = probes.order();
+        order.retain(|&probe| at[probe as usize].is_some() && !probes.get(probe as usize).is_empty());
+        let span = |group: &[u32]| group.iter().filter_map(|&probe| at[probe as usize]).minmax().into_option();
         let groups = order.chunk_by(|&a, &b| probes.same(a, b));
-        let groups = groups.filter(|group| !probes.get(group[0] as usize).is_empty()).collect_vec();
-        let keys: Keys = groups.iter().map(|group| probes.get(group[0] as usize)).collect();
-        let span = |group: &&[u32]| group.iter().filter_map(|&probe| at[probe as usize]).minmax().into_option();
-        let spans = groups.iter().map(|group| span(group).unwrap_or_default()).collect_vec();
-        let versions = self.versions(&keys, |key| spans[key])?;
-
-        let width = zipper.source.len();
-        let (starts, ends) = (instants(versions.column(width))?, instants(versions.column(width + 1))?);
-        let stored = Keys::of(&versions, &zipper.rules.key)?;
-        let (mut rows, mut found, mut key) = (stored.order(), vec![None; probes.len()], 0);
-        for rows in rows.chunk_by_mut(|&a, &b| stored.same(a, b)) {
-            key += (key..keys.len())
-                .take_while(|&other| Keys::compare(keys.get(other), stored.get(rows[0] as usize)).is_lt())
-                .count();
-            rows.sort_unstable_by_key(|&row| ends[row as usize]);
-            for &probe in groups.get(key).copied().unwrap_or_default() {
-                found[probe as usize] = at[probe as usize].and_then(|at| {
-                    let first = rows.get(rows.partition_point(|&row| ends[row as usize] <= at))?;
-                    Some(*first).filter(|&row| starts[row as usize] <= at)
-                });
-            }
-        }
-        Ok((versions, found))
+        let (firsts, spans): (_, Vec<_>) = groups.map(|group| (group[0], span(group).unwrap_or_default())).unzip();
+        let timelines = Timelines::new(self.zipper(), self.versions(&probes.take(firsts)?, |key| spans[key])?)?;
+        let found = timelines.find(probes, &order, at)?;
+        Ok((timelines, found))
     }
-}
-
-/// The `rows` of `batch`, with nulls in every column where one is null.
-pub(crate) fn gather(batch: &RecordBatch, rows: &UInt32Array) -> Result<RecordBatch> {
-    let nullable = batch.schema_ref().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-    let columns = batch.columns().par_iter().with_min_len(1 + PARALLEL_CELLS / rows.len().max(1));
-    let columns = columns.map(|column| take(column, rows, None)).collect::<std::result::Result<_, _>>()?;
-    Ok(RecordBatch::try_new(Arc::new(Schema::new(nullable.collect_vec())), columns)?)
 }

@@ -99,9 +99,8 @@ impl View {
             time: rows.iter().map(|&row| events.times.value(row as usize)).min().unwrap_or(i64::MIN),
             position: rows.iter().map(|&row| events.position(row as usize)).min().flatten(),
         };
-        let (keys, earliest): (Vec<_>, Vec<_>) =
-            groups.map(|rows| (all_keys.get(rows[0] as usize), earliest(rows))).unzip();
-        let keys: Keys = keys.into_iter().collect();
+        let (keys, earliest): (Vec<_>, Vec<_>) = groups.map(|rows| (rows[0], earliest(rows))).unzip();
+        let keys = all_keys.take(keys)?;
         let mut cuts = earliest.iter().map(|first| self.cut_at(wide, rules.instant(first.time))).collect_vec();
         if rules.late_events_replay() {
             self.deepen_late_keys(&keys, &earliest, &mut cuts)?;

@@ -6,8 +6,8 @@ use std::collections::VecDeque;
 use std::io::{BufReader, BufWriter, Seek};
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch, UInt32Array};
-use arrow::compute::{concat, concat_batches, interleave, take};
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::compute::{concat, concat_batches, interleave};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -93,7 +93,7 @@ fn sort(parts: Vec<Keyed>, batch_bytes: usize) -> Result<impl Iterator<Item = Re
         let gather = |column| interleave(&parts.iter().map(|part| &**part.batch.column(column)).collect_vec(), &places);
         let columns =
             (0..parts[0].batch.num_columns()).into_par_iter().map(gather).collect::<std::result::Result<_, _>>()?;
-        let keys = take(keys.array(), &UInt32Array::from(rows.to_vec()), None)?.as_binary().clone().into();
+        let keys = keys.take(rows.to_vec())?;
         Ok(Keyed { keys, batch: RecordBatch::try_new(parts[0].batch.schema(), columns)? })
     })))
 }

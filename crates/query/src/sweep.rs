@@ -1,15 +1,14 @@
-//! Lookups for more rows than fit in memory, in one pass over the table: the probes are sorted by key, and what they
+//! Lookups where neither the rows nor the table fit in memory, in one pass over the table: the probes are sorted by key, and what they
 //! find is sorted back into the order of the rows.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
 use itertools::Itertools;
 use ziplake_history::{Instant, Keys};
 use ziplake_lake::Result;
 
-use crate::lookup::gather;
 use crate::{Chunk, Keyed, Side, Sorter, View, pipelined};
 
 const VERSIONS: usize = 0;
@@ -31,13 +30,6 @@ impl View {
         let (bytes, rows) = stored.fold((0, 0), |(bytes, rows), file| (bytes + file.bytes(), rows + file.rows()));
         let row_bytes = (16 * self.zipper().versions.fields().len()).max((3 * bytes / rows.max(1)) as usize);
         (self.reader.memory / 4 / (3 * row_bytes + 64)).max(1)
-    }
-
-    /// Whether the table is so large that a pass over it for each of [`View::lookups_at_once`] would cost more than a
-    /// [`Sweep`].
-    pub fn needs_sweep(&self) -> bool {
-        let rows = self.files(Side::History).iter().chain(self.pending()).map(|file| file.entry().rows());
-        rows.sum::<u64>() > 2 * self.lookups_at_once() as u64
     }
 }
 
@@ -76,7 +68,7 @@ impl<'a> Sweep<'a> {
             let mut pairs = places.values().iter().copied().zip(found).collect_vec();
             pairs.sort_unstable_by_key(|&(place, _)| place);
             let (places, found): (Vec<i64>, Vec<Option<u32>>) = pairs.into_iter().unzip();
-            let batch = gather(&versions.project(columns)?, &UInt32Array::from(found))?;
+            let batch = versions.gather(found, columns)?;
             Ok(Keyed { keys: Keys::encode(&[Arc::new(Int64Array::from(places))])?, batch })
         });
         pipelined(found, |run| results.push_run(VERSIONS, run).map(|()| true))?;

@@ -1,5 +1,4 @@
-//! Gives each fact the version that was valid at its own time: a block of facts at a time or, where both the facts and
-//! the table are large, in one sweep.
+//! Gives each fact the version that was valid at its own time. Whatever their sizes, the table is read once.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -13,11 +12,20 @@ use ziplake_formats::{Options, Target};
 use ziplake_history::event::with_id;
 use ziplake_ingest::input_error;
 use ziplake_lake::file::batch_bytes;
-use ziplake_query::{Sweep, pipelined};
+use ziplake_query::{Sweep, Timelines, pipelined};
 
 use crate::error::invalid;
 use crate::view::pour;
 use crate::{Input, Join, Result, Sink, View};
+
+enum Plan<'a> {
+    /// While the facts fit in memory: only their keys' versions are fetched.
+    Search,
+    /// The table fits in memory, and the facts stream past it.
+    Hold(Timelines),
+    /// Neither fits.
+    Sweep(Sweep<'a>),
+}
 
 impl View {
     /// Gives `sink` the facts in their order, each with its columns and then the table's other than the key. Where a
@@ -59,30 +67,38 @@ impl View {
             let starts = versions.column(zipper.source.len() - on.len());
             Ok(if join.inner { filter_record_batch(&rows, &is_not_null(starts)?)? } else { rows })
         };
-        let enrich = |block: Vec<RecordBatch>| -> Result<RecordBatch> {
+        let enrich = |block: Vec<RecordBatch>, table: Option<&Timelines>| -> Result<RecordBatch> {
             let facts = concat_batches(block[0].schema_ref(), &block)?;
             drop(block);
             let (keys, at) = probes(&facts)?;
-            Ok(beside(facts, self.inner.lookup(&keys, &at)?.0.project(&added)?)?)
+            let versions = match table {
+                Some(table) => table.gather(table.find(&keys, &keys.order(), &at)?, &added)?,
+                None => self.inner.lookup(&keys, &at, &added)?,
+            };
+            Ok(beside(facts, versions)?)
         };
 
         pour(schema.clone(), sink, |sink| {
-            // Each block is one pass over the files that it needs, so blocks are as large as the memory allows.
             let (most_rows, most_bytes) = (self.inner.lookups_at_once(), self.inner.reader.memory / 8);
-            let (mut block, mut rows, mut bytes, mut sweep) = (Vec::new(), 0, 0, None);
+            let (mut block, mut rows, mut bytes, mut plan) = (Vec::new(), 0, 0, Plan::Search);
             let mut take = |facts: RecordBatch| -> Result<ControlFlow<()>> {
                 (rows, bytes) = (rows + facts.num_rows(), bytes + batch_bytes(&facts));
                 block.push(facts);
-                if rows < most_rows && bytes < most_bytes {
-                    return Ok(ControlFlow::Continue(()));
+                if matches!(plan, Plan::Search) && (rows > most_rows || bytes > most_bytes) {
+                    plan = self.inner.timelines()?.map_or_else(|| Plan::Sweep(Sweep::new(&self.inner)), Plan::Hold);
                 }
-                if !self.inner.needs_sweep() {
-                    (rows, bytes) = (0, 0);
-                    return enrich(std::mem::take(&mut block)).map(&mut *sink);
-                }
-                for facts in block.drain(..) {
-                    let (keys, at) = probes(&facts)?;
-                    sweep.get_or_insert_with(|| Sweep::new(&self.inner)).push(facts, keys, at)?;
+                match &mut plan {
+                    Plan::Hold(table) if rows > most_rows / 4 || bytes > most_bytes / 4 => {
+                        (rows, bytes) = (0, 0);
+                        return enrich(std::mem::take(&mut block), Some(table)).map(&mut *sink);
+                    }
+                    Plan::Sweep(sweep) => {
+                        for facts in block.drain(..) {
+                            let (keys, at) = probes(&facts)?;
+                            sweep.push(facts, keys, at)?;
+                        }
+                    }
+                    _ => {}
                 }
                 Ok(ControlFlow::Continue(()))
             };
@@ -96,10 +112,13 @@ impl View {
                 return Ok(());
             }
             decoded.map_err(input_error)?;
-            if let Some(sweep) = sweep {
-                pipelined(sweep.finish(&added)?, |(facts, versions)| Ok(sink(beside(facts, versions)?).is_continue()))?;
-            } else if !block.is_empty() {
-                _ = sink(enrich(block)?);
+            match plan {
+                Plan::Sweep(sweep) => {
+                    pipelined(sweep.finish(&added)?, |(facts, found)| Ok(sink(beside(facts, found)?).is_continue()))?;
+                }
+                _ if block.is_empty() => {}
+                Plan::Hold(table) => _ = sink(enrich(block, Some(&table))?),
+                Plan::Search => _ = sink(enrich(block, None)?),
             }
             Ok(())
         })

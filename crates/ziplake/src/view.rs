@@ -172,8 +172,10 @@ impl View {
     /// too. A null time, or none, asks for the open version.
     pub fn lookup(&self, keys: &[ArrayRef], at: Option<&ArrayRef>) -> Result<Found> {
         let (keys, instants) = self.probes(keys, at, |time| Some(self.instant(time)))?;
-        let (rows, found) = self.inner.lookup(&keys, &instants)?;
-        Ok(Found { rows, found: found.values().iter().collect() })
+        let zipper = self.inner.zipper();
+        let rows = self.inner.lookup(&keys, &instants, &(0..zipper.versions.fields().len()).collect_vec())?;
+        let starts = rows.column(zipper.source.len());
+        Ok(Found { found: (0..rows.num_rows()).map(|row| starts.is_valid(row)).collect(), rows })
     }
 
     /// A fact without a time finds nothing.

@@ -82,10 +82,14 @@ fn a_join_too_large_for_memory_keeps_the_order_of_its_facts() {
         let written = [(6, 3), (4, 2), (2, 1)].into_iter().find(|&(from, step)| day >= from && id % step == 0);
         written.filter(|_| id < 2_000).map(|(day, _)| format!("n{id}/{day}"))
     };
-    for inner in [false, true] {
+    // The table does not fit in the one, and does in the other; the facts in neither.
+    for (memory, inner) in [200_000, 1_500_000].into_iter().cartesian_product([false, true]) {
+        let mut config = Config::default();
+        config.memory_bytes = memory;
+        let view = Warehouse::open_with(shop.folder.path(), &config).unwrap().table(TABLE).unwrap().view().unwrap();
         let mut join = Join::default();
         (join.time_column, join.inner) = ("at".to_owned(), inner);
-        let rows = collect(|sink| shop.view().join(&facts.chunks(700).map(file).collect_vec(), &join, sink));
+        let rows = collect(|sink| view.join(&facts.chunks(700).map(file).collect_vec(), &join, sink));
         let given = rows.iter().map(|row| (row["n"].as_i64().unwrap(), row["name"].as_str().map(str::to_owned)));
         let expected = facts.iter().map(|fact| (fact.0, name(fact))).filter(|(_, name)| !inner || name.is_some());
         assert_eq!(given.collect_vec(), expected.collect_vec());
