@@ -2,7 +2,7 @@
 //! another writer was faster.
 
 use std::collections::{HashMap, HashSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use iceberg::TableUpdate;
 
@@ -44,7 +44,8 @@ impl Staging {
     /// `decide` is called again after each lost race. It checks that the change still makes sense, and ends the
     /// attempt with [`Error::Conflict`] if not. An empty change commits nothing.
     pub fn commit(&self, mut decide: impl FnMut(&Table) -> Result<Change>) -> Result<Table> {
-        let (began, mut table) = (Instant::now(), self.table.clone());
+        let clock = &self.lake.clock;
+        let (began, mut table) = (clock.now(), self.table.clone());
         for attempt in 0.. {
             table = self.lake.reload(&table)?;
             self.check(&table)?;
@@ -55,8 +56,8 @@ impl Staging {
             }
             let written = self.paths().clone();
             match self.lake.publish(&table, updates, files, &written)? {
-                Outcome::Conflicted if began.elapsed() < PATIENCE => {
-                    std::thread::sleep(Duration::from_micros(fastrand::u64(..1000 << attempt.min(7))));
+                Outcome::Conflicted if clock.since(began) < PATIENCE => {
+                    clock.sleep(Duration::from_micros(fastrand::u64(..1000 << attempt.min(7))));
                 }
                 outcome => return self.conclude(outcome),
             }

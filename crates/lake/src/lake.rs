@@ -13,13 +13,14 @@ use uuid::Uuid;
 use crate::catalog::{Catalog, Current, Proposal, Site};
 use crate::manifest::ManifestCache;
 use crate::store::{Store, file_name};
-use crate::{Error, Outcome, Result, Table, TableName};
+use crate::{Clock, Error, Outcome, Result, SystemClock, Table, TableName};
 
 const DELETE_OLD_METADATA: &str = "write.metadata.delete-after-commit.enabled";
 
 pub struct Lake {
     pub store: Arc<dyn Store>,
     pub catalog: Arc<dyn Catalog>,
+    pub clock: Arc<dyn Clock>,
     pub(crate) manifests: ManifestCache,
     commits: Arc<Commits>,
     listening: Once,
@@ -41,7 +42,14 @@ impl Commits {
 
 impl Lake {
     pub fn new(store: Arc<dyn Store>, catalog: Arc<dyn Catalog>) -> Lake {
-        Lake { store, catalog, manifests: ManifestCache::default(), commits: Arc::default(), listening: Once::new() }
+        Lake {
+            store,
+            catalog,
+            clock: Arc::new(SystemClock),
+            manifests: ManifestCache::default(),
+            commits: Arc::default(),
+            listening: Once::new(),
+        }
     }
 
     /// The folder of a new table, unless the catalog chooses another.

@@ -6,6 +6,7 @@
 //! Internal to ziplake; its API may change in any release.
 
 pub mod catalog;
+mod clock;
 mod commit;
 mod error;
 pub mod file;
@@ -22,6 +23,7 @@ mod staging;
 pub mod store;
 mod table;
 
+pub use clock::{Clock, SystemClock};
 pub use commit::{Change, Outcome};
 pub use error::{Error, Result};
 pub use lake::Lake;

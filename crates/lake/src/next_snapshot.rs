@@ -58,7 +58,7 @@ impl NextSnapshot {
             .with_snapshot_id(id)
             .with_parent_snapshot_id(metadata.current_snapshot_id())
             .with_sequence_number(metadata.next_sequence_number())
-            .with_timestamp_ms(chrono::Utc::now().timestamp_millis().max(metadata.last_updated_ms()))
+            .with_timestamp_ms((lake.clock.now() / 1000).max(metadata.last_updated_ms()))
             .with_manifest_list(table.path(&format!("metadata/snap-{id}-0-{}.avro", Uuid::new_v4())))
             .with_schema_id(metadata.current_schema_id())
             .with_summary(summary(&current, &removed, change))

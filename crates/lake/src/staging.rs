@@ -1,7 +1,7 @@
 //! Files that are written but not committed yet.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::{Error, Lake, Result, Table};
 
@@ -19,13 +19,13 @@ pub struct Staging {
     pub lake: Arc<Lake>,
     /// The version of the table whose schema and partitions the files have.
     pub table: Table,
-    began: Instant,
+    began: i64,
     paths: Mutex<Vec<String>>,
 }
 
 impl Staging {
     pub fn new(lake: &Arc<Lake>, table: &Table) -> Staging {
-        Staging { lake: lake.clone(), table: table.clone(), began: Instant::now(), paths: Mutex::default() }
+        Staging { lake: lake.clone(), table: table.clone(), began: lake.clock.now(), paths: Mutex::default() }
     }
 
     /// The full path for a new file in the table's folder.
@@ -46,7 +46,7 @@ impl Staging {
             return Err(Error::Conflict(format!("{name} was replaced, or a key erased from it, during the write")));
         }
         // Half, so that neither the commit's own time nor a difference between clocks can matter.
-        if !self.paths().is_empty() && self.began.elapsed() > grace(current)? / 2 {
+        if !self.paths().is_empty() && self.lake.clock.since(self.began) > grace(current)? / 2 {
             return Err(Error::Invalid(format!("the write to {name} took over half of {GRACE}; raise that")));
         }
         Ok(())

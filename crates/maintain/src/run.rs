@@ -1,7 +1,7 @@
 //! One pass of maintenance over a table: each kind of job in turn, planned on the state that the one before left.
 
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Serialize;
 use ziplake_ingest::{definition_lags, zip};
@@ -64,7 +64,7 @@ pub fn maintain(view: &View, options: &Options) -> Result<Maintained> {
     use Stage::*;
     let (mut view, mut done, mut failure) = (view.refresh()?, Maintained::default(), None);
     let (settings, stop) = (Settings::of(view.zipper())?, Stop(options.stop));
-    let mut changed = false;
+    let (clock, mut changed) = (view.reader.lake.clock.clone(), false);
     for stage in [
         Zip,
         Freeze,
@@ -93,10 +93,12 @@ pub fn maintain(view: &View, options: &Options) -> Result<Maintained> {
                 done.jobs.extend((!matches!(stage, Freeze)).then_some(job));
                 continue;
             }
-            let began = Instant::now();
+            let began = clock.now();
             changed = true;
             match run(&view, stop, &mut job) {
-                Ok(worked) => done.jobs.extend(worked.then(|| Job { seconds: began.elapsed().as_secs_f64(), ..job })),
+                Ok(worked) => {
+                    done.jobs.extend(worked.then(|| Job { seconds: clock.since(began).as_secs_f64(), ..job }))
+                }
                 Err(error) => errors.push(error),
             }
         }

@@ -58,7 +58,3 @@ pub use ziplake_maintain::{Column, Erased, Fault, Job, Maintained, Partition, St
 
 /// An instant, to the microsecond.
 pub type Time = chrono::DateTime<chrono::Utc>;
-
-fn now() -> i64 {
-    chrono::Utc::now().timestamp_micros()
-}

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use ziplake_ingest::{Choices, Request, input_error};
+use ziplake_lake::Clock;
 use ziplake_query::property;
 
 use crate::error::invalid;
@@ -145,7 +146,7 @@ pub struct Ingest {
 }
 
 impl Ingest {
-    pub(crate) fn request(&self) -> Result<Request> {
+    pub(crate) fn request(&self, clock: &dyn Clock) -> Result<Request> {
         let options = ziplake_formats::Options {
             op_column: self.op_column.clone(),
             time_column: self.time_column.clone(),
@@ -164,7 +165,7 @@ impl Ingest {
             renames: self.rename.clone(),
             skip_taken: !self.retake,
             checkpoint: self.checkpoint.clone(),
-            now: crate::now(),
+            now: clock.now(),
             progress: self.progress.clone().unwrap_or_else(|| Arc::new(|_, _, _| {})),
         })
     }

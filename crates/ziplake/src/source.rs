@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 pub use ziplake_formats::{CONTEXT, Message, Messages, Routes};
 pub use ziplake_ingest::Checkpoint;
 use ziplake_ingest::input_error;
-use ziplake_lake::TableName;
+use ziplake_lake::{Clock, SystemClock, TableName};
 
 use crate::{Ingest, Input, Result, Warehouse};
 
@@ -19,7 +19,7 @@ pub fn full_name(table: &str) -> Result<String> {
 
 /// Refuses the options that no input could make right.
 pub fn check(options: &Ingest) -> Result<()> {
-    Ok(options.request()?.choices.check()?)
+    Ok(options.request(&SystemClock)?.choices.check()?)
 }
 
 /// The source's position in a table, or in each table of `namespace.*`, that has one.
@@ -45,7 +45,7 @@ pub fn input(messages: Messages) -> Input {
 
 /// Sorts messages by their source table.
 pub fn route(messages: &Messages, options: &Ingest) -> Result<Routes> {
-    let options = options.request()?.options;
-    let latest = Some(crate::now() + ziplake_history::event::FUTURE);
+    let options = options.request(&SystemClock)?.options;
+    let latest = Some(SystemClock.now() + ziplake_history::event::FUTURE);
     Ok(ziplake_formats::route(messages, &ziplake_formats::Options { latest, ..options }).map_err(input_error)?)
 }

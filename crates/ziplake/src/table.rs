@@ -2,11 +2,11 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ziplake_formats::Decoded;
 use ziplake_ingest::{Alteration, with_fresh_view};
-use ziplake_lake::{Error as Cause, TableName};
+use ziplake_lake::{Clock, Error as Cause, TableName};
 use ziplake_maintain::sort::SORT;
 use ziplake_query::{Extent, Reader, Side, Zipper, property};
 
@@ -24,7 +24,7 @@ struct Shared {
     view: RwLock<ziplake_query::View>,
     /// Held while the view is refreshed, so that an older one never replaces a newer.
     refreshing: Mutex<()>,
-    looked_for_orphans: Mutex<Option<Instant>>,
+    looked_for_orphans: Mutex<Option<i64>>,
 }
 
 /// Events that [`Table::decode`] has read, and that are not appended yet.
@@ -71,6 +71,10 @@ impl Table {
 
     fn inner(&self) -> ziplake_query::View {
         self.0.view.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn clock(&self) -> Arc<dyn Clock> {
+        self.inner().reader.lake.clock.clone()
     }
 
     pub fn name(&self) -> String {
@@ -132,10 +136,11 @@ impl Table {
 
     /// Runs the jobs that are due, once.
     pub fn maintain(&self, options: &Maintain) -> Result<Maintained> {
+        let clock = self.clock();
         let mut looked = self.0.looked_for_orphans.lock().unwrap_or_else(PoisonError::into_inner);
-        let orphans = !options.patient || looked.is_none_or(|looked| looked.elapsed() >= ORPHANS_EVERY);
+        let orphans = !options.patient || looked.is_none_or(|looked| clock.since(looked) >= ORPHANS_EVERY);
         if orphans && !options.dry_run {
-            *looked = Some(Instant::now());
+            *looked = Some(clock.now());
         }
         drop(looked);
         self.run_maintenance(options, orphans)
@@ -143,7 +148,8 @@ impl Table {
 
     pub(crate) fn run_maintenance(&self, options: &Maintain, orphans: bool) -> Result<Maintained> {
         let Maintain { dry_run, force, patient, now, .. } = *options;
-        let (never, clock) = (AtomicBool::new(false), || now.map_or_else(crate::now, |now| now.timestamp_micros()));
+        let (never, clock) =
+            (AtomicBool::new(false), || now.map_or_else(|| self.clock().now(), |now| now.timestamp_micros()));
         let options = ziplake_maintain::Options {
             dry_run,
             force,
@@ -156,7 +162,7 @@ impl Table {
     }
 
     pub fn status(&self) -> Result<Status> {
-        Ok(with_fresh_view(&self.inner(), |view| ziplake_maintain::status(view, crate::now()))?)
+        Ok(with_fresh_view(&self.inner(), |view| ziplake_maintain::status(view, self.clock().now()))?)
     }
 
     /// The indexes and the sort order that the table's queries call for. With `apply` it gets that order, and
@@ -188,7 +194,7 @@ impl Table {
     /// more than an append. No record of the input is kept, as with [`Ingest::retake`].
     pub fn decode(&self, input: &Input, options: &Ingest) -> Result<Option<Events>> {
         let view = self.inner();
-        let decoded = ziplake_ingest::decode(view.zipper(), &input.0, &options.request()?)?;
+        let decoded = ziplake_ingest::decode(view.zipper(), &input.0, &options.request(&*self.clock())?)?;
         Ok(decoded.map(|decoded| Events { decoded, identity: identity(view.zipper()) }))
     }
 

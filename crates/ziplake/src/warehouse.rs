@@ -94,9 +94,9 @@ impl Warehouse {
     /// Appends the inputs' events to a table, which is created if need be, and zips them. With `namespace.*`, each of
     /// the source's tables goes to its own. A table gets all of its events or none.
     pub fn ingest(&self, name: &str, inputs: &[Input], options: &Ingest) -> Result<Vec<Ingested>> {
-        let mut reports = Vec::new();
+        let (request, mut reports) = (options.request(&*self.lake().clock)?, Vec::new());
         let mut finish = |appended| reports.push(self.finish(appended, options));
-        match ziplake_ingest::ingest(&self.reader, name, &Input::inner(inputs), &options.request()?, &mut finish) {
+        match ziplake_ingest::ingest(&self.reader, name, &Input::inner(inputs), &request, &mut finish) {
             Err(Cause::Invalid(cause)) if !reports.is_empty() => {
                 let done = reports.iter().map(|report| &report.table).join(", ");
                 Err(invalid(format!("{cause}. These tables took their events before that: {done}")))
@@ -120,9 +120,9 @@ impl Warehouse {
             Some("exclusive") => Some(Ends::Exclusive),
             Some(other) => return Err(invalid(format!("--ends cannot be {other:?}: use inclusive or exclusive"))),
         };
+        let request = options.request(&*self.lake().clock)?;
         let import = Import { from_column, to_column, ends };
-        let appended =
-            ziplake_ingest::import(&self.reader, &name.parse()?, &Input::inner(inputs), &import, &options.request()?)?;
+        let appended = ziplake_ingest::import(&self.reader, &name.parse()?, &Input::inner(inputs), &import, &request)?;
         Ok(self.finish(appended, options))
     }
 

@@ -26,7 +26,7 @@ pub type NewFiles = Vec<(String, Bytes)>;
 pub struct Version {
     pub size: u64,
     /// The service's entity tag, if it gives one.
-    tag: Option<String>,
+    pub tag: Option<String>,
 }
 
 pub trait Store: Send + Sync {

@@ -11,4 +11,5 @@ mod property;
 mod released;
 mod schema;
 mod shop;
+mod simulation;
 mod sources;

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{Datelike, Months, SecondsFormat, TimeDelta};
-use serde_json::{Map, Value};
-use ziplake::Time;
+use fastrand::Rng;
+use serde_json::{Map, Value, json};
+use ziplake::{Rules, Time};
 
-use crate::shop::time;
+use crate::shop::{keyed, time};
 
 pub type Values = Map<String, Value>;
 
@@ -26,6 +27,19 @@ pub struct Event {
 }
 
 impl Event {
+    /// As a line of JSON input.
+    pub fn line(&self) -> String {
+        let (op, mut row) = match &self.change {
+            Change::Upsert(_, values) => ("upsert", Value::Object(values.clone())),
+            Change::Delete(_) => ("delete", json!({})),
+            Change::Truncate => ("truncate", json!({})),
+        };
+        (row["_event_op"], row["_event_time"], row["_event_position"]) =
+            (op.into(), self.time.to_rfc3339().into(), self.position.into());
+        self.key().into_iter().for_each(|key| row["id"] = key.into());
+        format!("{row}\n")
+    }
+
     pub fn key(&self) -> Option<i64> {
         match self.change {
             Change::Upsert(key, _) | Change::Delete(key) => Some(key),
@@ -59,6 +73,21 @@ pub struct Version {
 }
 
 impl Model {
+    /// Takes on random rules, and returns them.
+    pub fn choose_rules(&mut self, rng: &mut Rng, may_roll_over: bool) -> Rules {
+        (self.daily, self.rollover) = (rng.bool(), rng.u8(..3) == 0 && may_roll_over);
+        self.on_delete = ["close", "close", "ignore", "flag"][rng.usize(..4)];
+        self.untracked = (!self.rollover && rng.u8(..3) == 0).then_some("visits");
+        let word = |is: bool, yes: &str, no: &str| Some(if is { yes } else { no }.to_owned());
+        let mut rules = keyed("id");
+        (rules.grain, rules.timezone) = (word(self.daily, "day", "exact"), Some("Asia/Shanghai".to_owned()));
+        (rules.rollover, rules.order) =
+            (word(self.rollover, "monthly", "none"), word(self.by_position, "position", "time"));
+        (rules.on_delete, rules.untracked) =
+            (Some(self.on_delete.to_owned()), Some(self.untracked.iter().map(|name| name.to_string()).collect()));
+        rules
+    }
+
     /// On day grain, the day as its midnight in UTC.
     pub fn instant(&self, at: Time) -> Time {
         if self.daily { time(&(at + TimeDelta::hours(8)).date_naive().to_string()) } else { at }

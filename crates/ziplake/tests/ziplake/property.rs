@@ -11,7 +11,7 @@ use ziplake::arrow::array::{ArrayRef, Int64Array, StringArray};
 use ziplake::{Alter, Config, Rules, Time};
 
 use crate::model::{Change, Event, Model, Values};
-use crate::shop::{self, Shop, TABLE, all_rows, keyed, time};
+use crate::shop::{self, Shop, TABLE, all_rows, seeds, time};
 
 const DAYS: i64 = 100;
 
@@ -30,18 +30,6 @@ fn at(quarters: i64) -> Time {
     time("2024-11-20") + TimeDelta::hours(6 * quarters)
 }
 
-fn line(event: &Event) -> String {
-    let (op, mut row) = match &event.change {
-        Change::Upsert(_, values) => ("upsert", Value::Object(values.clone())),
-        Change::Delete(_) => ("delete", json!({})),
-        Change::Truncate => ("truncate", json!({})),
-    };
-    (row["_event_op"], row["_event_time"], row["_event_position"]) =
-        (op.into(), event.time.to_rfc3339().into(), event.position.into());
-    event.key().into_iter().for_each(|key| row["id"] = key.into());
-    format!("{row}\n")
-}
-
 impl Run {
     fn new(seed: u64) -> Run {
         let mut rng = Rng::with_seed(seed);
@@ -53,7 +41,7 @@ impl Run {
         let model = Model { columns: vec!["name", "visits"], by_position: rng.u8(..5) == 0, ..Model::default() };
         let mut run =
             Run { keys: [3, 12, 90][rng.usize(..3)], rng, shop: Shop::with(&config), model, clock: 0, frozen: None };
-        let mut rules = run.choose_rules();
+        let mut rules = run.model.choose_rules(&mut run.rng, true);
         rules.write_mode = Some(["mor", "mor", "cow"][run.rng.usize(..3)].to_owned());
         let small = [
             ("write.parquet.page-row-limit", "2"),
@@ -70,21 +58,6 @@ impl Run {
         println!("seed {seed}: {config:?} {rules:?}");
         run.shop.warehouse.create(TABLE, "id bigint, name string, visits bigint", &rules).unwrap();
         run
-    }
-
-    fn choose_rules(&mut self) -> Rules {
-        let (rng, model) = (&mut self.rng, &mut self.model);
-        (model.daily, model.rollover) = (rng.bool(), rng.u8(..3) == 0);
-        model.on_delete = ["close", "close", "ignore", "flag"][rng.usize(..4)];
-        model.untracked = (!model.rollover && rng.u8(..3) == 0).then_some("visits");
-        let word = |is: bool, yes: &str, no: &str| Some(if is { yes } else { no }.to_owned());
-        let mut rules = keyed("id");
-        (rules.grain, rules.timezone) = (word(model.daily, "day", "exact"), Some("Asia/Shanghai".to_owned()));
-        (rules.rollover, rules.order) =
-            (word(model.rollover, "monthly", "none"), word(model.by_position, "position", "time"));
-        (rules.on_delete, rules.untracked) =
-            (Some(model.on_delete.to_owned()), Some(model.untracked.iter().map(|name| name.to_string()).collect()));
-        rules
     }
 
     fn values(&mut self, partial: bool) -> Values {
@@ -115,7 +88,7 @@ impl Run {
     }
 
     fn ingest(&mut self, events: Vec<Event>, replace: Option<String>) {
-        let (text, defer) = (events.iter().map(line).collect::<String>(), self.rng.u8(..3) == 0);
+        let (text, defer) = (events.iter().map(Event::line).collect::<String>(), self.rng.u8(..3) == 0);
         println!("ingest, defer {defer}, replace {replace:?}:\n{text}");
         self.shop
             .ingest_with(&text, |options| (options.defer, options.retake, options.replace) = (defer, true, replace));
@@ -201,7 +174,7 @@ impl Run {
                 self.ingest(vec![Event { change, time: at(some_time), position: Some(some_time) }], None);
             }
             75..79 if self.frozen.is_none() || !self.model.rollover => {
-                let rules = if whole { self.choose_rules() } else { Rules::default() };
+                let rules = if whole { self.model.choose_rules(&mut self.rng, true) } else { Rules::default() };
                 println!("rebuild {rules:?}");
                 self.shop.table().rebuild(&rules).unwrap();
             }
@@ -275,18 +248,12 @@ fn run(seeds: impl Iterator<Item = u64>) {
     }
 }
 
-fn seeds() -> std::ops::Range<u64> {
-    let given = std::env::var("ZIPLAKE_SEEDS").unwrap_or("0..24".to_owned());
-    let (first, end) = given.split_once("..").expect("ZIPLAKE_SEEDS is FIRST..END");
-    first.parse().unwrap()..end.parse().unwrap()
-}
-
 #[test]
 fn history_is_the_models_on_even_seeds() {
-    run(seeds().filter(|seed| seed % 2 == 0));
+    run(seeds(0..24).filter(|seed| seed % 2 == 0));
 }
 
 #[test]
 fn history_is_the_models_on_odd_seeds() {
-    run(seeds().filter(|seed| seed % 2 == 1));
+    run(seeds(0..24).filter(|seed| seed % 2 == 1));
 }

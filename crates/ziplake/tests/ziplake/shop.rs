@@ -1,6 +1,6 @@
 //! A warehouse in a temporary folder, and short ways to fill and read its table.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -17,6 +17,13 @@ pub struct Shop {
 
 pub fn time(text: &str) -> Time {
     format!("{text}T00:00:00Z").parse().unwrap()
+}
+
+/// The seeds that `ZIPLAKE_SEEDS=FIRST..END` names, or else the usual ones.
+pub fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(given) = std::env::var("ZIPLAKE_SEEDS") else { return usual };
+    let (first, end) = given.split_once("..").expect("ZIPLAKE_SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
 pub fn keyed(key: &str) -> Rules {

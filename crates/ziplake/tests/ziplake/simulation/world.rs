@@ -1,0 +1,137 @@
+//! All that the actors share: the files, the catalog's pointers, and the checks that run as those change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use bytes::Bytes;
+use ziplake_lake::{Lake, Result, Table, TableName};
+
+use super::journal::Journal;
+use super::ledger::{Intent, Ledger};
+use super::schedule::{SECOND, Schedule};
+use crate::model::Model;
+
+pub const GRACE: i64 = 4 * SECOND;
+/// The age at which snapshots expire, and so the time that a read is promised.
+pub const SNAPSHOT_AGE: i64 = 2 * SECOND;
+
+pub struct File {
+    pub bytes: Bytes,
+    pub written: i64,
+    /// Whether it would outlive a loss of power.
+    pub settled: bool,
+}
+
+/// A commit on its way to the catalog.
+pub struct Swap {
+    pub actor: usize,
+    pub base: Table,
+    pub next: Table,
+    pub intent: Option<Arc<Intent>>,
+}
+
+pub struct World {
+    pub root: String,
+    pub schedule: Schedule,
+    pub files: Mutex<BTreeMap<String, File>>,
+    /// Each table's pointer, and every file that this version refers to.
+    pub tables: Mutex<BTreeMap<TableName, (String, BTreeSet<String>)>>,
+    /// Commits whose senders have given up on them, each with the time at which it arrives.
+    pub under_way: Mutex<Vec<(i64, Swap)>>,
+    ledger: Mutex<Ledger>,
+    journal: Mutex<Journal>,
+}
+
+impl World {
+    pub fn new(actors: usize, model: Model) -> World {
+        World {
+            // The engine remembers sound sidecars by their folder, for the whole process.
+            root: format!("memory://{}", uuid::Uuid::new_v4()),
+            schedule: Schedule::new(actors),
+            files: Mutex::default(),
+            tables: Mutex::default(),
+            under_way: Mutex::default(),
+            ledger: Mutex::new(Ledger::new(model)),
+            journal: Mutex::default(),
+        }
+    }
+
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap()
+    }
+
+    pub fn journal(&self) -> MutexGuard<'_, Journal> {
+        self.journal.lock().unwrap()
+    }
+
+    pub fn note(&self, actor: usize, what: &str) {
+        let line = format!("{:>9} µs  actor {actor}  {}", self.schedule.elapsed(), what.replace(&self.root, ""));
+        self.journal().lines.push(line);
+    }
+
+    pub fn fail(&self, failure: &str) {
+        self.journal().fail(failure.replace(&self.root, ""));
+    }
+
+    pub fn delete(&self, path: &str) {
+        if self.tables.lock().unwrap().values().any(|(_, used)| used.contains(path)) {
+            self.fail(&format!("a file in use was removed: {path}"));
+        }
+        self.files.lock().unwrap().remove(path);
+    }
+
+    /// False if the table has moved on. `auditor` reads the files without delay or mishap.
+    pub fn swap(&self, auditor: &Lake, swap: &Swap) -> bool {
+        let Swap { actor, base, next, .. } = swap;
+        if self.tables.lock().unwrap()[&base.name].0 != base.pointer {
+            self.journal().count("lost race");
+            return false;
+        }
+        let (snapshots, sequence) = (next.metadata.snapshots().len(), next.sequence());
+        self.note(*actor, &format!("commits to {}: sequence {sequence}, {snapshots} snapshots", next.name));
+        self.point_to(auditor, next);
+        let entered = self.ledger().enter(auditor, swap);
+        entered.unwrap_or_else(|failure| self.fail(&failure));
+        true
+    }
+
+    pub fn point_to(&self, auditor: &Lake, table: &Table) {
+        let used = used_by(auditor, table).unwrap_or_else(|error| {
+            self.fail(&format!("a commit cannot be read: {error}"));
+            BTreeSet::new()
+        });
+        for path in &used {
+            match self.files.lock().unwrap().get(path) {
+                None => self.fail(&format!("a commit refers to a file that was removed: {path}")),
+                Some(file) if !file.settled => self.fail(&format!("a commit refers to an unsettled file: {path}")),
+                Some(_) => {}
+            }
+        }
+        self.tables.lock().unwrap().insert(table.name.clone(), (table.pointer.clone(), used));
+    }
+
+    /// Lets the commits arrive whose time has come.
+    pub fn deliver(&self, auditor: &Lake) {
+        let now = self.schedule.now();
+        let due: Vec<_> = self.under_way.lock().unwrap().extract_if(.., |(time, _)| *time <= now).collect();
+        for (_, swap) in due {
+            if self.swap(auditor, &swap) {
+                self.journal().count("late commit");
+            }
+        }
+    }
+}
+
+fn used_by(lake: &Lake, table: &Table) -> Result<BTreeSet<String>> {
+    let mut used = BTreeSet::from([table.pointer.clone()]);
+    used.extend(table.metadata.statistics_iter().map(|file| file.statistics_path.clone()));
+    for snapshot in table.metadata.snapshots() {
+        used.insert(snapshot.manifest_list().to_owned());
+        for manifest in lake.manifest_list(snapshot)?.iter() {
+            if used.insert(manifest.manifest_path.clone()) {
+                used.extend(lake.manifest(table, manifest)?.iter().map(|entry| entry.path().to_owned()));
+            }
+        }
+    }
+    Ok(used)
+}
