@@ -274,8 +274,8 @@ def test_a_store_that_stops_during_an_ingest_loses_nothing(ziplake, proxy, sourc
             return "drop"
 
     proxy.fault = stop_at_the_commit
-    said = ziplake.failure(*command)
-    assert f"cannot write {ziplake.warehouse}/" in said
+    said = ziplake.failure(*command, ZIPLAKE_LOG="info")
+    assert f"cannot write {ziplake.warehouse}/" in said and "trying again" in said
     assert f"S3 at {proxy.endpoint} is unreachable: Connection refused" in said
 
     ziplake.environment["AWS_ENDPOINT_URL"] = ziplake.server.endpoint
@@ -339,7 +339,8 @@ def test_tls_with_a_private_authority_and_keys_from_a_profile(ziplake, source, t
     del ziplake.environment["AWS_ACCESS_KEY_ID"], ziplake.environment["AWS_SECRET_ACCESS_KEY"]
     with Proxy(ziplake.server.port, tls) as secure:
         ziplake.environment |= {"AWS_ENDPOINT_URL": secure.endpoint, "AWS_PROFILE": "lake"}
-        said = ziplake.failure("create", USERS, "--key", "id", "--columns", "id bigint")
+        said = ziplake.failure("create", USERS, "--key", "id", "--columns", "id bigint", ZIPLAKE_LOG="info")
+        assert "trying again" not in said
         assert f"S3 at {secure.endpoint} is unreachable: invalid peer certificate" in said
         assert secure.take() == []
         ziplake.environment["AWS_CA_BUNDLE"] = str(authority)

@@ -1,6 +1,10 @@
 //! What every client of an outside service shares: TLS, and words for a failure that hold no secret.
 
+use std::error::Error;
 use std::time::Duration;
+use std::{io, iter};
+
+use reqwest::{Certificate, redirect};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -10,15 +14,42 @@ pub fn install_tls() {
     _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-/// A client that trusts the system's roots, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.
-pub fn client() -> reqwest::ClientBuilder {
+/// A client that trusts `roots`, and the system's or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`. It follows no
+/// redirect, which would take its credentials to an address that nobody configured.
+pub fn client(roots: Vec<Certificate>) -> Result<reqwest::Client, String> {
     install_tls();
-    reqwest::Client::builder()
-        .user_agent(concat!("ziplake/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
+    let builder = || {
+        reqwest::Client::builder()
+            .user_agent(concat!("ziplake/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            .redirect(redirect::Policy::none())
+    };
+    // A machine without root certificates can still use plain HTTP, or its own.
+    let client = builder().tls_certs_merge(roots.clone()).build().or_else(|_| builder().tls_certs_only(roots).build());
+    client.map_err(|error| root_cause(&error))
+}
+
+/// The certificates in a PEM file.
+pub fn roots(path: &str) -> Result<Vec<Certificate>, String> {
+    let pem = std::fs::read(path).map_err(|error| error.to_string())?;
+    let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
+    roots.ok_or_else(|| "it holds no PEM certificate".to_owned())
 }
 
 /// The innermost cause, such as "Connection refused". The outer ones say little, and may quote a URL's secrets.
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+/// Whether the server's certificate was refused, which asking again will not mend.
+pub fn is_untrusted(error: &(dyn Error + 'static)) -> bool {
+    causes(error).any(|cause| matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))))
+}
+
+/// The `source` of an I/O error would skip the error that it wraps.
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| match error.downcast_ref().and_then(io::Error::get_ref) {
+        Some(wrapped) => Some(wrapped as &(dyn Error + 'static)),
+        None => error.source(),
+    })
 }

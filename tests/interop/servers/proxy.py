@@ -29,7 +29,7 @@ class Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         request = Request(self.command, path, query, self.headers["Range"], len(body))
         self.server.requests.append(request)
-        fault = self.server.fault(request)
+        fault = "drop" if self.server.is_stopped else self.server.fault(request)
         self.close_connection = fault in ("drop", "lose", "cut")
         match fault:
             case "drop":
@@ -78,7 +78,7 @@ class Proxy(ThreadingHTTPServer):
         self.endpoint = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.requests = []
+        self.requests, self.is_stopped = [], False
         self.fault = lambda request: None
         Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -86,7 +86,8 @@ class Proxy(ThreadingHTTPServer):
         self.stop()
 
     def stop(self):
-        """Refuses connections from now on."""
+        """Refuses new connections from now on, and hangs up on the open ones."""
+        self.is_stopped = True
         self.shutdown()
         self.socket.close()
 

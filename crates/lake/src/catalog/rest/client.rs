@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::{ETAG, RETRY_AFTER};
-use reqwest::{Certificate, Method, RequestBuilder, StatusCode, redirect};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
@@ -64,15 +64,9 @@ pub(super) enum Repeat {
 
 impl Transport {
     pub fn new(base: &Url, ca_file: Option<&str>) -> Result<Transport> {
-        let unusable = |file: &str, cause: &dyn Display| Error::Invalid(format!("the CA file {file}: {cause}"));
-        // A redirect would take the credentials to an address that nobody configured.
-        let mut builder = http::client().timeout(TIMEOUT).redirect(redirect::Policy::none());
-        if let Some(file) = ca_file {
-            let pem = std::fs::read(file).map_err(|error| unusable(file, &error))?;
-            let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
-            builder = builder.tls_certs_merge(roots.ok_or_else(|| unusable(file, &"it holds no PEM certificate"))?);
-        }
-        let http = builder.build().map_err(|error| Error::Unavailable(format!("TLS: {}", http::root_cause(&error))))?;
+        let roots = |file| http::roots(file).map_err(|cause| Error::Invalid(format!("the CA file {file}: {cause}")));
+        let http = http::client(ca_file.map(roots).transpose()?.unwrap_or_default());
+        let http = http.map_err(|cause| Error::Invalid(format!("--catalog: {cause}")))?;
         Ok(Transport { http, address: base.as_str().trim_end_matches('/').to_owned() })
     }
 
@@ -83,16 +77,20 @@ impl Transport {
     ) -> std::result::Result<Response, Unanswered> {
         let mut retries = 0;
         loop {
-            let result = self.send_once(build());
+            let result =
+                block_on(async { Ok(exchange(build()).await) }).map_err(|error| Unanswered { error, sent: false })?;
             let (again, asked_pause) = match &result {
                 Ok(response) => {
                     let passing = matches!(response.status.as_u16(), 408 | 500 | 502..=504) && repeat == Repeat::Freely;
                     (passing || response.status == StatusCode::TOO_MANY_REQUESTS, response.retry_after)
                 }
-                Err(unanswered) => (repeat == Repeat::Freely || !unanswered.sent, None),
+                Err(error) => ((repeat == Repeat::Freely || !is_sent(error)) && !http::is_untrusted(error), None),
             };
             if !again || retries == RETRIES {
-                return result;
+                return result.map_err(|error| Unanswered {
+                    error: Error::Unavailable(self.about(http::root_cause(&error))),
+                    sent: is_sent(&error),
+                });
             }
             let pause = (FIRST_PAUSE * (1 << retries)).mul_f64(0.5 + fastrand::f64() / 2.0);
             sleep(asked_pause.unwrap_or(pause).min(LONGEST_PAUSE));
@@ -100,24 +98,21 @@ impl Transport {
         }
     }
 
-    fn send_once(&self, request: RequestBuilder) -> std::result::Result<Response, Unanswered> {
-        let exchange = async {
-            let response = request.send().await?;
-            let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
-            let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-            let (status, etag) = (response.status(), header(ETAG));
-            Ok::<_, reqwest::Error>(Response { status, etag, retry_after, body: response.bytes().await? })
-        };
-        let result = block_on(async { Ok(exchange.await) }).map_err(|error| Unanswered { error, sent: false })?;
-        result.map_err(|error| Unanswered {
-            error: Error::Unavailable(self.about(http::root_cause(&error))),
-            sent: !error.is_connect() && !error.is_builder(),
-        })
-    }
-
     pub fn about(&self, cause: impl Display) -> String {
         format!("the REST catalog at {}: {cause}", self.address)
     }
+}
+
+async fn exchange(request: RequestBuilder) -> reqwest::Result<Response> {
+    let response = request.timeout(TIMEOUT).send().await?;
+    let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
+    let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
+    let (status, etag) = (response.status(), header(ETAG));
+    Ok(Response { status, etag, retry_after, body: response.bytes().await? })
+}
+
+fn is_sent(error: &reqwest::Error) -> bool {
+    !error.is_connect() && !error.is_builder()
 }
 
 impl Response {

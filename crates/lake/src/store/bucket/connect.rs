@@ -1,15 +1,14 @@
 //! Finds a bucket's service from the environment. opendal finds the credentials, and renews them.
 
+use ::http::{Request, Response};
 use opendal::services::S3;
-use opendal::{Builder, HttpTransporter, OperationContext, Operator};
+use opendal::{Buffer, Builder, HttpBody, HttpTransport, HttpTransporter, OperationContext, Operator};
 use opendal_http_transport_reqwest::ReqwestTransport;
 use reqwest::Certificate;
-use reqwest::redirect::Policy;
 use url::Url;
 
 use super::location::{Location, Service};
-use crate::http::{self, root_cause};
-use crate::{Error, Result};
+use crate::{Error, Result, http};
 
 /// The service's name for messages, and a client of it that neither times out nor tries again.
 pub(super) fn connect(location: &Location) -> Result<(String, Operator)> {
@@ -56,22 +55,25 @@ pub(super) fn connect(location: &Location) -> Result<(String, Operator)> {
 }
 
 fn operator(name: String, builder: impl Builder, roots: Vec<Certificate>) -> Result<(String, Operator)> {
-    // A signed request is good for one host, and its session token must reach no other.
-    let client = || http::client().redirect(Policy::none());
-    // A machine without root certificates can still use plain HTTP, or its own.
-    let client = client().tls_certs_merge(roots.clone()).build().or_else(|_| client().tls_certs_only(roots).build());
-    let client = client.map_err(|error| Error::Invalid(format!("{name}: {}", root_cause(&error))))?;
+    let client = http::client(roots).map_err(|cause| Error::Invalid(format!("{name}: {cause}")))?;
     let operator = Operator::new(builder).map_err(|error| Error::Invalid(format!("{name}: {}", error.message())))?;
-    let context = OperationContext::new().with_http_transport(HttpTransporter::new(ReqwestTransport::new(client)));
-    Ok((name, operator.with_context(context)))
+    let transport = HttpTransporter::new(Transport(ReqwestTransport::new(client)));
+    Ok((name, operator.with_context(OperationContext::new().with_http_transport(transport))))
+}
+
+/// opendal's own, which would have a refused certificate tried again like any failure to connect.
+struct Transport(ReqwestTransport);
+
+impl HttpTransport for Transport {
+    async fn fetch(&self, request: Request<Buffer>) -> opendal::Result<Response<HttpBody>> {
+        let fetched = self.0.fetch(request).await;
+        fetched.map_err(|error| if http::is_untrusted(&error) { error.set_permanent() } else { error })
+    }
 }
 
 fn extra_roots() -> Result<Vec<Certificate>> {
     let Some(path) = variable("AWS_CA_BUNDLE") else { return Ok(Vec::new()) };
-    let refused = |cause| Error::Invalid(format!("AWS_CA_BUNDLE names {path}: {cause}"));
-    let pem = std::fs::read(&path).map_err(|error| refused(error.to_string()))?;
-    let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
-    roots.ok_or_else(|| refused("it holds no PEM certificates".to_owned()))
+    http::roots(&path).map_err(|cause| Error::Invalid(format!("AWS_CA_BUNDLE names {path}: {cause}")))
 }
 
 /// An empty variable counts as unset.
