@@ -95,6 +95,19 @@ def test_two_servers_see_each_others_pushes_and_zip_them(lake):
     assert starts == [(month, datetime(2025, month, 1, tzinfo=UTC)) for month in (1, 2)]
 
 
+@pytest.mark.parametrize("lake", ["own-rest"], indirect=True)
+def test_only_another_ziplake_may_drop_half_a_zipper_table_and_none_may_purge_it(lake):
+    lake("create", USERS, "--key", "id", "--columns", COLUMNS)
+    history = f"{lake.environment['ZIPLAKE_CATALOG']}/v1/namespaces/shop/tables/users"
+
+    def drop(agent, token="own-token", purge="false"):
+        headers = {"User-Agent": agent, "Authorization": f"Bearer {token}"}
+        return requests.delete(history, params={"purgeRequested": purge}, headers=headers).status_code
+
+    assert [drop("spark"), drop("ziplake/1", token="other"), drop("ziplake/1", purge="true")] == [400, 401, 400]
+    assert drop("ziplake/1") == 204
+
+
 def test_reading_a_sqlite_catalog_writes_nothing(ziplake, source):
     ziplake.ingest(source.month(1))
     catalog = ziplake.warehouse / "catalog.db"

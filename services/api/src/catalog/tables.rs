@@ -183,7 +183,8 @@ pub(super) async fn remove(
     with_lake(app, move |lake| {
         let name = existing_name(&namespace, &table)?;
         lake.catalog.pointer(&name)?.ok_or_else(|| Failure::no_table(format!("there is no table {name}")))?;
-        if client == Client::Engine {
+        // ziplake deletes a table's files itself, and so never asks for a purge.
+        if client == Client::Engine || purge {
             zipper::check_drop(lake, &name)?;
         }
         let folder = purge.then(|| folders::unshared_folder(lake, &lake.load(&name)?)).transpose()?;
