@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from driver import BINARY, USERS, Ziplake
+from driver import BINARY, Ziplake
 
 
 class Worker:
@@ -30,11 +30,6 @@ class Machine(Ziplake):
         result = subprocess.run([BINARY, *map(str, words)], env=environment, capture_output=True, timeout=600)
         assert result.returncode == 1, result
         return (result.stdout + result.stderr).decode()
-
-    def verify(self):
-        """A worker that is killed may leave half a sidecar, which the next maintenance writes again."""
-        self("maintain", USERS)
-        self("verify", USERS)
 
     @contextmanager
     def working(self, start=True):

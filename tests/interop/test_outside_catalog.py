@@ -36,7 +36,7 @@ def assert_holds(ziplake, front, source):
     """Each event is in the log once, and the history is theirs; for another engine too."""
     assert outside(front).load_table(LOG).scan().to_arrow().num_rows == len(source.events)
     assert in_order(outside(front).load_table(USERS).scan().to_arrow().to_pylist()) == source.versions()
-    ziplake.verify()
+    ziplake("verify", USERS)
 
 
 def test_nested_namespaces_are_listed_page_by_page(ziplake, front):

@@ -39,6 +39,10 @@ def test_a_refusal_names_the_server_and_never_the_password(lake):
     message = lake.refused("tables", "--catalog", f"postgres://{USER}:wrong-secret@{address}")
     assert f"PostgreSQL catalog at {address}: password authentication failed" in message
     assert "secret" not in message
+    (passwords := lake.folder / "pgpass").touch(0o600)
+    passwords.write_text("*:*:*:misplaced-secret\n")
+    message = lake.refused("tables", "--catalog", f"postgres://{USER}@{address}", PGPASSFILE=str(passwords))
+    assert f"PostgreSQL catalog at {address}" in message and "secret" not in message
     assert b"secret" not in lake("tables", "--help") + lake("status", USERS, "-o", "json")
 
 
@@ -53,7 +57,7 @@ def test_a_reader_needs_only_select_and_sets_nothing_up(lake, source):
     )
     assert "permission denied" in lake.refused("drop", USERS, "--catalog", f"{server}/{lake.database.name}")
     assert "there is no warehouse" in lake.refused("scan", USERS, "--catalog", f"{server}/postgres")
-    lake.verify()
+    lake("verify", USERS)
 
 
 def test_a_server_and_a_worker_outlast_an_outage(lake, source):
@@ -77,7 +81,7 @@ def test_a_server_and_a_worker_outlast_an_outage(lake, source):
         wait_until(lambda: worker.log().count("another process has committed") > heard and lake.pending() == 0)
         assert "secret" not in worker.log()
     assert [row["id"] for row in in_order(lake.rows("scan", USERS))] == [row["id"] for row in source.open()] + [101]
-    lake.verify()
+    lake("verify", USERS)
 
 
 def test_a_worker_takes_over_from_a_killed_one(lake, source):
@@ -97,7 +101,7 @@ def test_a_worker_takes_over_from_a_killed_one(lake, source):
             assert lake.pending() == 200
         wait_until(lambda: lake.pending() == 0 and not lake.database.sql(HOLDERS))
     assert in_order(lake.rows("scan", USERS, "--all")) == source.versions()
-    lake.verify()
+    lake("verify", USERS)
 
 
 def test_workers_that_get_no_leases_still_agree(lake, source):
@@ -107,4 +111,4 @@ def test_workers_that_get_no_leases_still_agree(lake, source):
             lake.ingest(source.month(month), "--defer")
         wait_until(lambda: lake.pending() == 0 and all("working without" in each.log() for each in (first, second)))
     assert in_order(lake.rows("scan", USERS, "--all")) == source.versions()
-    lake.verify()
+    lake("verify", USERS)

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use clap::ValueEnum;
 use itertools::Itertools;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 use crate::failure::Exit;
@@ -29,7 +29,9 @@ pub fn start(format: LogFormat, daemon: bool) {
     let usual = Targets::new().with_default(Level::WARN).with_target("ziplake", own);
     let chosen = std::env::var("ZIPLAKE_LOG").ok().filter(|text| !text.is_empty()).map(|text| text.parse::<Targets>());
     let filter = chosen.as_ref().and_then(|parsed| parsed.as_ref().ok()).cloned().unwrap_or(usual);
-    let logs = tracing_subscriber::registry().with(filter.with_target(MESSAGE, Level::INFO));
+    // sqlx warns of a malformed line in ~/.pgpass by quoting it, password and all.
+    let discreet = filter_fn(|event| !(event.target().starts_with("sqlx") && event.fields().field("line").is_some()));
+    let logs = tracing_subscriber::registry().with(discreet).with(filter.with_target(MESSAGE, Level::INFO));
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
     match format {
         LogFormat::Json => logs.with(lines.json().flatten_event(true)).init(),
