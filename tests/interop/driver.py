@@ -62,6 +62,7 @@ class Ziplake:
 
         command = [BINARY, "serve", "--listen", address, *options]
         with subprocess.Popen(command, env=self.environment | environment) as server:
+            self.pid = server.pid
             try:
                 wait_until(healthy)
                 yield f"http://{address}"

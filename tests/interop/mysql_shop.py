@@ -2,8 +2,9 @@
 
 import json
 from collections import namedtuple
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 import requests
 
@@ -22,6 +23,8 @@ def in_order(rows):
 class Shop:
     def __init__(self, server, ziplake):
         self.server, self.ziplake, self.copies = server, ziplake, []
+        self.temporary = ziplake.folder / "temporary"
+        self.temporary.mkdir()
         on_tables = "SELECT" if server.is_mariadb else "SELECT, LOCK TABLES"
         server.sql(
             "DROP DATABASE IF EXISTS shop",
@@ -52,12 +55,19 @@ class Shop:
             heartbeat = "1s"
             {extra}
         """)
-        environment = {"MYSQL_PASSWORD": password, "TMPDIR": str(self.ziplake.folder)}
+        environment = {"MYSQL_PASSWORD": password, "TMPDIR": str(self.temporary)}
         with self.ziplake.serving("--config", config, *options, **environment) as self.url:
             yield
 
     def status(self):
         return requests.get(f"{self.url}/api/v1/sources", timeout=60).json()[0]
+
+    def is_spooling(self):
+        # A file can be closed between the listing and the look at it.
+        with suppress(FileNotFoundError):
+            return any(
+                link.readlink().parent == self.temporary for link in Path(f"/proc/{self.ziplake.pid}/fd").iterdir()
+            )
 
     def fails_with(self, *phrases):
         wait_until(lambda: all(phrase in (self.status()["cause"] or "") for phrase in phrases))
@@ -89,6 +99,7 @@ class Shop:
     def check(self, *tables):
         """The open rows equal the source's, and the rows as of each copy equal that."""
         for table in tables:
+            self.ziplake("verify", f"shop.{table}")
             assert self.rows(table) == self.source_rows(table), table
         for number, (table, moment, rows) in enumerate(self.copies):
             assert self.rows(table, "--at", moment.isoformat()) == rows, f"copy {number}, of {table}"

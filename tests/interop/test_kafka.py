@@ -85,9 +85,9 @@ def row(number, **columns):
     return json.dumps({"id": number}), json.dumps({"id": number} | columns, indent=2)
 
 
-def change(table, op, number, second, name=None):
+def change(table, op, number, second, name=None, database="shop"):
     image = {"id": number, "name": name}
-    origin = {"db": "shop", "table": table, "ts_ms": MARCH + second * 1000}
+    origin = {"db": database, "table": table, "ts_ms": MARCH + second * 1000}
     value = {"op": op, "before" if op == "d" else "after": image, "source": origin}
     return json.dumps({"id": number}), json.dumps(value)
 
@@ -147,6 +147,22 @@ def test_a_bad_record_stops_the_source_between_two_tables_until_it_is_set_aside(
     [reject] = ziplake.iceberg(f"shop.{topic}__rejects").scan().to_arrow().to_pylist()
     assert (reject["file"], reject["line"]) == (f"topic {topic}, partition 0", 5)
     assert "schema id 42" in reject["reason"]
+
+
+def test_two_source_tables_never_share_a_table_even_across_a_restart(ziplake, kafka):
+    east, west = kafka.topic(), kafka.topic()
+    sources = {"one": source(kafka, east, west), "whole": source(kafka, east, west, table="all.*")}
+    kafka.send(east, [change("users", "c", 1, 1, "ann", database="east")])
+    with reading(ziplake, **sources) as server:
+        for name in sources:
+            server.reaches(name, 1)
+    kafka.send(west, [change("users", "c", 1, 2, "bo", database="west")])
+    with reading(ziplake, **sources) as server:
+        for name in sources:
+            assert f"east.users and west.users, in topic {west}, would both go to" in server.failure(name)
+    with reading(ziplake, one=source(kafka, east, west, source_table="east.users")) as server:
+        server.reaches("one", 2)
+    assert live(ziplake) == live(ziplake, "all.users") == {1: "ann"}
 
 
 def test_every_compression_and_format_is_read(ziplake, kafka):

@@ -103,13 +103,14 @@ def test_history_equals_the_source_under_writers_restarts_and_kills(shop):
     shop.check(*both)
 
 
-def test_a_snapshot_that_is_killed_leaves_no_row(shop):
+def test_a_snapshot_that_is_killed_leaves_no_row_and_no_file(shop):
     shop.sql(
         "CREATE TABLE users (id int PRIMARY KEY, name longtext)",
         f"INSERT INTO users SELECT n, REPEAT('x', 5000) FROM {numbers(4)}",
     )
     with shop.following(table="shop.users"):
-        wait_until(lambda: any(shop.ziplake.folder.glob("ziplake-mysql-*")) or shop.status()["events"])
+        wait_until(lambda: shop.is_spooling() or shop.status()["events"])
+    assert not list(shop.temporary.iterdir())
     shop.sql("DELETE FROM users WHERE id % 1000 > 0")
     with shop.following(table="shop.users"):
         shop.catch_up("users")

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use tempfile::{NamedTempFile, TempPath};
+use parquet::file::reader::Length;
 use twox_hash::XxHash3_128;
 
+use crate::unnamed::Unnamed;
 use crate::{Error, Messages};
 
 pub(crate) type Stream = Box<dyn Read + Send>;
@@ -25,8 +26,8 @@ pub struct Input {
 #[derive(Debug, Clone)]
 enum Store {
     File(PathBuf),
-    /// A pipe's content, kept because a new table needs two passes.
-    Spool(Arc<TempPath>),
+    /// Such as a pipe's content, kept because a new table needs two passes.
+    Unnamed(Unnamed),
     Memory(Bytes),
     Messages(Arc<Messages>),
 }
@@ -34,6 +35,7 @@ enum Store {
 /// An input for readers that seek.
 pub(crate) enum Seekable {
     File(File),
+    Unnamed(Unnamed),
     Memory(Bytes),
 }
 
@@ -66,6 +68,12 @@ impl Input {
 
     pub fn bytes(name: &str, content: Bytes) -> Input {
         Input { name: name.into(), size: content.len() as u64, store: Store::Memory(content) }
+    }
+
+    /// A temporary file that has no path, from its start.
+    pub fn unnamed(name: &str, file: File) -> Result<Input, Error> {
+        let file = Unnamed::new(file).map_err(Error::Io)?;
+        Ok(Input { name: name.into(), size: file.len(), store: Store::Unnamed(file) })
     }
 
     pub fn messages(messages: Messages) -> Input {
@@ -106,9 +114,9 @@ impl Input {
     }
 
     pub(crate) fn spool(name: &str, mut from: impl Read) -> Result<Input, Error> {
-        let mut file = NamedTempFile::new().map_err(Error::Io)?;
-        let size = io::copy(&mut from, &mut file).map_err(|error| Error::reading(name, error))?;
-        Ok(Input { name: name.into(), size, store: Store::Spool(Arc::new(file.into_temp_path())) })
+        let mut file = tempfile::tempfile().map_err(Error::Io)?;
+        io::copy(&mut from, &mut file).map_err(|error| Error::reading(name, error))?;
+        Input::unnamed(name, file)
     }
 
     /// Whether the name is that of a DMS full load file, such as `LOAD0000000A.csv`.
@@ -120,18 +128,20 @@ impl Input {
 
     /// Opens the file anew each time, since clones of one handle would share an offset between threads.
     pub(crate) fn seekable(&self) -> Result<Seekable, Error> {
-        let path: &Path = match &self.store {
-            Store::Memory(bytes) => return Ok(Seekable::Memory(bytes.clone())),
-            Store::Messages(_) => return Err(Error::invalid(&self.name, "messages are not a file")),
-            Store::File(path) => path,
-            Store::Spool(path) => path,
-        };
-        File::open(path).map(Seekable::File).map_err(|error| Error::reading(&self.name, error))
+        match &self.store {
+            Store::File(path) => {
+                File::open(path).map(Seekable::File).map_err(|error| Error::reading(&self.name, error))
+            }
+            Store::Unnamed(file) => Ok(Seekable::Unnamed(file.clone())),
+            Store::Memory(bytes) => Ok(Seekable::Memory(bytes.clone())),
+            Store::Messages(_) => Err(Error::invalid(&self.name, "messages are not a file")),
+        }
     }
 
     fn stored(&self) -> Result<Stream, Error> {
         Ok(match self.seekable()? {
             Seekable::File(file) => Box::new(file),
+            Seekable::Unnamed(file) => Box::new(file),
             Seekable::Memory(bytes) => Box::new(Cursor::new(bytes)),
         })
     }

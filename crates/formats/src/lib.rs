@@ -17,11 +17,12 @@ mod options;
 mod parts;
 mod survey;
 mod text;
+mod unnamed;
 mod value;
 
 pub use decode::{Decoded, Reject, decode};
 pub use error::Error;
-pub use format::messages::{Route, Routes, route};
+pub use format::messages::{Route, Routes, route, source_table};
 pub use input::Input;
 pub use message::{CONTEXT, Message, Messages};
 pub use options::{DateOrder, Format, Options, Target};

@@ -1,6 +1,7 @@
 //! Not part of the stable API: what the readers of live sources need besides [`Warehouse::ingest`].
 
 use std::collections::BTreeMap;
+use std::fs::File;
 
 pub use ziplake_formats::{CONTEXT, Message, Messages, Routes};
 pub use ziplake_ingest::Checkpoint;
@@ -43,9 +44,22 @@ pub fn input(messages: Messages) -> Input {
     Input(ziplake_formats::Input::messages(messages))
 }
 
+/// A temporary file without a name, which lasts as long as the input. `name` stands for it in messages.
+pub fn unnamed_input(name: &str, file: File) -> Result<Input> {
+    Ok(Input(ziplake_formats::Input::unnamed(name, file).map_err(input_error)?))
+}
+
 /// Sorts messages by their source table.
 pub fn route(messages: &Messages, options: &Ingest) -> Result<Routes> {
-    let options = options.request(&SystemClock)?.options;
+    Ok(ziplake_formats::route(messages, &reading(options)?).map_err(input_error)?)
+}
+
+/// The source table that the messages would give to a single table. None if they name none.
+pub fn source_table(messages: &Messages, options: &Ingest) -> Result<Option<String>> {
+    Ok(ziplake_formats::source_table(messages, &reading(options)?).map_err(input_error)?)
+}
+
+fn reading(options: &Ingest) -> Result<ziplake_formats::Options> {
     let latest = Some(SystemClock.now() + ziplake_history::event::FUTURE);
-    Ok(ziplake_formats::route(messages, &ziplake_formats::Options { latest, ..options }).map_err(input_error)?)
+    Ok(ziplake_formats::Options { latest, ..options.request(&SystemClock)?.options })
 }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 use ziplake::Ingest;
 
@@ -85,13 +87,26 @@ impl Config {
     /// Fails with a byte offset and a cause. toml's own display would quote the line, and any password on it.
     fn parse(text: &str) -> Result<Config, (usize, String)> {
         let file: File = toml::from_str(text)
-            .map_err(|error| (error.span().map_or(0, |span| span.start), error.message().to_owned()))?;
+            .map_err(|error| (error.span().map_or(0, |span| span.start), without_value(error.message())))?;
         let declare = |(name, entry): (Spanned<String>, Entry)| {
             let (at, name) = (name.span().start, name.into_inner());
             entry.declare(&name).map_err(|cause| (at, format!("the source {name}: {cause}")))
         };
         Ok(Config { sources: file.sources.into_iter().map(declare).collect::<Result<_, _>>()? })
     }
+}
+
+/// serde quotes text that stands where a section or a list should, and that may be a URL with a password.
+fn without_value(message: &str) -> String {
+    match message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, expected)) if expected.starts_with("struct ") => "expected a section, not text".to_owned(),
+        Some((_, expected)) => format!("expected {expected}, not text"),
+        None => message.to_owned(),
+    }
+}
+
+pub(crate) fn duration<'de, D: Deserializer<'de>>(given: D) -> Result<Duration, D::Error> {
+    humantime::parse_duration(&String::deserialize(given)?).map_err(|_| D::Error::custom("give a duration, such as 5s"))
 }
 
 fn boxed(reader: Option<impl Source + 'static>) -> Option<Box<dyn Source>> {
@@ -144,6 +159,7 @@ mod tests {
     use super::*;
 
     const KAFKA: &str = "[sources.a.kafka]\nbrokers = [\"h:1\"]\ntopics = [\"t\"]\n";
+    const MYSQL: &str = "[sources.a.mysql]\nhost = \"h\"\nuser = \"u\"\ndatabase = \"d\"\n";
 
     fn read(text: &str) -> Result<Config, String> {
         let folder = tempfile::tempdir().unwrap();
@@ -168,6 +184,8 @@ mod tests {
             ("table = \"a/b\"", KAFKA, 1, "part of a table's name"),
             ("table = \"t\"", "", 1, "needs one section"),
             ("table = \"t\"", &KAFKA.replace("h:1", "h"), 1, "host:port"),
+            ("table = \"t\"\nencoding = \"gbk\"", MYSQL, 1, "encoding does not apply"),
+            ("table = \"t\"", &format!("{MYSQL}tls = {{ ca = \"absent.pem\" }}"), 1, "cannot read absent.pem"),
         ] {
             let error = read(&format!("[sources.a]\n{options}\n{reader}")).err().unwrap();
             assert!(error.contains(&format!("z.toml:{line}: ")) && error.contains(cause), "{error}");
@@ -180,6 +198,15 @@ mod tests {
         {
             let error = read(&with_password(line)).err().unwrap();
             assert!(error.contains("z.toml:9: ") && !error.contains("hunter2"), "{error}");
+        }
+        let url = "\"mysql://u:hunter2@h/d\"";
+        for (reader, cause) in [
+            (format!("mysql = {url}"), "expected a section"),
+            (format!("kafka = {{ brokers = {url} }}"), "expected a sequence"),
+            (MYSQL.replace("\"h\"", url), "host must be"),
+        ] {
+            let error = read(&format!("[sources.a]\ntable = \"t\"\n{reader}")).err().unwrap();
+            assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
         }
         let config = read(&with_password("password = { env = \"CARGO_MANIFEST_DIR\" }")).unwrap();
         let shown = format!("{:?}", config.sources[0].reader);

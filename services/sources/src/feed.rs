@@ -26,8 +26,6 @@ pub(crate) struct Feed<'a> {
     positions: BTreeMap<String, String>,
     /// Kept open, so that counting their pending events reads only what has changed.
     opened: HashMap<String, Table>,
-    /// The source table that each table of a namespace has been given to.
-    routes: HashMap<String, String>,
     /// Whether any position has moved.
     pub advanced: bool,
 }
@@ -35,7 +33,7 @@ pub(crate) struct Feed<'a> {
 impl<'a> Feed<'a> {
     pub fn open(post: &'a Post, is_held: &'a (dyn Fn() -> bool + Sync)) -> Result<Feed<'a>> {
         let positions = source::positions(&post.warehouse, &post.source.table, &post.source.name)?;
-        Ok(Feed { post, is_held, positions, opened: HashMap::new(), routes: HashMap::new(), advanced: false })
+        Ok(Feed { post, is_held, positions, opened: HashMap::new(), advanced: false })
     }
 
     pub fn name(&self) -> &'a str {
@@ -60,18 +58,10 @@ impl<'a> Feed<'a> {
     }
 
     /// The table that a source table, such as `db.users`, goes to.
-    pub fn table_for(&mut self, source_table: &str) -> Result<String> {
+    pub fn table_for(&self, source_table: &str) -> Result<String> {
         let Some(namespace) = self.table().strip_suffix('*') else { return Ok(self.table().to_owned()) };
-        let Some((_, bare)) = source_table.rsplit_once('.') else {
-            return Ok(source::full_name(&format!("{namespace}{source_table}"))?);
-        };
-        let table = source::full_name(&format!("{namespace}{bare}"))?;
-        match self.routes.entry(table.clone()).or_insert_with(|| source_table.to_owned()) {
-            first if first == source_table => Ok(table),
-            first => {
-                Err(format!("{first} and {source_table} would both go to {table}; give each its own source").into())
-            }
-        }
+        let bare = source_table.rsplit('.').next().unwrap_or(source_table);
+        Ok(source::full_name(&format!("{namespace}{bare}"))?)
     }
 
     /// The committed position in each table that has one.

@@ -19,15 +19,26 @@ pub(crate) struct Tls {
 }
 
 impl Tls {
-    pub fn client_config(&self) -> Result<Arc<ClientConfig>, String> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match &self.ca {
+    /// Reads the files, to see that they can be used.
+    pub fn check(&self) -> Result<(), String> {
+        self.client_config().map(drop)
+    }
+
+    pub fn roots(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+        let mut roots = match &self.ca {
             Some(path) => certificates(path)?,
             None => rustls_native_certs::load_native_certs().certs,
-        });
-        if roots.is_empty() {
-            return Err("there is no root certificate to trust; name a PEM file of them with tls.ca".to_owned());
+        };
+        roots.retain(|root| RootCertStore::empty().add(root.clone()).is_ok());
+        match roots.is_empty() {
+            true => Err("there is no root certificate to trust; name a PEM file of them with tls.ca".to_owned()),
+            false => Ok(roots),
         }
+    }
+
+    pub fn client_config(&self) -> Result<Arc<ClientConfig>, String> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(self.roots()?);
         #[expect(deprecated, reason = "ring keeps the build lean")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder = ClientConfig::builder_with_provider(provider)

@@ -8,16 +8,20 @@ use ziplake::source::{self, Messages};
 use ziplake::{Ingest, Input};
 
 use super::consumer::Delivery;
+use super::has_format;
 use super::position::{Offsets, Position};
-use crate::{Feed, Progress, Result};
+use crate::{Error, Feed, Progress, Result};
 
 /// How often a namespace's idle tables get a commit for the sake of a heartbeat.
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(60);
 
+#[derive(Default)]
 pub(super) struct Courier {
     start: Offsets,
     /// What each table had beyond `start`.
     ahead: BTreeMap<String, Offsets>,
+    /// Each table's source table. Two in one table would overwrite each other's keys.
+    origins: BTreeMap<String, String>,
     heartbeat_spread: Option<Instant>,
 }
 
@@ -30,13 +34,14 @@ struct Share {
 
 impl Courier {
     pub fn new(feed: &Feed) -> Result<Courier> {
-        let mut courier = Courier { start: Offsets::default(), ahead: BTreeMap::new(), heartbeat_spread: None };
+        let mut courier = Courier::default();
         for (table, text) in feed.positions() {
-            let Position { read, ahead } = serde_json::from_str(text).map_err(|_| {
+            let Position { read, ahead, origin } = serde_json::from_str(text).map_err(|_| {
                 format!("{table} has the position of another kind of source named {}; rename this one", feed.name())
             })?;
             courier.start.raise(&read);
             courier.ahead.insert(table.clone(), ahead);
+            courier.origins.extend(origin.map(|origin| (table.clone(), origin)));
         }
         Ok(courier)
     }
@@ -48,8 +53,8 @@ impl Courier {
 
     pub fn deliver(&mut self, feed: &mut Feed, Delivery { from, to, messages }: Delivery) -> Result<()> {
         let (mut shares, heartbeat) = match feed.is_namespace() {
-            true => split(feed, messages)?,
-            false => ([(feed.table().to_owned(), Share { messages, names_key: false })].into(), None),
+            true => self.split(feed, messages)?,
+            false => ([(feed.table().to_owned(), self.whole(feed, messages)?)].into(), None),
         };
         let spread = heartbeat.is_some() && self.heartbeat_spread.is_none_or(|at| at.elapsed() >= HEARTBEAT_EVERY);
         // Some table must record the offsets, or they could leave a topic that holds only heartbeats.
@@ -70,36 +75,63 @@ impl Courier {
                 share.pass_over(ahead);
                 own.raise(ahead);
             }
-            let position = Position::new(if place == last { &to } else { &from }, own);
+            let position =
+                Position::new(if place == last { &to } else { &from }, own, self.origins.get(&table).cloned());
             let position = serde_json::to_string(&position).map_err(|error| error.to_string())?;
             let options = share.options(feed, &table);
             feed.append(&table, &share.inputs(&options)?, &options, Progress { position, heartbeat })?;
         }
         Ok(())
     }
-}
 
-/// Each table's share, and the latest heartbeat.
-fn split(feed: &mut Feed, batch: Vec<Messages>) -> Result<(BTreeMap<String, Share>, Option<i64>)> {
-    let (mut shares, mut heartbeat, options) = (BTreeMap::<_, Share>::new(), None, feed.options());
-    for messages in batch {
-        let routes = source::route(&messages, &options)?;
-        heartbeat = heartbeat.max(routes.heartbeat);
-        // A table may go by two names, with and without qualifiers, and its messages must stay in their order.
-        let mut chosen = BTreeMap::<_, Vec<usize>>::new();
-        for (source_table, route) in routes.tables {
-            let table = feed.table_for(&source_table)?;
-            shares.entry(table.clone()).or_default().names_key |= route.names_key;
-            chosen.entry(table).or_default().extend(route.chosen);
+    /// The share of a single table.
+    fn whole(&mut self, feed: &Feed, messages: Vec<Messages>) -> Result<Share> {
+        let options = feed.options();
+        for messages in messages.iter().filter(|_| !has_format(&options, "parquet")) {
+            if let Some(source_table) = source::source_table(messages, &options)? {
+                self.admit(feed, feed.table(), source_table, &messages.topic)?;
+            }
         }
-        for (table, chosen) in chosen {
-            let (all, topic, chosen) =
-                (messages.all.clone(), messages.topic.clone(), chosen.into_iter().sorted().dedup());
-            let own = Messages { topic, partition: messages.partition, all, chosen: chosen.collect(), key: Vec::new() };
-            shares.entry(table).or_default().messages.push(own);
+        Ok(Share { messages, names_key: false })
+    }
+
+    /// Each table's share, and the latest heartbeat.
+    fn split(&mut self, feed: &Feed, batch: Vec<Messages>) -> Result<(BTreeMap<String, Share>, Option<i64>)> {
+        let (mut shares, mut heartbeat, options) = (BTreeMap::<_, Share>::new(), None, feed.options());
+        for messages in batch {
+            let routes = source::route(&messages, &options)?;
+            heartbeat = heartbeat.max(routes.heartbeat);
+            // A table may go by two names, with and without qualifiers, and its messages must stay in their order.
+            let mut chosen = BTreeMap::<_, Vec<usize>>::new();
+            for (source_table, route) in routes.tables {
+                let table = feed.table_for(&source_table)?;
+                if route.is_named {
+                    self.admit(feed, &table, source_table, &messages.topic)?;
+                }
+                shares.entry(table.clone()).or_default().names_key |= route.names_key;
+                chosen.entry(table).or_default().extend(route.chosen);
+            }
+            for (table, chosen) in chosen {
+                let chosen = chosen.into_iter().sorted().dedup().collect();
+                let (all, topic) = (messages.all.clone(), messages.topic.clone());
+                let own = Messages { topic, partition: messages.partition, all, chosen, key: Vec::new() };
+                shares.entry(table).or_default().messages.push(own);
+            }
+        }
+        Ok((shares, heartbeat))
+    }
+
+    /// Refuses any source table but the first that `table` was given.
+    fn admit(&mut self, feed: &Feed, table: &str, source_table: String, topic: &str) -> Result<()> {
+        match self.origins.entry(table.to_owned()).or_insert_with(|| source_table.clone()) {
+            first if *first == source_table => Ok(()),
+            first => Err(Error::Failed(format!(
+                "{first} and {source_table}, in topic {topic}, would both go to {table}; give each its own source. \
+                 If they are one table under two names, give [sources.{}] another name and only the new topic",
+                feed.name()
+            ))),
         }
     }
-    Ok((shares, heartbeat))
 }
 
 impl Share {
@@ -125,7 +157,7 @@ impl Share {
     }
 
     fn inputs(self, options: &Ingest) -> Result<Vec<Input>> {
-        if !options.reading.format.as_ref().is_some_and(|format| format.eq_ignore_ascii_case("parquet")) {
+        if !has_format(options, "parquet") {
             let keyed = |messages| source::input(Messages { key: options.rules.key.clone(), ..messages });
             return Ok(self.messages.into_iter().map(keyed).collect());
         }

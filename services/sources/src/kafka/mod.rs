@@ -12,8 +12,7 @@ mod sasl;
 
 use std::time::{Duration, Instant};
 
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use ziplake::Ingest;
 
 use crate::{Error, Feed, Result, Source, Tls};
@@ -34,7 +33,7 @@ pub(crate) struct Config {
     tls: Option<Tls>,
     sasl: Option<sasl::Config>,
     /// The least time from one commit to the next, unless a full batch is waiting.
-    #[serde(default = "a_second", deserialize_with = "interval")]
+    #[serde(default = "a_second", deserialize_with = "crate::config::duration")]
     commit_interval: Duration,
 }
 
@@ -42,8 +41,8 @@ fn a_second() -> Duration {
     Duration::from_secs(1)
 }
 
-fn interval<'de, D: Deserializer<'de>>(given: D) -> std::result::Result<Duration, D::Error> {
-    humantime::parse_duration(&String::deserialize(given)?).map_err(|_| D::Error::custom("give a duration, such as 5s"))
+fn has_format(options: &Ingest, name: &str) -> bool {
+    options.reading.format.as_ref().is_some_and(|format| format.eq_ignore_ascii_case(name))
 }
 
 /// Why the cluster did not give what was asked.
@@ -64,21 +63,20 @@ impl Source for Config {
             let name = topic.strip_suffix('*').unwrap_or(topic);
             !topic.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
         };
-        let is_format = |name| options.reading.format.as_ref().is_some_and(|format| format.eq_ignore_ascii_case(name));
         // An address is not quoted, since it may be a URL with a password.
         let refusal = if self.brokers.is_empty() || self.brokers.iter().any(|broker| connection::host(broker).is_none())
         {
             "brokers must list one or more addresses as host:port"
         } else if self.topics.is_empty() || !self.topics.iter().all(is_topic) {
             "topics must list one or more names of letters, digits, ., _ and -, each perhaps ending in *"
-        } else if is_format("csv") && options.reading.columns.is_none() {
+        } else if has_format(options, "csv") && options.reading.columns.is_none() {
             "messages in CSV have no header, so name their columns with `columns`"
         } else if table.ends_with('*') && options.source_table.is_some() {
             "source-table takes one table, so it does not go with namespace.*"
-        } else if table.ends_with('*') && is_format("parquet") {
+        } else if table.ends_with('*') && has_format(options, "parquet") {
             "messages in Parquet name no table, so they cannot go to namespace.*"
         } else {
-            return self.tls.as_ref().map_or(Ok(()), |tls| tls.client_config().map(drop));
+            return self.tls.iter().try_for_each(Tls::check);
         };
         Err(refusal.to_owned())
     }

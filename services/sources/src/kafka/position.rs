@@ -15,6 +15,9 @@ pub(super) struct Position {
     /// The topics of which this table has more.
     #[serde(default, skip_serializing_if = "Offsets::is_empty")]
     pub ahead: Offsets,
+    /// The source table whose rows this table takes, once a message has named one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -30,9 +33,9 @@ pub(super) struct Topic {
 }
 
 impl Position {
-    pub fn new(read: &Offsets, mut own: Offsets) -> Position {
+    pub fn new(read: &Offsets, mut own: Offsets, origin: Option<String>) -> Position {
         own.0.retain(|name, topic| read.0.get(name) != Some(topic));
-        Position { read: read.clone(), ahead: own }
+        Position { read: read.clone(), ahead: own, origin }
     }
 }
 
@@ -74,7 +77,7 @@ mod tests {
         own.raise(&read);
         assert_eq!(own.to_string(), "a:7,9,3 b:1");
         assert_eq!(
-            serde_json::to_string(&Position::new(&read, own)).unwrap(),
+            serde_json::to_string(&Position::new(&read, own, None)).unwrap(),
             r#"{"read":{"a":{"id":"x","offsets":[5,9]},"b":{"offsets":[1]}},"ahead":{"a":{"id":"x","offsets":[7,9,3]}}}"#
         );
     }

@@ -241,7 +241,7 @@ impl<'a, 'f> Follower<'a, 'f> {
         Ok(())
     }
 
-    fn target(&mut self, name: &str) -> Result<String> {
+    fn target(&self, name: &str) -> Result<String> {
         let advice = |cause: String| format!("{cause}; list {name} under exclude, or give it a source of its own");
         if name.contains('.') && self.feed.is_namespace() {
             return Err(advice("a table's name cannot hold a dot".to_owned()).into());
@@ -249,7 +249,7 @@ impl<'a, 'f> Follower<'a, 'f> {
         Ok(self.feed.table_for(name).map_err(|error| advice(error.to_string()))?)
     }
 
-    fn is_stored(&mut self, name: &str) -> bool {
+    fn is_stored(&self, name: &str) -> bool {
         self.target(name).is_ok_and(|target| self.feed.positions().contains_key(&target))
     }
 
@@ -268,12 +268,12 @@ impl<'a, 'f> Follower<'a, 'f> {
             clock: table.clock,
         };
         let position = serde_json::to_string(&position).map_err(|error| error.to_string())?;
-        let (mut spool, mut options) = (mem::take(&mut table.spool), self.feed.options());
+        let (spool, mut options) = (mem::take(&mut table.spool), self.feed.options());
         let shape = spool.shape();
         options.rules.key = shape.key.iter().map(|&place| shape.columns[place].name.clone()).collect();
         options.reading.format = Some("parquet".to_owned());
         let target = self.target(name)?;
-        self.feed.append(&target, &spool.inputs()?, &options, Progress { position, heartbeat })
+        self.feed.append(&target, &spool.into_inputs()?, &options, Progress { position, heartbeat })
     }
 }
 

@@ -20,7 +20,7 @@ mod statement;
 
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use ziplake::Ingest;
 
 use crate::{Feed, Result, Secret, Source, Tls};
@@ -47,7 +47,7 @@ pub(crate) struct Config {
     /// Takes tables whose foreign keys change rows behind the binlog's back.
     #[serde(default)]
     allow_cascades: bool,
-    #[serde(default = "default_heartbeat", deserialize_with = "duration")]
+    #[serde(default = "default_heartbeat", deserialize_with = "crate::config::duration")]
     heartbeat: Duration,
 }
 
@@ -57,10 +57,6 @@ fn default_port() -> u16 {
 
 fn default_heartbeat() -> Duration {
     Duration::from_secs(60)
-}
-
-fn duration<'de, D: Deserializer<'de>>(given: D) -> std::result::Result<Duration, D::Error> {
-    humantime::parse_duration(&String::deserialize(given)?).map_err(serde::de::Error::custom)
 }
 
 impl Source for Config {
@@ -73,11 +69,20 @@ impl Source for Config {
         if !table.ends_with('*') && !self.tables.as_ref().is_none_or(is_one) {
             return Err(format!("{table} takes one source table; for several, write table = \"NAMESPACE.*\""));
         }
+        // It is not quoted, since it may be a URL with a password.
+        if self.host.is_empty() || self.host.contains(['/', '@']) {
+            return Err("host must be a name or an address, without a scheme or a user".to_owned());
+        }
         if self.heartbeat < Duration::from_secs(1) {
             return Err("heartbeat must be at least 1s".to_owned());
         }
         let inapplicable = [
             ("format", options.reading.format.is_some()),
+            ("encoding", options.reading.encoding.is_some()),
+            ("delimiter", options.reading.delimiter.is_some()),
+            ("columns", options.reading.columns.is_some()),
+            ("date-order", options.reading.date_order.is_some()),
+            ("decimal-comma", options.reading.decimal_comma),
             ("op-column", options.op_column.is_some()),
             ("time-column", options.time_column.is_some()),
             ("sequence-column", options.sequence_column.is_some()),
@@ -85,8 +90,8 @@ impl Source for Config {
             ("order = \"position\"", options.rules.order.as_deref().is_some_and(|order| order != "time")),
         ];
         match inapplicable.into_iter().find(|(_, given)| *given) {
-            Some((option, _)) => Err(format!("{option} does not apply: the binlog names, times and orders its events")),
-            None => Ok(()),
+            Some((option, _)) => Err(format!("{option} does not apply: the binlog types, times and orders its events")),
+            None => self.tls.iter().try_for_each(Tls::check),
         }
     }
 

@@ -202,15 +202,8 @@ pub(super) fn quoted(name: &str) -> String {
 
 fn tls_options(tls: &Tls) -> Result<SslOpts> {
     // The client builds its own configuration, and its messages would name no file.
-    tls.client_config()?;
-    let roots = match &tls.ca {
-        Some(path) => vec![path.clone().into()],
-        None => {
-            let usable = |root: &rustls::pki_types::CertificateDer| rustls::RootCertStore::empty().add(root.clone());
-            let roots = rustls_native_certs::load_native_certs().certs;
-            roots.iter().filter(|root| usable(root).is_ok()).map(|root| root.to_vec().into()).collect()
-        }
-    };
+    tls.check()?;
+    let roots = tls.roots()?.iter().map(|root| root.to_vec().into()).collect();
     let identity = tls.certificate.clone().zip(tls.private_key.clone());
     Ok(SslOpts::default()
         .with_disable_built_in_roots(true)

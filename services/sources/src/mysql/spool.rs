@@ -8,10 +8,9 @@ use mysql_async::Value;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use tempfile::TempPath;
-use ziplake::Input;
 use ziplake::arrow::array::{ArrayRef, Decimal128Array, RecordBatch, StringArray, TimestampMicrosecondArray};
 use ziplake::arrow::datatypes::DataType;
+use ziplake::{Input, source};
 
 use super::column::{Shape, instant};
 use super::sieve::Sieve;
@@ -44,7 +43,8 @@ pub(super) struct Spool {
     held: Vec<Event>,
     held_bytes: usize,
     writer: Option<ArrowWriter<File>>,
-    files: Vec<TempPath>,
+    /// Those that are complete. They have no names, so a kill leaves none behind.
+    files: Vec<File>,
     sieve: Option<Sieve>,
 }
 
@@ -61,7 +61,7 @@ impl Spool {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.held.is_empty() && self.files.is_empty()
+        self.held.is_empty() && self.writer.is_none() && self.files.is_empty()
     }
 
     pub fn shape(&self) -> Arc<Shape> {
@@ -95,19 +95,15 @@ impl Spool {
         Ok(())
     }
 
-    /// The files, which last as long as the spool.
-    pub fn inputs(&mut self) -> Result<Vec<Input>> {
+    pub fn into_inputs(mut self) -> Result<Vec<Input>> {
         self.end_file()?;
-        let mut inputs = Vec::new();
-        for path in &self.files {
-            inputs.extend(Input::open(path)?);
-        }
-        Ok(inputs)
+        let name = format!("the MySQL table {}", self.shape.table);
+        self.files.into_iter().map(|file| Ok(source::unnamed_input(&name, file)?)).collect()
     }
 
     fn end_file(&mut self) -> Result<()> {
         self.write()?;
-        self.writer.take().map(ArrowWriter::close).transpose().map_err(unwritable)?;
+        self.files.extend(self.writer.take().map(ArrowWriter::into_inner).transpose().map_err(unwritable)?);
         Ok(())
     }
 
@@ -125,9 +121,7 @@ impl Spool {
         let writer = match &mut self.writer {
             Some(writer) => writer,
             none => {
-                let file = tempfile::Builder::new().prefix("ziplake-mysql-").suffix(".parquet").tempfile();
-                let (file, path) = file.map_err(unwritable)?.into_parts();
-                self.files.push(path);
+                let file = tempfile::tempfile().map_err(unwritable)?;
                 let properties =
                     WriterProperties::builder().set_compression(Compression::SNAPPY).set_dictionary_enabled(false);
                 none.insert(ArrowWriter::try_new(file, batch.schema(), Some(properties.build())).map_err(unwritable)?)

@@ -22,7 +22,7 @@ use crate::text::{named_encoding, validate};
 use crate::value::Dialect;
 use crate::{Error, Format, Input, Message, Messages, Options, Reject, Target};
 use key::{Key, KeyColumns, Keyed};
-pub use route::{Route, Routes, route};
+pub use route::{Route, Routes, route, source_table};
 
 /// From the start of the chosen messages, and again from before them.
 const SAMPLED: usize = 16;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::tombstone::bare;
 use super::{MessageReader, key};
-use crate::{Error, Input, Messages, Options};
+use crate::change::is_meant;
+use crate::{Error, Format, Input, Messages, Options};
 
 #[derive(Debug, Default)]
 pub struct Routes {
@@ -21,11 +22,12 @@ pub struct Route {
     pub chosen: Vec<usize>,
     /// Whether they name their key's columns.
     pub names_key: bool,
+    /// Whether any is more than a tombstone or a nameless bad record, so that the name is the table's own.
+    pub is_named: bool,
 }
 
 pub fn route(messages: &Messages, options: &Options) -> Result<Routes, Error> {
-    let shared = Arc::new(messages.clone());
-    let reader = MessageReader::open(&Input::messages(messages.clone()), &shared, options, None)?;
+    let reader = reader(messages, options)?;
     let (mut routes, mut parser, mut keys) = (Routes::default(), reader.parser(), key::Parser::default());
     for &index in &messages.chosen {
         let message = &messages.all[index];
@@ -38,7 +40,8 @@ pub fn route(messages: &Messages, options: &Options) -> Result<Routes, Error> {
         }
         let mut glance = reader.glance(message, &mut parser);
         routes.heartbeat = routes.heartbeat.max(glance.heartbeat);
-        if glance.tables.is_empty() && glance.is_bad {
+        let is_nameless = glance.tables.is_empty() && glance.is_bad;
+        if is_nameless {
             glance.tables.push(bare(&messages.topic).to_owned());
         } else if glance.tables.is_empty() && glance.last.is_some() {
             glance.tables.push(messages.topic.clone());
@@ -46,6 +49,7 @@ pub fn route(messages: &Messages, options: &Options) -> Result<Routes, Error> {
         for table in glance.tables {
             let route = routes.tables.entry(table).or_default();
             route.chosen.push(index);
+            route.is_named |= !is_nameless;
             let key = || message.key.as_deref().filter(|_| reader.has_row_keys());
             route.names_key = route.names_key
                 || glance.names_key
@@ -53,4 +57,21 @@ pub fn route(messages: &Messages, options: &Options) -> Result<Routes, Error> {
         }
     }
     Ok(routes)
+}
+
+/// The first source table that the messages name and the options select. Decoding refuses a second beside it.
+pub fn source_table(messages: &Messages, options: &Options) -> Result<Option<String>, Error> {
+    let reader = reader(messages, options)?;
+    if reader.stream().is_none_or(|stream| stream.format == Format::Jsonl && !stream.flattened) {
+        return Ok(None);
+    }
+    let mut parser = reader.parser();
+    let rows = messages.chosen.iter().map(|&index| &messages.all[index]).filter(|message| message.content().is_some());
+    let named = rows.flat_map(|message| reader.glance(message, &mut parser).tables);
+    let is_wanted = |table: &String| options.source_table.as_ref().is_none_or(|wanted| is_meant(wanted, table));
+    Ok(reader.sampled_tables.iter().cloned().chain(named).find(is_wanted))
+}
+
+fn reader(messages: &Messages, options: &Options) -> Result<MessageReader, Error> {
+    MessageReader::open(&Input::messages(messages.clone()), &Arc::new(messages.clone()), options, None)
 }

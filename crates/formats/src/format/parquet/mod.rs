@@ -47,6 +47,7 @@ impl ParquetFile {
         let metadata = guarded(&input, || {
             match input.seekable()? {
                 Seekable::File(file) => ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()),
+                Seekable::Unnamed(file) => ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()),
                 Seekable::Memory(bytes) => ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new()),
             }
             .and_then(int96::as_micros)
@@ -95,6 +96,7 @@ impl ParquetFile {
         guarded(&self.input, || {
             let reader = match self.input.seekable()? {
                 Seekable::File(file) => self.reader(file, slice, columns),
+                Seekable::Unnamed(file) => self.reader(file, slice, columns),
                 Seekable::Memory(bytes) => self.reader(bytes, slice, columns),
             };
             let firsts = (slice.rows_before + 1..).step_by(self.batch_rows);
