@@ -160,7 +160,10 @@ pub fn rebuild(reader: &Reader, name: &TableName, choices: &Choices, check: Chec
         }
     }
     set(&reader.lake, &zipper, &choices.settings, &[], check)?;
-    zipper = zipper.reload(&reader.lake)?;
+    // Which rules change was worked out from the table as it was.
+    let current = zipper.reload(&reader.lake)?;
+    check_same_definition(&zipper, &current.log)?;
+    zipper = current;
     let in_place = rules.is_empty() && zipper.frozen.is_some();
     if !in_place {
         rules.extend([next_generation(&zipper)?]);

@@ -8,7 +8,7 @@ use iceberg::TableUpdate;
 
 use crate::next_snapshot::NextSnapshot;
 use crate::store::NewFiles;
-use crate::{Entry, Error, Result, Staging, Table};
+use crate::{Entry, Error, RESTARTED, Result, Staging, Table};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -67,7 +67,8 @@ impl Staging {
 
     /// Puts the staged table, which is `base` [restarted](Table::restarted_as), in the place of `base` and all its
     /// snapshots, with `change` as its first commit.
-    pub fn replace(&self, base: &Table, change: Change) -> Result<Table> {
+    pub fn replace(&self, base: &Table, mut change: Change) -> Result<Table> {
+        change.properties.insert(RESTARTED.to_owned(), self.lake.clock.now().to_string());
         let (first_commit, files) = change.into_updates(self, &self.table)?;
         let updates = [base.restart(&self.table)?, first_commit].concat();
         let written = self.paths().clone();

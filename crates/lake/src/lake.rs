@@ -12,7 +12,8 @@ use uuid::Uuid;
 
 use crate::catalog::{Catalog, Current, Proposal, Site};
 use crate::manifest::ManifestCache;
-use crate::store::{Store, file_name};
+use crate::store::Store;
+use crate::table::metadata_version;
 use crate::{Clock, Error, Outcome, Result, SystemClock, Table, TableName};
 
 const DELETE_OLD_METADATA: &str = "write.metadata.delete-after-commit.enabled";
@@ -211,7 +212,7 @@ impl Lake {
         if self.catalog.writes_metadata() {
             return Ok(None);
         }
-        let version = file_name(previous).split('-').next().and_then(|n| n.parse::<u64>().ok()).map_or(0, |n| n + 1);
+        let version = metadata_version(previous).map_or(0, |n| n + 1);
         table.pointer = table.path(&format!("metadata/{version:05}-{}.metadata.json", Uuid::new_v4()));
         let json = serde_json::to_vec(&*table.metadata).map_err(|error| Error::Invalid(error.to_string()))?;
         Ok(Some((table.pointer.clone(), json.into())))

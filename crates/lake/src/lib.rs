@@ -30,5 +30,5 @@ pub use lake::Lake;
 pub use lease::Lease;
 pub use name::TableName;
 pub use snapshot::{Entry, Files, LiveFile};
-pub use staging::{FENCE, GRACE, Staging, grace};
+pub use staging::{FENCE, GRACE, RESTARTED, Staging, grace};
 pub use table::Table;

@@ -9,6 +9,8 @@ use crate::{Error, Lake, Result, Table};
 pub const GRACE: &str = "ziplake.gc.grace";
 /// Changed by whoever deletes unreferenced files without waiting out the grace: writers under way must start again.
 pub const FENCE: &str = "ziplake.state.fence";
+/// When the table last lost all its snapshots at once, in microseconds. Reads of those may still be under way.
+pub const RESTARTED: &str = "ziplake.state.restarted";
 
 pub fn grace(table: &Table) -> Result<Duration> {
     Ok(table.property::<humantime::Duration>(GRACE)?.map_or(Duration::from_secs(24 * 3600), Into::into))
@@ -45,7 +47,8 @@ impl Staging {
         if current.metadata.uuid() != self.table.metadata.uuid() || current.text(FENCE) != self.table.text(FENCE) {
             return Err(Error::Conflict(format!("{name} was replaced, or a key erased from it, during the write")));
         }
-        // Half, so that neither the commit's own time nor a difference between clocks can matter.
+        // Half, so that a difference between clocks cannot matter. A commit that stalls after this check loses its
+        // race with the sweep, which commits before it deletes.
         if !self.paths().is_empty() && self.lake.clock.since(self.began) > grace(current)? / 2 {
             return Err(Error::Invalid(format!("the write to {name} took over half of {GRACE}; raise that")));
         }

@@ -9,6 +9,7 @@ use iceberg::TableUpdate;
 use iceberg::spec::{Datum, Literal, PartitionField, PrimitiveLiteral, SnapshotRef, SnapshotReference};
 use iceberg::spec::{Struct, TableMetadata, Transform};
 
+use crate::store::file_name;
 use crate::{Error, Result, TableName};
 
 #[derive(Debug, Clone)]
@@ -47,6 +48,11 @@ impl Table {
     /// A path in the table's folder.
     pub fn path(&self, relative: &str) -> String {
         format!("{}/{relative}", self.metadata.location().trim_end_matches('/'))
+    }
+
+    /// Whether `path` is a metadata file that comes too early to follow this version.
+    pub fn supersedes(&self, path: &str) -> bool {
+        metadata_version(path).is_some_and(|version| Some(version) <= metadata_version(&self.pointer))
     }
 
     /// A partition as people read it, such as `valid_to_month=2025-03`.
@@ -97,4 +103,9 @@ impl Table {
     pub fn sequence(&self) -> i64 {
         self.metadata.current_snapshot().map_or(0, |snapshot| snapshot.sequence_number())
     }
+}
+
+/// The number that a metadata file's name starts with.
+pub(crate) fn metadata_version(path: &str) -> Option<u64> {
+    file_name(path).strip_suffix(".metadata.json")?.split('-').next()?.parse().ok()
 }

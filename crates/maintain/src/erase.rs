@@ -18,6 +18,9 @@ use ziplake_query::{Extent, Side, View};
 use crate::garbage;
 use crate::rewrite::{check_no_new_deletes, rewrite};
 
+/// How often an erasure starts again because its key was written meanwhile.
+const ROUNDS: usize = 10;
+
 /// What an erasure removed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -37,11 +40,26 @@ pub fn erase(view: &View, key: &Keys) -> Result<Erased> {
             )));
         }
     }
-    zip(view, Extent::Pending, &|_, _| Ok(()))?;
-    // The log first: a zip that starts after that cannot bring the key back, and one under way hits the fence.
-    let erased = Erased { events: erase_from(view, Side::Log, key)?, versions: erase_from(view, Side::History, key)? };
-    view.reader.forget();
-    Ok(erased)
+    let mut erased = Erased::default();
+    for _ in 0..ROUNDS {
+        zip(view, Extent::Pending, &|_, _| Ok(()))?;
+        // The log first: a zip that starts after that cannot bring the key back, and one under way hits the fence.
+        erased.events += erase_from(view, Side::Log, key)?;
+        erased.versions += erase_from(view, Side::History, key)?;
+        // New events of the key that were zipped in between have just lost their versions, so they must go too.
+        let is_back = with_fresh_view(view, |view| is_zipped(view, key))?;
+        view.reader.forget();
+        if !is_back {
+            return Ok(erased);
+        }
+    }
+    let name = view.zipper().name();
+    Err(Error::Conflict(format!("events of the key keep arriving in {name}; erase it again once they have stopped")))
+}
+
+fn is_zipped(view: &View, key: &Keys) -> Result<bool> {
+    let holds_key = |file| Ok(!view.probe(file, key, |_| true)?.is_empty());
+    view.zipped().iter().map(holds_key).process_results(|mut files| files.contains(&true))
 }
 
 fn erase_from(view: &View, side: Side, key: &Keys) -> Result<u64> {

@@ -32,6 +32,11 @@ impl Expiry {
         })
     }
 
+    /// How long a read may go on after its snapshot has stopped being current.
+    pub fn readers_time_ms(&self) -> i64 {
+        self.max_age_ms.min(READERS_TIME_MS)
+    }
+
     /// For each snapshot, when it stopped being current. Its age counts from then, so that a reader who began on it
     /// has had the whole age to finish.
     fn left_at(table: &Table) -> HashMap<i64, i64> {
@@ -109,7 +114,7 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64) -> Result<Option<Task>>
             let updates = table.removal(snapshots);
             let still_used = garbage::reachable(lake, &table.with_updates(&updates)?)?;
             let released = garbage::of_snapshots(lake, table)?.into_iter().filter(|path| !still_used.contains(path));
-            garbage::put_in_trash(&staging, released, last_read + expiry.max_age_ms.min(READERS_TIME_MS))?;
+            garbage::put_in_trash(&staging, released, last_read + expiry.readers_time_ms())?;
             Ok(Change { updates, ..Change::default() })
         })?;
         Ok(true)

@@ -1,6 +1,7 @@
 //! Deletes the files that a table no longer needs. docs/maintenance.md says why none in use can be among them.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
@@ -8,15 +9,18 @@ use rayon::prelude::*;
 use uuid::Uuid;
 use ziplake_ingest::taken_file;
 use ziplake_lake::store::file_name;
-use ziplake_lake::{Error, Lake, Result, Staging, Table, grace};
+use ziplake_lake::{Change, Error, Lake, RESTARTED, Result, Staging, Table, grace};
 use ziplake_query::{Side, View, sidecar_path};
 
+use crate::expire::Expiry;
 use crate::job::{Job, Task, counted};
 
 /// Holds lists of files that expired snapshots have let go of, each named after the time at which they may be deleted.
 const TRASH: &str = "_trash";
 /// Nothing outside these folders of a table is ever swept.
 const SWEPT: [&str; 4] = ["data", "metadata", "_index", "_taken"];
+/// Changed before orphans are deleted.
+const SWEEP: &str = "ziplake.state.sweep";
 /// How many files are deleted between two looks at whether to stop.
 const BATCH: usize = 1000;
 
@@ -93,6 +97,18 @@ pub(crate) fn next(lake: &Lake, table: &Table, now_ms: i64) -> Result<Option<Dur
     Ok(soonest.map(|due| Duration::from_millis((due - now_ms).max(1000) as u64)))
 }
 
+/// A table that is made anew lets go of all its files at once, and they are on no list.
+fn may_have_former_readers(table: &Table, now_ms: i64) -> Result<bool> {
+    let readers_time_ms = Expiry::of(table)?.readers_time_ms();
+    Ok(table.property::<i64>(RESTARTED)?.is_some_and(|restarted| now_ms - restarted / 1000 <= readers_time_ms))
+}
+
+/// A commit can stall, for any time, after its writer has checked the age of its files. Behind this one it fails.
+fn overtake_stalled_commits(lake: &Arc<Lake>, table: &Table) -> Result<Table> {
+    let change = Change { properties: [(SWEEP.to_owned(), Uuid::new_v4().to_string())].into(), ..Change::default() };
+    Staging::new(lake, table).commit(|_| Ok(change.clone()))
+}
+
 /// Empties the trash that is due. With `orphans`, also looks for files that nothing refers to and that are older
 /// than the grace: those of crashed writers, and sidecars of files that other engines have removed.
 pub(crate) fn task(view: &View, side: Side, now_ms: i64, orphans: bool) -> Result<Option<Task>> {
@@ -102,17 +118,23 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64, orphans: bool) -> Resul
     }
     // In this order: a file that is listed, and then not reachable, was not committed in between; and an expiry
     // writes its list before it commits.
-    let found = if orphans { dated(lake, table)? } else { Vec::new() };
+    let mut found = if orphans { dated(lake, table)? } else { Vec::new() };
     let table = lake.reload(table)?;
+    if may_have_former_readers(&table, now_ms)? {
+        found.clear();
+    }
     let (due, waiting): (Vec<_>, Vec<_>) = trash(lake, &table)?.into_iter().partition(|&(due, _)| due <= now_ms);
     let mut doomed = listed(lake, due.iter())?;
-    let (expired, mut used) = (doomed.len(), None);
+    let (expired, mut used, mut may_be_staged) = (doomed.len(), None, false);
 
     let oldest = (SystemTime::UNIX_EPOCH + Duration::from_millis(now_ms.max(0) as u64)).checked_sub(grace(&table)?);
     let old = found.into_iter().filter(|(_, written)| Some(*written) < oldest).map(|(path, _)| path).collect_vec();
     if !old.is_empty() {
         let (held, used) = (listed(lake, waiting.iter())?, used.insert(reachable(lake, &table)?));
-        doomed.extend(old.into_iter().filter(|path| !used.contains(path) && !held.contains(path)));
+        for path in old.into_iter().filter(|path| !used.contains(path) && !held.contains(path)) {
+            may_be_staged |= !table.supersedes(&path) && !doomed.contains(&path);
+            doomed.insert(path);
+        }
     }
     if doomed.is_empty() && due.is_empty() {
         return Ok(None);
@@ -123,7 +145,12 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64, orphans: bool) -> Resul
         (used.map_or_else(|| reachable(lake, &table), Ok)?, lake.store.canonical(table.metadata.location())? + "/");
     let doomed = doomed.into_iter().filter(|path| path.starts_with(&folder) && !used.contains(path)).collect_vec();
     Ok(Some(Task::new(Job::new("sweep", &table, reason), move |view, stop, job| {
-        let store = &view.reader.lake.store;
+        let (lake, mut doomed) = (&view.reader.lake, doomed);
+        if may_be_staged {
+            let used = reachable(lake, &overtake_stalled_commits(lake, &table)?)?;
+            doomed.retain(|path| !used.contains(path));
+        }
+        let store = &lake.store;
         doomed.chunks(BATCH).try_for_each(|paths| stop.check().and_then(|()| store.delete_all(paths)))?;
         store.delete_all(&due.iter().map(|(_, list)| list.clone()).collect_vec())?;
         job.files_in = doomed.len() as u64;

@@ -1,7 +1,9 @@
 //! Races, lost replies, damage, and other engines' rows. Each race is staged: the rival runs just before a commit.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use ziplake::arrow::array::{
     ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray, new_null_array,
@@ -9,7 +11,7 @@ use ziplake::arrow::array::{
 use ziplake::{Config, ErrorKind, Maintain, Rules, Warehouse};
 use ziplake_lake::catalog::{Catalog, Current, Proposal, Site};
 use ziplake_lake::file::{Layout, Role, TableWriter};
-use ziplake_lake::{Change, Error, Lake, Outcome, Result, Staging, Table, TableName};
+use ziplake_lake::{Change, Clock, Error, Lake, Outcome, Result, Staging, SystemClock, Table, TableName};
 
 use crate::shop::{self, Shop, TABLE, time};
 
@@ -58,21 +60,43 @@ impl Catalog for Watched {
     }
 }
 
-/// The same warehouse, through a catalog that is interfered with.
-fn watched(shop: &Shop, table: &'static str, interference: Interference) -> Shop {
+/// The same store and catalog, the catalog interfered with.
+fn watching(shop: &Shop, table: &'static str, interference: Interference) -> Lake {
     let lake = shop.warehouse.lake();
     let catalog = Watched { inner: lake.catalog.clone(), table, interference: Mutex::new(Some(interference)) };
-    let warehouse = Warehouse::over(Lake::new(lake.store.clone(), Arc::new(catalog)), &Config::default());
-    Shop { warehouse, folder: tempfile::tempdir().unwrap() }
+    Lake::new(lake.store.clone(), Arc::new(catalog))
+}
+
+fn shop_over(lake: Lake) -> Shop {
+    Shop { warehouse: Warehouse::over(lake, &Config::default()), folder: tempfile::tempdir().unwrap() }
+}
+
+fn watched(shop: &Shop, table: &'static str, interference: Interference) -> Shop {
+    shop_over(watching(shop, table, interference))
+}
+
+fn first(shop: &Shop, rival: impl FnOnce(&Shop) + Send + 'static) -> Interference {
+    let other = Shop { warehouse: shop.warehouse.clone(), folder: tempfile::tempdir().unwrap() };
+    Box::new(move |swap| {
+        rival(&other);
+        swap()
+    })
 }
 
 pub fn overtaken(shop: &Shop, table: &'static str, rival: impl FnOnce(&Shop) + Send + 'static) -> Shop {
-    let other = Shop { warehouse: shop.warehouse.clone(), folder: tempfile::tempdir().unwrap() };
-    let first_the_rival = move |swap: &dyn Fn() -> Result<bool>| {
-        rival(&other);
-        swap()
-    };
-    watched(shop, table, Box::new(first_the_rival))
+    watched(shop, table, first(shop, rival))
+}
+
+/// The machine's time, and so many microseconds more.
+#[derive(Default)]
+struct Ahead(AtomicI64);
+
+impl Clock for Ahead {
+    fn now(&self) -> i64 {
+        SystemClock.now() + self.0.load(Relaxed)
+    }
+
+    fn sleep(&self, _: Duration) {}
 }
 
 #[test]
@@ -132,6 +156,68 @@ fn a_write_under_way_cannot_bring_an_erased_key_back() {
     overtaken(&shop, "users", |shop| _ = shop.table().erase(&["1"]).unwrap()).names("1,b,2025-02-01\n2,b,2025-02-01");
     assert_eq!(shop.rows(), ["2 a 2025-01-01 2025-02-01", "2 b 2025-02-01 open"]);
     shop.assert_sound();
+}
+
+#[test]
+fn events_of_a_key_that_are_zipped_during_its_erasure_go_too() {
+    let shop = Shop::of_names();
+    shop.names("1,a,2025-01-01\n2,a,2025-01-01");
+    // The log is done by the time of the first commit to the history.
+    let erased = overtaken(&shop, "users", |shop| _ = shop.names("1,b,2025-02-01")).table().erase(&["1"]).unwrap();
+    shop.assert_sound();
+    assert_eq!((shop.rows(), erased.events), (vec!["2 a 2025-01-01 open".to_owned()], 2));
+}
+
+fn sweep_in_two_days(shop: &Shop) {
+    shop.maintain(|options| options.now = Some(chrono::Utc::now() + chrono::TimeDelta::days(2)));
+}
+
+#[test]
+fn a_commit_that_stalls_beyond_the_grace_cannot_name_swept_files() {
+    let shop = Shop::of_names();
+    shop.names("1,a,2025-01-01");
+    let clock = Arc::new(Ahead::default());
+    let passing = clock.clone();
+    let mut lake = watching(
+        &shop,
+        "users__changes",
+        first(&shop, move |shop| {
+            passing.0.store(2 * 86_400_000_000, Relaxed);
+            sweep_in_two_days(shop);
+        }),
+    );
+    lake.clock = clock;
+    shop_over(lake).names("2,b,2025-01-01");
+    assert_eq!(shop.rows(), ["1 a 2025-01-01 open", "2 b 2025-01-01 open"]);
+    shop.assert_sound();
+}
+
+#[test]
+fn a_read_outlives_a_rebuild_into_another_shape() {
+    let shop = Shop::of_names();
+    shop.names("1,a,2025-01-01");
+    shop.set("ziplake.gc.grace", "1m");
+    let view = Shop { warehouse: Warehouse::open(shop.folder.path()).unwrap(), ..Shop::new() }.view();
+    let mut daily = Rules::default();
+    daily.grain = Some("day".to_owned());
+    shop.table().rebuild(&daily).unwrap();
+    shop.maintain(|options| options.now = Some(chrono::Utc::now() + chrono::TimeDelta::minutes(30)));
+    assert_eq!(shop::all_rows(&view).len(), 1);
+    sweep_in_two_days(&shop);
+    assert_eq!(shop.files("shop/users/data").len(), 1);
+}
+
+#[test]
+fn a_rebuild_does_not_settle_for_a_rivals_rules() {
+    let on_delete = |choice: &str| {
+        let mut rules = Rules::default();
+        (rules.on_delete, rules.write_mode) = (Some(choice.to_owned()), Some("cow".to_owned()));
+        rules
+    };
+    let shop = Shop::of_names();
+    let rival = move |shop: &Shop| _ = shop.table().rebuild(&on_delete("flag")).unwrap();
+    let error = overtaken(&shop, "users__changes", rival).table().rebuild(&on_delete("close")).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Conflict);
 }
 
 #[test]
