@@ -215,7 +215,7 @@ fn a_rebuild_does_not_settle_for_a_rivals_rules() {
         rules
     };
     let shop = Shop::of_names();
-    let rival = move |shop: &Shop| _ = shop.table().rebuild(&on_delete("flag")).unwrap();
+    let rival = move |shop: &Shop| _ = shop.table().rebuild(&on_delete("ignore")).unwrap();
     let error = overtaken(&shop, "users__changes", rival).table().rebuild(&on_delete("close")).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Conflict);
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use iceberg::spec::{Operation, SnapshotRef};
 use ziplake_lake::catalog::{Catalog, Current, Proposal, Site};
 use ziplake_lake::{Outcome, Result, Table, TableName};
 
@@ -15,6 +16,10 @@ macro_rules! never_called {
     ($($name:ident($($type:ty),*) -> $result:ty;)*) => {
         $(fn $name(&self, $(_: $type),*) -> Result<$result> { unreachable!("no actor calls {}", stringify!($name)) })*
     };
+}
+
+fn is_replace(snapshot: &SnapshotRef) -> bool {
+    snapshot.summary().operation == Operation::Replace
 }
 
 impl Catalog for Link {
@@ -42,6 +47,12 @@ impl Catalog for Link {
         let intent = self.process().intent.clone();
         let swap = Swap { actor: self.actor, base: base.clone(), next: next.clone(), intent };
         let apply = || self.world.swap(&self.auditor.clone().unwrap_or_else(|| self.lake().into()), &swap);
+        // Dawdling lets others overtake. A compaction must then take over their deletes, so it dawdles most.
+        let compacts = next.sequence() > base.sequence() && next.ancestry().next().is_some_and(is_replace);
+        let pause = self.process().rng.i64(0..GRACE / 3);
+        if self.process().rng.u8(..10) < if compacts { 6 } else { 1 } {
+            self.wait(pause);
+        }
         match self.travel("a commit", COMMIT_RISK) {
             None if apply() => return Ok(Outcome::Committed(next.clone())),
             None => return Ok(Outcome::Conflicted),

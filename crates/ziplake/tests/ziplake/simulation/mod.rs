@@ -52,8 +52,8 @@ const REST: i64 = 8 * SECOND;
 fn choose_setting(rng: &mut Rng) -> Setting {
     let mut config = Config::default();
     config.cache_bytes = [20_000, 1 << 20][rng.usize(..2)];
-    let odds = Odds { mishap: [0, 30, 100, 200][rng.usize(..4)], stall: [20, 60, 200][rng.usize(..3)] };
-    Setting { odds, keys: rng.i64(2..7), erases: rng.bool(), config }
+    let odds = Odds { mishap: [0, 30, 100, 200][rng.usize(..4)], stall: [5, 30, 150][rng.usize(..3)] };
+    Setting { odds, keys: [2, 6, 24, 24][rng.usize(..4)], erases: rng.bool(), config }
 }
 
 fn choose_properties(rng: &mut Rng, rules: &mut Rules) {
@@ -70,7 +70,7 @@ fn choose_properties(rng: &mut Rng, rules: &mut Rules) {
         (ziplake_lake::GRACE.to_owned(), format!("{GRACE}us")),
         ("history.expire.max-snapshot-age-ms".to_owned(), (SNAPSHOT_AGE / MILLI).to_string()),
     ]);
-    rules.write_mode = Some(["mor", "mor", "cow"][rng.usize(..3)].to_owned());
+    rules.write_mode = Some(if rng.u8(..4) == 0 { "cow" } else { "mor" }.to_owned());
 }
 
 /// Runs `work` with a single thread for all its parallel parts, so that its calls come in one order.

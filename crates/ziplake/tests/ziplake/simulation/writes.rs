@@ -22,7 +22,7 @@ pub fn at(instant: i64) -> Time {
 impl Actor {
     pub fn write(&mut self) {
         let (mut options, instant) = (Ingest::default(), self.rng.i64(0..INSTANTS));
-        options.defer = self.rng.bool();
+        options.defer = self.rng.u8(..3) == 0;
         match self.rng.u8(..10) {
             0 => self.dump(instant, options),
             1 | 2 => self.replace(instant..instant + 2, options),
@@ -40,7 +40,7 @@ impl Actor {
             return;
         }
         let mut options = Maintain::default();
-        (options.force, options.patient) = (self.rng.u8(..3) == 0, self.rng.u8(..4) == 0);
+        (options.force, options.patient) = (self.rng.bool(), self.rng.u8(..4) == 0);
         let what = format!("maintain with force {}, patient {}", options.force, options.patient);
         let done = self.attempt(&what, None, |actor| actor.table()?.maintain(&options));
         for job in done.into_iter().flatten().flat_map(|done| done.jobs) {
@@ -74,12 +74,12 @@ impl Actor {
     fn events(&mut self, instants: Range<i64>) -> Vec<Event> {
         let instant = self.rng.i64(instants.clone());
         let mut events = vec![self.fresh_upsert(instant)];
-        for _ in 0..self.rng.usize(..5) {
+        for _ in 0..self.rng.i64(0..self.setting.keys + 3) {
             let key = self.rng.i64(0..self.setting.keys);
-            let change = match self.rng.u8(..40) {
+            let change = match self.rng.u8(..200) {
                 0 => Change::Truncate,
-                1..8 => Change::Delete(key),
-                roll => Change::Upsert(key, self.values(roll < 16)),
+                1..40 => Change::Delete(key),
+                roll => Change::Upsert(key, self.values(roll < 80)),
             };
             let position = (self.rng.u8(..4) == 0).then(|| self.rng.i64(0..3));
             events.push(Event { change, time: at(self.rng.i64(instants.clone())), position });
