@@ -17,14 +17,16 @@ pub struct Answer {
 }
 
 impl Answer {
-    fn read(&mut self, row: &RecordBatch) -> Result<()> {
-        for column in row.columns() {
+    fn read(&mut self, (batch, row): (&RecordBatch, usize)) -> Result<()> {
+        for column in batch.columns() {
             match column.data_type() {
-                DataType::Utf8 => self.text.extend_from_slice(column.as_string::<i32>().value(0).as_bytes()),
-                DataType::Int64 => self.numbers.push(column.as_primitive::<Int64Type>().value(0)),
-                DataType::Decimal128(..) => self.numbers.push(column.as_primitive::<Decimal128Type>().value(0) as i64),
+                DataType::Utf8 => self.text.extend_from_slice(column.as_string::<i32>().value(row).as_bytes()),
+                DataType::Int64 => self.numbers.push(column.as_primitive::<Int64Type>().value(row)),
+                DataType::Decimal128(..) => {
+                    self.numbers.push(column.as_primitive::<Decimal128Type>().value(row) as i64)
+                }
                 DataType::Timestamp(..) => {
-                    self.numbers.push(column.as_primitive::<TimestampMicrosecondType>().value(0))
+                    self.numbers.push(column.as_primitive::<TimestampMicrosecondType>().value(row))
                 }
                 other => return Err(format!("cannot read a column of {other}").into()),
             }
@@ -69,7 +71,7 @@ pub fn run(warehouse: &str, cache_bytes: u64, asks: &str) -> Result<Value> {
     let (view, mut bytes_read) = (warehouse.table(TABLE)?.view()?, Vec::new());
     let get = |key: &str, at, answer: &mut Answer| {
         let row = view.get(&view.key(&[key])?, Time::from_timestamp_micros(at))?;
-        row.map_or(Ok(()), |row| answer.read(&row.to_batch()))
+        row.map_or(Ok(()), |row| answer.read(row.in_place()))
     };
     let seconds = timed(asks, get, || bytes_read.push(warehouse.counters().bytes_read))?;
     Ok(json!({ "seconds": seconds, "bytes_read": bytes_read }))

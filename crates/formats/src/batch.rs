@@ -13,6 +13,7 @@ use crate::change::{Change, Consumer, null_key, repeated_column, unknown_column}
 use crate::error::Fault;
 use crate::names::Names;
 use crate::value::column::Column;
+use crate::value::declared::Declared;
 use crate::value::shape::Shape;
 use crate::value::types::widens;
 use crate::value::{Cell, Dialect};
@@ -124,9 +125,8 @@ impl<'a> Builder<'a> {
     }
 
     /// The cell of `cells` that belongs in a column, unless it is null.
-    fn find<'c>(&mut self, cells: &'c [Cell<'c>], column: usize) -> Option<&'c Cell<'c>> {
-        let (_, cell) =
-            cells.iter().enumerate().find(|(place, cell)| self.names.find_at(*place, cell.name) == Some(column))?;
+    fn find<'c>(&self, cells: &'c [Cell<'c>], column: usize) -> Option<&'c Cell<'c>> {
+        let cell = cells.iter().find(|cell| self.names.means(cell.name, column))?;
         (!cell.value.is_null()).then_some(cell)
     }
 
@@ -134,18 +134,25 @@ impl<'a> Builder<'a> {
         self.columns[column].len() > self.stamps.ops.len()
     }
 
+    #[inline]
     fn set(&mut self, column: usize, cell: &Cell, dialect: &Dialect) -> Result<(), Fault> {
+        let pushed = match cell.declared {
+            Declared::Any => self.columns[column].push(&cell.value, cell.declared, dialect),
+            declared => self.columns[column].push(&declared.read(cell.value.clone()), declared, dialect),
+        };
+        pushed.ok_or_else(|| self.refusal(column, cell, dialect))
+    }
+
+    #[cold]
+    fn refusal(&self, column: usize, cell: &Cell, dialect: &Dialect) -> Fault {
         let value = cell.declared.read(cell.value.clone());
-        if self.columns[column].push(&value, cell.declared, dialect).is_some() {
-            return Ok(());
-        }
         let field = &self.layout.target.fields[column];
         let held = field.data_type();
         let cause = format!("column {}: {}", field.name(), value.misfit(held, dialect));
-        Err(match value.doubt(held, dialect) {
+        match value.doubt(held, dialect) {
             Some(_) => Fault::Bad(cause),
             None => self.layout.misfit(held, || Shape::of(&value, cell.declared, Some(held), dialect), cause),
-        })
+        }
     }
 
     /// Sets the key columns that are not set yet from `first`, or else from `second`.
@@ -174,7 +181,7 @@ impl<'a> Builder<'a> {
         self.unchanged.clear();
     }
 
-    fn changes_key(&mut self, change: &Change) -> bool {
+    fn changes_key(&self, change: &Change) -> bool {
         let key = self.layout.key;
         let differs = |&column: &usize| match (self.find(change.old, column), self.find(change.row, column)) {
             (Some(old), Some(new)) => old.value.to_text() != new.value.to_text(),

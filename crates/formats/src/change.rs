@@ -42,10 +42,25 @@ impl Change<'_> {
 /// The members of a row's object.
 pub(crate) fn cells<'a>(object: Option<Node<'a>>, declared: &'a Declared) -> Vec<Cell<'a>> {
     let mut cells = Vec::with_capacity(if object.is_some() { 16 } else { 0 });
-    for (place, (name, value)) in object.into_iter().flat_map(Node::members).enumerate() {
-        cells.push(Cell { name, value: value.into(), declared: declared.member(name, place) });
+    if let Some(object) = object {
+        cells.extend(object.members().enumerate().map(|(place, member)| cell(member, place, declared)));
     }
     cells
+}
+
+/// The members of an old row that the new one does not repeat. The others would tell nothing.
+pub(crate) fn changed_cells<'a>(old: Option<Node<'a>>, new: Option<Node>, declared: &'a Declared) -> Vec<Cell<'a>> {
+    let (Some(object), Some(new)) = (old, new) else { return cells(old, declared) };
+    let mut new = new.members();
+    let changed = object.members().enumerate().filter(|(_, (name, value))| {
+        new.next().is_none_or(|(new_name, new_value)| !value.is_like(new_value) || *name != new_name)
+    });
+    changed.map(|(place, member)| cell(member, place, declared)).collect()
+}
+
+#[inline(always)]
+fn cell<'a>((name, value): (&'a str, Node<'a>), place: usize, declared: &'a Declared) -> Cell<'a> {
+    Cell { name, value: value.into(), declared: declared.member(name, place) }
 }
 
 /// The strings of an array.
@@ -88,7 +103,10 @@ impl<'a> Changes<'a> {
     pub fn select<'n>(&mut self, parts: impl IntoIterator<Item = Option<&'n str>>) -> bool {
         self.name.clear();
         for part in parts.into_iter().flatten().filter(|part| !part.is_empty()) {
-            self.name.extend([if self.name.is_empty() { "" } else { "." }, part]);
+            if !self.name.is_empty() {
+                self.name.push('.');
+            }
+            self.name.push_str(part);
         }
         if self.name.is_empty() {
             self.table = None;

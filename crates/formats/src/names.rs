@@ -23,6 +23,8 @@ pub(crate) struct Names {
     folded: HashMap<String, usize>,
     /// The name last asked for at each place in a row. Rows mostly repeat their order, which spares the hashing.
     recent: Vec<(String, Option<usize>)>,
+    /// For each column, its names as they compare.
+    spellings: Vec<Vec<String>>,
 }
 
 impl Names {
@@ -33,7 +35,7 @@ impl Names {
         }
         for (alias, current) in &target.aliases {
             if let Some(&index) = names.exact.get(current) {
-                names.folded.entry(fold(alias)).or_insert(index);
+                names.spell(alias, index);
             }
         }
         names
@@ -41,7 +43,20 @@ impl Names {
 
     pub fn add(&mut self, name: &str, index: usize) {
         self.exact.insert(name.to_owned(), index);
+        self.spell(name, index);
+    }
+
+    fn spell(&mut self, name: &str, index: usize) {
         self.folded.entry(fold(name)).or_insert(index);
+        self.spellings.resize(self.spellings.len().max(index + 1), Vec::new());
+        self.spellings[index].push(fold(name));
+    }
+
+    /// Whether [`Names::find`] gives `column`. Most names are told apart from it without any hashing.
+    pub fn means(&self, name: &str, column: usize) -> bool {
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_graphic());
+        let may = !is_plain || self.spellings[column].iter().any(|spelling| spelling.eq_ignore_ascii_case(name));
+        may && self.find(name) == Some(column)
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {

@@ -50,6 +50,23 @@ impl Keys {
         Ok(Keys(LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), None)?))
     }
 
+    /// Appends one part of a key, as [`Keys::encode`] would.
+    pub fn push_integer(value: i64, key: &mut Vec<u8>) {
+        key.extend_from_slice(&integer(value));
+    }
+
+    /// The same for text.
+    pub fn push_text(value: &str, key: &mut Vec<u8>) {
+        terminated(value.as_bytes(), key);
+    }
+
+    /// The first eight bytes of a key as a number, which never falls as keys rise.
+    #[inline]
+    pub fn head(key: &[u8]) -> u64 {
+        let padded = || std::array::from_fn(|at| key.get(at).copied().unwrap_or(0));
+        u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
+    }
+
     pub fn can_encode(data_type: &DataType) -> bool {
         encoder(&arrow::array::new_empty_array(data_type)).is_ok()
     }
@@ -113,14 +130,7 @@ impl Keys {
         let shared = self.iter().filter(|key| !key.is_empty()).fold(first.len().saturating_sub(8), |most, key| {
             first[..most].iter().zip(key).take_while(|(a, b)| a == b).count()
         });
-        let head = |key: &[u8]| {
-            let rest = key.get(shared..).unwrap_or_default();
-            u64::from_be_bytes(
-                rest.first_chunk()
-                    .copied()
-                    .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))),
-            )
-        };
+        let head = |key: &[u8]| Keys::head(key.get(shared..).unwrap_or_default());
         let mut rows: Vec<(u64, u32)> = self.iter().map(head).zip(0..).collect();
         sort_stably(&mut rows);
         if self.0.offsets().lengths().any(|length| length != shared + 8) {
@@ -162,11 +172,15 @@ impl Keys {
         }
     }
 
-    /// The rows that hold `key`; the keys must be sorted.
+    /// The rows that hold `key`, looked for outward from the row `near`; the keys must be sorted.
     #[inline]
-    pub fn find(&self, key: &[u8]) -> Range<usize> {
-        let start = self.partition_point(0..self.len(), |other| Keys::compare(other, key).is_lt());
-        start..(start..self.len()).find(|&row| self.get(row) != key).unwrap_or(self.len())
+    pub fn find(&self, key: &[u8], near: usize) -> Range<usize> {
+        let (near, is_below) = (near.min(self.len()), |row: usize| Keys::compare(self.get(row), key).is_lt());
+        let start = match near < self.len() && is_below(near) {
+            true => leap(near + 1..self.len(), is_below),
+            false => near - leap(0..near, |back| !is_below(near - 1 - back)),
+        };
+        start..(start..self.len()).find(|&row| Keys::compare(self.get(row), key).is_ne()).unwrap_or(self.len())
     }
 }
 
@@ -283,6 +297,19 @@ mod tests {
             let mut expected: Vec<u32> = (0..9_000).collect();
             expected.sort_by_key(|&row| values[row as usize]);
             assert_eq!(Keys::encode(&[Arc::new(Int64Array::from(values))]).unwrap().order(), expected);
+        }
+    }
+
+    #[test]
+    fn a_key_is_found_from_any_row() {
+        let values: Vec<i64> = (0..40).map(|row| row / 3 * 2).collect();
+        let keys = Keys::encode(&[Arc::new(Int64Array::from(values.clone()))]).unwrap();
+        for (value, near) in (-1..30).flat_map(|value| (0..42).map(move |near| (value, near))) {
+            let mut key = Vec::new();
+            Keys::push_integer(value, &mut key);
+            let expected =
+                values.partition_point(|&other| other < value)..values.partition_point(|&other| other <= value);
+            assert_eq!(keys.find(&key, near), expected);
         }
     }
 

@@ -131,7 +131,7 @@ impl Scale {
 
     /// A frequent value stands in the middle of its share, so that it falls on the side that most of its rows are on.
     fn rank(&self, value: &[u8]) -> u16 {
-        let equal = self.values.find(value);
+        let equal = self.values.find(value, self.values.len() / 2);
         let twice_the_middle = self.before[equal.start] + self.before[equal.end];
         ((twice_the_middle << 16) / (2 * self.before[self.values.len()] + 1)) as u16
     }

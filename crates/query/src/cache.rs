@@ -22,7 +22,7 @@ impl FileId {
 pub(crate) enum Part {
     Footer,
     KeyPages,
-    /// The keys in a page of the key column, and the whole rows there under one schema.
+    /// The keys in a page of the key column; and with them, the whole rows there under one schema.
     Keys(u32),
     Rows(u32, u64),
     /// The rows that a delete file deletes from this data file.

@@ -12,7 +12,7 @@ use ziplake_history::Keys;
 use ziplake_lake::Result;
 
 use crate::bounds::within;
-use crate::probe::PageKeys;
+use crate::probe::{Page, PageKeys};
 use crate::{Planned, View, ranges};
 
 /// The most pages of one file that go through the cache, and the most keys whose rows do.
@@ -23,7 +23,7 @@ const PAGES_PER_TASK: usize = 32;
 type Match = (u32, usize);
 
 /// A page that may hold some of the keys: its rows, and a range of [`Search::chosen`].
-type Page = (Range<u32>, Range<usize>);
+type Candidate = (Range<u32>, Range<usize>);
 
 /// Where some sorted keys may be in one file.
 struct Search<'a> {
@@ -34,7 +34,7 @@ struct Search<'a> {
     chosen: Vec<usize>,
     /// Whether a bloom filter has passed them.
     likely: bool,
-    pages: Vec<Page>,
+    pages: Vec<Candidate>,
 }
 
 impl<'a> Search<'a> {
@@ -59,16 +59,16 @@ impl<'a> Search<'a> {
         Ok(Search { view, file, keys, chosen, likely, pages })
     }
 
-    /// The matches in one page, in order. `rows_next` says that the rows of any will be fetched.
-    fn in_cached(&self, (rows, chosen): &Page, rows_next: bool) -> Result<Vec<Match>> {
-        let (page, mut found) = (self.view.page_keys(self.file, rows, self.likely && rows_next)?, Vec::new());
-        page.find_all(self.keys, &self.chosen[chosen.clone()], |row, key| found.push((rows.start + row, key)));
+    /// A page, and the matches there in order. `rows_next` says that the rows of any will be fetched.
+    fn in_cached(&self, (rows, chosen): &Candidate, rows_next: bool) -> Result<(Arc<Page>, Vec<Match>)> {
+        let (page, mut found) = (self.view.page(self.file, rows, self.likely && rows_next)?, Vec::new());
+        page.keys.find_all(self.keys, &self.chosen[chosen.clone()], |row, key| found.push((rows.start + row, key)));
         found.sort_unstable();
-        Ok(found)
+        Ok((page, found))
     }
 
     /// The key columns of some pages, and the matches there in order, each with its place in those columns.
-    fn in_read(&self, pages: &[Page]) -> Result<(RecordBatch, Vec<(Match, u32)>)> {
+    fn in_read(&self, pages: &[Candidate]) -> Result<(RecordBatch, Vec<(Match, u32)>)> {
         let (view, file) = (self.view, self.file);
         let sorted = view.reader.parquet(file.entry())?.is_sorted_by(&view.zipper().key_ids);
         let columns = view.read_keys(file, &pages.iter().map(|(rows, _)| rows.clone()).collect_vec())?;
@@ -85,7 +85,7 @@ impl<'a> Search<'a> {
 
     fn matches(&self) -> Result<Vec<Match>> {
         if self.pages.len() <= CACHED {
-            return self.pages.iter().map(|page| self.in_cached(page, false)).flatten_ok().collect();
+            return self.pages.iter().map(|page| Ok(self.in_cached(page, false)?.1)).flatten_ok().collect();
         }
         let task = |pages| Ok(self.in_read(pages)?.1.into_iter().map(|(found, _)| found).collect_vec());
         Ok(self.pages.par_chunks(PAGES_PER_TASK).map(task).collect::<Result<Vec<_>>>()?.concat())
@@ -105,9 +105,10 @@ impl<'a> Search<'a> {
         tasks.filter_map(|pages| self.read_rows(pages).transpose()).collect()
     }
 
-    fn cached_rows(&self, page: &Page) -> Result<Option<RecordBatch>> {
+    fn cached_rows(&self, page: &Candidate) -> Result<Option<RecordBatch>> {
         let (view, file) = (self.view, self.file);
-        let mut rows = self.in_cached(page, true)?.into_iter().map(|(row, _)| row).collect_vec();
+        let (cached, found) = self.in_cached(page, true)?;
+        let mut rows = found.into_iter().map(|(row, _)| row).collect_vec();
         if !rows.is_empty() {
             let deleted = view.deleted(file)?;
             rows.retain(|&row| !deleted.contains(row));
@@ -116,11 +117,11 @@ impl<'a> Search<'a> {
             return Ok(None);
         }
         let offsets = UInt32Array::from_iter_values(rows.iter().map(|row| row - page.0.start));
-        let batch = take_record_batch(&*view.page_rows(file, &page.0)?, &offsets)?;
+        let batch = take_record_batch(&*view.rows_of(&cached, file, &page.0)?, &offsets)?;
         view.finish(file, &batch, rows, &view.read_schema(file.side)).map(Some)
     }
 
-    fn read_rows(&self, pages: &[Page]) -> Result<Option<RecordBatch>> {
+    fn read_rows(&self, pages: &[Candidate]) -> Result<Option<RecordBatch>> {
         let (view, file, deleted) = (self.view, self.file, self.view.deleted(self.file)?);
         let (key_columns, found) = self.in_read(pages)?;
         let live = found.into_iter().map(|((row, _), place)| (row, place)).filter(|&(row, _)| !deleted.contains(row));

@@ -12,7 +12,6 @@ use ziplake_history::version::{self, instants};
 use ziplake_history::{Cells, Instant, Keys, Rollover};
 use ziplake_lake::Result;
 
-use crate::cache::Part;
 use crate::{Planned, Side, Timelines, View, origins};
 
 /// One version, in the decoded page that holds it.
@@ -23,8 +22,8 @@ pub struct Row {
 }
 
 impl View {
-    /// The version of the one key in `key` that is valid at `at`.
-    pub fn get(&self, key: &Keys, at: Instant) -> Result<Option<Row>> {
+    /// The version of an encoded key that is valid at `at`.
+    pub fn get(&self, key: &[u8], at: Instant) -> Result<Option<Row>> {
         let width = self.zipper().source.len();
         let valid = |batch: &RecordBatch, row: usize| {
             let instant = |column: usize| match batch.column(column).as_primitive_opt::<TimestampMicrosecondType>() {
@@ -34,28 +33,31 @@ impl View {
             (instant(width)..instant(width + 1)).contains(&at)
         };
         let mut removed = Vec::new();
-        if let Some(step) = self.refold_keys(key)? {
+        if !self.pending().is_empty()
+            && let Some(step) = self.refold_keys(&Keys::from_iter([key]))?
+        {
             if let Some(row) = (0..step.added.num_rows()).find(|&row| valid(&step.added, row)) {
                 return Ok(Some(Row { batch: Arc::new(step.added), row }));
             }
             removed = step.removed;
         }
-        let key = key.get(0);
+
         let in_time = self.files(Side::History).iter().filter(|file| (file.first_start..file.span.1).contains(&at));
         let mut ahead = self.reader.lake.store.is_remote();
         for (file, likely) in self.may_hold(in_time.clone(), key) {
             let pages = self.key_pages(file)?;
-            for page in pages.of(key).map(|page| &pages.rows[page]) {
-                if ahead && !self.reader.cache.holds(file.id, Part::Keys(page.start)) {
+            for rows in pages.of(key).map(|page| &pages.rows[page]) {
+                if ahead && !self.holds_page(file, rows) {
                     ahead = false;
                     self.read_ahead(in_time.clone().collect(), key)?;
                 }
-                for offset in self.page_keys(file, page, likely)?.find(key) {
-                    let origin = crate::Origin { file: file.index, row: page.start + offset };
+                let page = self.page(file, rows, likely)?;
+                for offset in page.keys.find(key) {
+                    let origin = crate::Origin { file: file.index, row: rows.start + offset };
                     if self.deleted(file)?.contains(origin.row) || removed.contains(&origin) {
                         continue;
                     }
-                    let batch = self.page_rows(file, page)?;
+                    let batch = self.rows_of(&page, file, rows)?;
                     if valid(&batch, offset as usize) {
                         return Ok(Some(Row { batch, row: offset as usize }));
                     }
@@ -70,7 +72,7 @@ impl View {
         let load = |file: &Planned| {
             let Some((file, _)) = self.may_hold(std::iter::once(file), key).next() else { return Ok(()) };
             let pages = self.key_pages(file)?;
-            pages.of(key).try_for_each(|page| self.page_keys(file, &pages.rows[page], true).map(drop))
+            pages.of(key).try_for_each(|page| self.page(file, &pages.rows[page], true).map(drop))
         };
         self.reader.lake.store.overlap(|| files.into_par_iter().with_max_len(1).try_for_each(load))
     }

@@ -35,6 +35,10 @@ pub(crate) struct KeyPages {
 }
 
 impl KeyPages {
+    fn memory(&self) -> usize {
+        self.rows.len() * 24 + self.least.array().value_data().len() * 2
+    }
+
     /// Those of the sorted `keys` that a page may hold.
     pub fn spanned(&self, page: usize, keys: &Keys) -> Range<usize> {
         within(keys, self.least.get(page), self.greatest.get(page))
@@ -55,26 +59,42 @@ impl KeyPages {
     }
 }
 
+pub(crate) struct Page {
+    pub keys: PageKeys,
+    /// Every column, as stored.
+    rows: Option<Arc<RecordBatch>>,
+}
+
 /// One page's keys, in order, with the row of each.
 pub(crate) struct PageKeys {
     keys: Keys,
     /// None if the page is sorted as it is.
     rows: Option<Vec<u32>>,
+    /// The heads of the first and the last key.
+    ends: [u64; 2],
 }
 
 impl PageKeys {
-    pub fn new(keys: Keys, known_sorted: bool) -> PageKeys {
-        if known_sorted || keys.is_sorted() {
-            return PageKeys { keys, rows: None };
+    pub fn new(mut keys: Keys, known_sorted: bool) -> PageKeys {
+        let rows = (!known_sorted && !keys.is_sorted()).then(|| keys.order());
+        if let Some(rows) = &rows {
+            keys = rows.iter().map(|&row| keys.get(row as usize)).collect();
         }
-        let rows = keys.order();
-        PageKeys { keys: rows.iter().map(|&row| keys.get(row as usize)).collect(), rows: Some(rows) }
+        let ends = keys.len().checked_sub(1).map_or([0; 2], |last| [0, last].map(|at| Keys::head(keys.get(at))));
+        PageKeys { keys, rows, ends }
+    }
+
+    fn memory(&self) -> usize {
+        self.keys.array().get_array_memory_size() + self.rows.as_ref().map_or(0, |rows| rows.len() * 4)
     }
 
     /// The rows of the page that hold `key`.
     #[inline]
     pub fn find(&self, key: &[u8]) -> impl Iterator<Item = u32> + '_ {
-        self.keys.find(key).map(|at| self.row(at))
+        // Most keys are spread evenly enough to say where one lies, and each step of a bisection waits for memory.
+        let [first, last] = self.ends;
+        let share = Keys::head(key).saturating_sub(first) as f64 / (last.saturating_sub(first) as f64 + 1.0);
+        self.keys.find(key, (share * self.keys.len() as f64) as usize).map(|at| self.row(at))
     }
 
     /// Gives `found` each row that holds one of the `chosen` of `keys`, and that key.
@@ -164,7 +184,19 @@ impl View {
         Some(Cow::Owned(bloom))
     }
 
-    pub(crate) fn key_pages(&self, file: &Planned) -> Result<Arc<KeyPages>> {
+    #[inline]
+    pub(crate) fn key_pages<'a>(&self, file: &'a Planned) -> Result<Cow<'a, Arc<KeyPages>>> {
+        if let Some(pinned) = file.pages.get() {
+            return Ok(Cow::Borrowed(&pinned.value));
+        }
+        let pages = self.load_key_pages(file)?;
+        if let Some(pinned) = self.reader.cache.pin(&pages, pages.memory()) {
+            _ = file.pages.set(pinned);
+        }
+        Ok(Cow::Owned(pages))
+    }
+
+    fn load_key_pages(&self, file: &Planned) -> Result<Arc<KeyPages>> {
         self.reader.cached(file.id, Part::KeyPages, || {
             let zipper = self.zipper();
             let spans = self.reader.parquet(file.entry())?.spans(&zipper.source[zipper.rules.key[0]])?;
@@ -178,8 +210,9 @@ impl View {
             let (least, greatest) = (Keys::encode(&[spans.least])?, Keys::encode(&[spans.greatest])?);
             let [least, greatest] =
                 [least, greatest].map(|bounds| pages.iter().map(|&page| bounds.get(page)).collect::<Keys>());
-            let bytes = rows.len() * 24 + least.array().value_data().len() * 2;
-            Ok((KeyPages { rows, ordered: known && least.is_sorted() && greatest.is_sorted(), least, greatest }, bytes))
+            let pages = KeyPages { rows, ordered: known && least.is_sorted() && greatest.is_sorted(), least, greatest };
+            let bytes = pages.memory();
+            Ok((pages, bytes))
         })
     }
 
@@ -194,30 +227,42 @@ impl View {
         self.read_whole(file, &Arc::new(self.zipper().events.project(&self.zipper().rules.key)?), rows)
     }
 
-    /// With `likely`, the page's other columns will probably be wanted next, and come with the same read.
+    /// A page with its rows if it is cached, or if they will `likely` be wanted next; otherwise its keys alone.
     #[inline]
-    pub(crate) fn page_keys(&self, file: &Planned, rows: &Range<u32>, likely: bool) -> Result<Arc<PageKeys>> {
+    pub(crate) fn page(&self, file: &Planned, rows: &Range<u32>, likely: bool) -> Result<Arc<Page>> {
+        if likely || self.reader.lake.store.is_remote() || self.holds_page(file, rows) {
+            return self.whole_page(file, rows);
+        }
         self.reader.cached(file.id, Part::Keys(rows.start), || {
-            let keys = match likely || self.reader.lake.store.is_remote() {
-                true => Keys::of(&*self.page_rows(file, rows)?, &self.zipper().rules.key)?,
-                false => Keys::encode(self.read_keys(file, std::slice::from_ref(rows))?.columns())?,
-            };
-            let keys = PageKeys::new(keys, false);
-            let bytes = keys.keys.array().get_array_memory_size() + keys.rows.as_ref().map_or(0, |rows| rows.len() * 4);
-            Ok((keys, bytes))
+            let keys = PageKeys::new(Keys::encode(self.read_keys(file, std::slice::from_ref(rows))?.columns())?, false);
+            let bytes = keys.memory();
+            Ok((Page { keys, rows: None }, bytes))
         })
     }
 
-    /// Every column of a page's rows, as stored.
+    /// The rows of a page that [`View::page`] gave.
     #[inline]
-    pub(crate) fn page_rows(&self, file: &Planned, rows: &Range<u32>) -> Result<Arc<RecordBatch>> {
+    pub(crate) fn rows_of(&self, page: &Page, file: &Planned, rows: &Range<u32>) -> Result<Arc<RecordBatch>> {
+        match &page.rows {
+            Some(rows) => Ok(rows.clone()),
+            None => self.rows_of(&*self.whole_page(file, rows)?, file, rows),
+        }
+    }
+
+    pub(crate) fn holds_page(&self, file: &Planned, rows: &Range<u32>) -> bool {
+        self.reader.cache.holds(file.id, Part::Rows(rows.start, self.shape()))
+    }
+
+    #[inline]
+    fn whole_page(&self, file: &Planned, rows: &Range<u32>) -> Result<Arc<Page>> {
         self.reader.cached(file.id, Part::Rows(rows.start, self.shape()), || {
             let (schema, mut columns, _) =
                 self.read_whole(file, self.zipper().schema(file.side), std::slice::from_ref(rows))?.into_parts();
             columns.iter_mut().for_each(|column| column.shrink_to_fit());
             let batch = RecordBatch::try_new(schema, columns)?;
-            let bytes = batch.get_array_memory_size();
-            Ok((batch, bytes))
+            let keys = PageKeys::new(Keys::of(&batch, &self.zipper().rules.key)?, false);
+            let bytes = batch.get_array_memory_size() + keys.memory();
+            Ok((Page { keys, rows: Some(Arc::new(batch)) }, bytes))
         })
     }
 }

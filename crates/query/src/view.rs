@@ -12,6 +12,7 @@ use ziplake_lake::file::Role;
 use ziplake_lake::{Entry, Error, Files, LiveFile, Result, TableName};
 
 use crate::cache::{FileId, Pinned};
+use crate::probe::KeyPages;
 use crate::tail::Tail;
 use crate::{Reader, Zipper, bounds};
 
@@ -38,7 +39,9 @@ pub struct Planned {
     deleted: OnceLock<RoaringBitmap>,
     /// The key's bloom filter, once it is loaded, if the cache has room to pin it.
     pub(crate) bloom: OnceLock<Pinned<Bloom>>,
-    /// How many keys were looked for without it.
+    /// Likewise.
+    pub(crate) pages: OnceLock<Pinned<KeyPages>>,
+    /// How many keys were looked for without the filter.
     pub(crate) asked: AtomicU64,
 }
 
@@ -106,6 +109,7 @@ impl View {
                 keys: bounds::file_span(&live.data, zipper.key_ids[0]).unwrap_or_default(),
                 deleted: OnceLock::new(),
                 bloom: OnceLock::new(),
+                pages: OnceLock::new(),
                 asked: AtomicU64::new(0),
                 live,
             });

@@ -131,7 +131,7 @@ impl Table {
     /// Removes a key for good, from the history, the log and the sidecars. All older snapshots go with it.
     pub fn erase(&self, key: &[&str]) -> Result<Erased> {
         let view = self.view()?;
-        Ok(ziplake_maintain::erase(&view.inner, &view.key(key)?.0)?)
+        Ok(ziplake_maintain::erase(&view.inner, &ziplake_history::Keys::from_iter([view.key(key)?.0]))?)
     }
 
     /// Runs the jobs that are due, once.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{Field, SchemaRef, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Field, SchemaRef, TimestampMicrosecondType};
 use itertools::Itertools;
 use ziplake_formats::{convert, parse_time, parse_values};
 use ziplake_history::event::timestamptz;
@@ -25,13 +25,19 @@ pub struct View {
 
 /// A key of a table, from [`View::key`].
 #[derive(Debug, Clone)]
-pub struct Key(pub(crate) Keys);
+pub struct Key(pub(crate) Vec<u8>);
 
 /// One version.
 #[derive(Debug, Clone)]
 pub struct Row(ziplake_query::Row);
 
 impl Row {
+    /// The version where it lies, without a copy: a batch with the columns of [`View::schema`], and its
+    /// row there. The batch's other rows mean nothing.
+    pub fn in_place(&self) -> (&RecordBatch, usize) {
+        (&self.0.batch, self.0.row)
+    }
+
     pub fn to_batch(&self) -> RecordBatch {
         self.0.batch.slice(self.0.row, 1)
     }
@@ -92,6 +98,10 @@ pub(crate) fn pour(
     Ok(())
 }
 
+fn misfit(field: &Field) -> impl Fn(String) -> crate::Error {
+    move |cause| invalid(format!("{}: {cause}", field.name()))
+}
+
 impl View {
     /// The source's columns, the two of validity, and `is_deleted` if deletes are flagged.
     pub fn schema(&self) -> SchemaRef {
@@ -115,10 +125,22 @@ impl View {
 
     /// Reads one value for each key column; binary ones as hex.
     pub fn key(&self, parts: &[&str]) -> Result<Key> {
-        self.encode(parts.len(), |part, field| {
-            parse_values(&[Some(parts[part])], field, self.inner.zipper().rules.timezone)
-        })
-        .map(Key)
+        self.check_parts(parts.len())?;
+        let mut key = Vec::with_capacity(32);
+        for (&text, field) in parts.iter().zip(self.key_fields()) {
+            let plain = || text.parse::<i64>().ok().filter(|_| matches!(text.as_bytes(), [b'1'..=b'9', ..]));
+            // The commonest keys need no Arrow array, which takes as long to build as the rest of a warm lookup.
+            match field.data_type() {
+                DataType::Utf8 => Keys::push_text(text, &mut key),
+                DataType::Int64 if let Some(value) = plain() => Keys::push_integer(value, &mut key),
+                DataType::Int32 if let Some(value @ ..=0x7FFF_FFFF) = plain() => Keys::push_integer(value, &mut key),
+                _ => {
+                    let value = parse_values(&[Some(text)], field, self.inner.zipper().rules.timezone);
+                    key.extend(Keys::encode(&[value.map_err(misfit(field))?])?.get(0));
+                }
+            }
+        }
+        Ok(Key(key))
     }
 
     fn key_fields(&self) -> impl ExactSizeIterator<Item = &Arc<Field>> {
@@ -126,19 +148,19 @@ impl View {
         zipper.rules.key.iter().map(|&column| &zipper.source[column])
     }
 
-    fn encode(
-        &self,
-        parts: usize,
-        values: impl Fn(usize, &Field) -> std::result::Result<ArrayRef, String>,
-    ) -> Result<Keys> {
+    fn check_parts(&self, parts: usize) -> Result<()> {
         if parts != self.key_fields().len() {
             let (name, columns) = (self.inner.zipper().name(), self.key_columns().join(", "));
             return Err(invalid(format!("the key of {name} is ({columns}): give one value for each, not {parts}")));
         }
-        let column = |(part, field): (usize, &Arc<Field>)| {
-            values(part, field).map_err(|cause| invalid(format!("{}: {cause}", field.name())))
-        };
-        let columns: Vec<_> = self.key_fields().enumerate().map(column).try_collect()?;
+        Ok(())
+    }
+
+    fn encode(&self, parts: &[ArrayRef]) -> Result<Keys> {
+        self.check_parts(parts.len())?;
+        let zone = self.inner.zipper().rules.timezone;
+        let column = |(part, field): (&ArrayRef, &Arc<Field>)| convert(part, field, zone).map_err(misfit(field));
+        let columns: Vec<_> = parts.iter().zip(self.key_fields()).map(column).try_collect()?;
         if !columns.iter().map(|column| column.len()).all_equal() {
             return Err(invalid("the key's columns differ in length"));
         }
@@ -165,7 +187,7 @@ impl View {
 
     /// Every version of a key, oldest first, with the pieces of a monthly rollover joined.
     pub fn history(&self, key: &Key) -> Result<RecordBatch> {
-        Ok(self.inner.history(&key.0)?)
+        Ok(self.inner.history(&Keys::from_iter([&key.0]))?)
     }
 
     /// Many lookups at once: one array for each key column, and one of times. Any type that converts will do, text
@@ -190,7 +212,7 @@ impl View {
         instant: impl Fn(Option<i64>) -> Option<Instant>,
     ) -> Result<(Keys, Vec<Option<Instant>>)> {
         let zone = self.inner.zipper().rules.timezone;
-        let keys = self.encode(keys.len(), |part, field| convert(&keys[part], field, zone))?;
+        let keys = self.encode(keys)?;
         let instants = match at {
             Some(at) if at.len() != keys.len() => return Err(invalid("there must be as many times as keys")),
             Some(at) => {

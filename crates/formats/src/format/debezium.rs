@@ -1,10 +1,12 @@
 //! Debezium's JSON: bare, in its schema envelope, or flattened by `ExtractNewRecordState`.
 
+use std::sync::Once;
+
 use ziplake_history::event::Op;
 
 use super::{JsonStream, connect, epoch, not_a, object, plain, unknown_op};
 use crate::Format;
-use crate::change::{Change, Changes, cells};
+use crate::change::{Change, Changes, cells, changed_cells};
 use crate::error::Fault;
 use crate::text::json::{Kind, Node};
 use crate::value::declared::Declared;
@@ -68,14 +70,35 @@ pub(super) fn read(
         return Ok(());
     }
     let change = source.change(op.text(), clock)?;
-    let before = cells(object("before", before)?, schema.member("before", 0));
-    match change.op {
-        Op::Upsert => emit(change, cells(object("after", after)?, schema.member("after", 1)), before, changes),
-        Op::Delete if before.is_empty() => {
+    let (before, old_schema) = (object("before", before)?, schema.member("before", 0));
+    if change.op == Op::Upsert {
+        let after = object("after", after)?;
+        let row = cells(after, schema.member("after", 1));
+        if op.text() == "c"
+            && let Some(lost) = row.iter().find(|cell| is_toast(&cell.value))
+        {
+            warn_of_lost_value(lost.name);
+        }
+        return emit(change, row, changed_cells(before, after, old_schema), changes);
+    }
+    match cells(before, old_schema) {
+        row if row.is_empty() && change.op == Op::Delete => {
             Err("the delete has no \"before\", and so no key; in Postgres, check the table's REPLICA IDENTITY".into())
         }
-        _ => emit(change, before, Vec::new(), changes),
+        row => emit(change, row, Vec::new(), changes),
     }
+}
+
+/// Debezium sends a change of key as a delete and an insert, and the new key has no live value to keep.
+fn warn_of_lost_value(column: &str) {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| {
+        tracing::warn!(
+            column,
+            "an insert lacks a large value, which is null until it is next written: a key changed in Postgres without \
+             REPLICA IDENTITY FULL"
+        );
+    });
 }
 
 fn is_heartbeat(message: Node) -> bool {
@@ -136,21 +159,24 @@ fn emit<'a>(
     changes.emit(Change { row: &row, old: &old, withheld: &withheld, ..change })
 }
 
+#[inline]
 fn is_toast(value: &Value) -> bool {
     match value {
         Value::Text(text) => text == TOAST || text == TOAST_BASE64,
-        Value::Nested(node) => {
-            let is_only = |text| node.elements().map(Node::text).eq([text]);
-            let is_bytes = node.elements().map(Node::as_i64).eq(TOAST.bytes().map(|byte| Some(byte.into())));
-            is_only(TOAST) || is_only(TOAST_BASE64) || is_only(TOAST_UUID) || is_bytes || node.has(TOAST)
-        }
+        Value::Nested(node) => is_nested_toast(*node),
         _ => false,
     }
 }
 
+fn is_nested_toast(node: Node) -> bool {
+    let is_only = |text| node.elements().map(Node::text).eq([text]);
+    let is_bytes = node.elements().map(Node::as_i64).eq(TOAST.bytes().map(|byte| Some(byte.into())));
+    is_only(TOAST) || is_only(TOAST_BASE64) || is_only(TOAST_UUID) || is_bytes || node.has(TOAST)
+}
+
 impl Source<'_> {
     fn select(&self, changes: &mut Changes) -> bool {
-        let [db, schema, table, ..] = self.0.map(|member| member.and_then(Node::as_str));
+        let [db, schema, table] = [0, 1, 2].map(|member| self.0[member].and_then(Node::as_str));
         changes.select([table.and(db), table.and(schema), table])
     }
 
@@ -165,7 +191,9 @@ impl Source<'_> {
             other => return Err(unknown_op("op", other)),
         };
         let is_mysql = binlog.is_some() || connector.is_some_and(|name| matches!(name.text(), "mysql" | "mariadb"));
-        let time = match epoch("source.ts_us", micros, 1)?.or(epoch("source.ts_ms", millis, 1000)?) {
+        let time =
+            if micros.is_some() { epoch("source.ts_us", micros, 1) } else { epoch("source.ts_ms", millis, 1000) };
+        let time = match time? {
             // MySQL times changes in whole seconds, and one in the snapshot's own second must still win.
             Some(time) if is_snapshot && is_mysql => Some(time - time.rem_euclid(SECOND)),
             // An untimed snapshot stays in 1970: by the connector's clock, a row read late in a long snapshot would

@@ -69,20 +69,30 @@ impl Tape {
         values.next().filter(|_| values.next().is_none())
     }
 
+    #[inline(always)]
     fn push(&mut self, kind: Kind, start: usize, end: usize, escaped: bool) -> usize {
         let next = self.tokens.len() as u32 + 1;
         self.tokens.push(Token { kind, escaped, start: start as u32, end: end as u32, next });
         end
     }
 
+    /// Text and numbers, which most values are, take no call.
+    #[inline(always)]
     fn value(&mut self, text: &str, at: usize, depth: usize) -> Result<usize, Syntax> {
+        match text.as_bytes().get(at) {
+            Some(b'"') => self.string(text, at),
+            Some(b'0'..=b'9') => Ok(self.push(Kind::Number, at, number_end(text.as_bytes(), at)?, false)),
+            _ => self.other_value(text, at, depth),
+        }
+    }
+
+    fn other_value(&mut self, text: &str, at: usize, depth: usize) -> Result<usize, Syntax> {
         let bytes = text.as_bytes();
         let mut word = |kind, word: &str| match bytes[at..].starts_with(word.as_bytes()) {
             true => Ok(self.push(kind, at, at + word.len(), false)),
             false => Err(Syntax(at, "a value")),
         };
         match bytes.get(at) {
-            Some(b'"') => self.string(text, at),
             Some(b'n') => word(Kind::Null, "null"),
             Some(b't') => word(Kind::True, "true"),
             Some(b'f') => word(Kind::False, "false"),
@@ -90,7 +100,7 @@ impl Tape {
             Some(b'N') => word(Kind::Number, "NaN"),
             Some(b'I') => word(Kind::Number, "Infinity"),
             Some(b'-') if bytes.get(at + 1) == Some(&b'I') => word(Kind::Number, "-Infinity"),
-            Some(b'-' | b'0'..=b'9') => Ok(self.push(Kind::Number, at, number_end(bytes, at)?, false)),
+            Some(b'-') => Ok(self.push(Kind::Number, at, number_end(bytes, at)?, false)),
             Some(b'{') => self.container(text, at, depth, Kind::Object),
             Some(b'[') => self.container(text, at, depth, Kind::Array),
             _ => Err(Syntax(at, "a value")),
@@ -119,6 +129,7 @@ impl Tape {
         Ok(at + 1)
     }
 
+    #[inline(always)]
     fn member(&mut self, text: &str, start: usize, depth: usize) -> Result<usize, Syntax> {
         let bytes = text.as_bytes();
         if bytes.get(start) != Some(&b'"') {
@@ -133,11 +144,15 @@ impl Tape {
         if depth > 0 || bytes.get(at) != Some(&b'{') || self.repeating != Some(&text[start + 1..name_end - 1]) {
             return self.value(text, at, depth + 1);
         }
+        self.repeated_object(text, at)
+    }
+
+    fn repeated_object(&mut self, text: &str, at: usize) -> Result<usize, Syntax> {
         let number = match self.repeated.iter().position(|seen| text[at..].starts_with(seen.as_str())) {
             Some(number) => number,
             None => {
                 let before = self.tokens.len();
-                let end = self.value(text, at, depth + 1)?;
+                let end = self.other_value(text, at, 1)?;
                 self.tokens.truncate(before);
                 self.repeated.push(text[at..end].to_owned());
                 self.repeated.len() - 1
@@ -146,14 +161,19 @@ impl Tape {
         Ok(self.push(Kind::Repeated(number as u32), at, at + self.repeated[number].len(), false))
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self, text: &str, quote: usize) -> Result<usize, Syntax> {
-        let bytes = text.as_bytes();
-        let mut at = quote_or_backslash(bytes, quote + 1);
-        if bytes.get(at) == Some(&b'"') {
-            return Ok(self.push(Kind::Text, quote + 1, at, false) + 1);
+        let at = quote_or_backslash(text.as_bytes(), quote + 1);
+        match text.as_bytes().get(at) {
+            Some(b'"') => Ok(self.push(Kind::Text, quote + 1, at, false) + 1),
+            _ => self.escaped_string(text, quote, at),
         }
-        let start = self.unescaped.len();
+    }
+
+    /// `at` is the first backslash.
+    #[cold]
+    fn escaped_string(&mut self, text: &str, quote: usize, mut at: usize) -> Result<usize, Syntax> {
+        let (bytes, start) = (text.as_bytes(), self.unescaped.len());
         self.unescaped.push_str(&text[quote + 1..at]);
         while bytes.get(at) == Some(&b'\\') {
             let (character, after) = unescape(text, at).ok_or(Syntax(at, "a valid escape"))?;
@@ -184,14 +204,14 @@ impl Syntax {
 
 #[inline]
 fn skip_spaces(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(b' ' | b'\n' | b'\r' | b'\t') = bytes.get(at) {
+    while bytes.get(at).is_some_and(|&byte| byte <= b' ' && matches!(byte, b' ' | b'\n' | b'\r' | b'\t')) {
         at += 1;
     }
     at
 }
 
 /// Eight bytes at a time: most strings end before a vectorised search has paid for its start.
-#[inline]
+#[inline(always)]
 fn quote_or_backslash(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 255;
     let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
@@ -206,6 +226,7 @@ fn quote_or_backslash(bytes: &[u8], mut at: usize) -> usize {
     bytes[at..].iter().position(|byte| matches!(byte, b'"' | b'\\')).map_or(bytes.len(), |offset| at + offset)
 }
 
+#[inline]
 fn number_end(bytes: &[u8], start: usize) -> Result<usize, Syntax> {
     let digits = |at: usize| match bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
         0 => Err(Syntax(at, "a digit")),
@@ -256,6 +277,7 @@ pub(crate) struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
+    #[inline]
     pub fn kind(self) -> Kind {
         self.tape.tokens[self.index].kind
     }
@@ -267,8 +289,15 @@ impl<'a> Node<'a> {
         &(if token.escaped { &self.tape.unescaped } else { self.text })[token.start as usize..token.end as usize]
     }
 
+    #[inline]
     pub fn as_str(self) -> Option<&'a str> {
         (self.kind() == Kind::Text).then(|| self.text())
+    }
+
+    /// Whether the two are written alike.
+    #[inline]
+    pub fn is_like(self, other: Node) -> bool {
+        self.kind() == other.kind() && self.text() == other.text()
     }
 
     /// Also from a string of digits, as some serialisers write wide integers.
@@ -314,7 +343,9 @@ impl<'a> Node<'a> {
     pub fn pick<const N: usize>(self, names: [&str; N]) -> [Option<Node<'a>>; N] {
         let mut found = [None; N];
         for (name, node) in self.members().filter(|member| member.1.kind() != Kind::Null) {
-            if let Some(index) = names.iter().position(|wanted| *wanted == name) {
+            if let Some(index) =
+                names.iter().position(|wanted| wanted.len() == name.len() && wanted.bytes().eq(name.bytes()))
+            {
                 found[index] = Some(node);
             }
         }

@@ -57,7 +57,7 @@ impl Block {
 }
 
 pub(crate) fn validate(bytes: &[u8], transcoded: bool) -> Result<&str, &'static str> {
-    match str::from_utf8(bytes) {
+    match simdutf8::basic::from_utf8(bytes) {
         // The transcoder's mark for bytes that it could not read.
         Ok(text) if transcoded && text.contains(char::REPLACEMENT_CHARACTER) => {
             Err("the text is not valid in this encoding; name the right one with --encoding")
@@ -134,12 +134,17 @@ impl Text {
             let (first, mut records) = (self.start, Vec::new());
             while records.len() < max_records {
                 let Some((span, end)) = framing.cut(&self.pending[self.start..], self.ended) else { break };
-                self.skip(span.start, framing.newline());
+                if span.start > 0 {
+                    self.skip(span.start, framing.newline());
+                }
                 if !span.is_empty() {
                     let start = self.start - first;
                     records.push(Record { span: start..start + span.len(), line: self.line });
                 }
-                self.skip(end - span.start, framing.newline());
+                match framing.is_lines() {
+                    true => (self.line, self.start) = (self.line + 1, self.start + end),
+                    false => self.skip(end - span.start, framing.newline()),
+                }
             }
             // Even an input without records gives a block, since its header may have something to say.
             if !records.is_empty() || (self.ended && !self.started) {

@@ -52,6 +52,7 @@ impl Column {
         Column { data_type: data_type.clone(), validity: NullBufferBuilder::new(0), values }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.validity.len()
     }

@@ -164,6 +164,7 @@ impl Value<'_> {
     pub fn to_decimal(&self, precision: u8, scale: i8, dialect: &Dialect) -> Option<i128> {
         let value = match self {
             Value::Decimal(value, from) => number::rescale(*value, i64::from(scale) - i64::from(*from))?,
+            Value::Text(text) | Value::Number(text) if let Some(value) = number::simple(text, scale) => value,
             _ => Digits::parse(&self.digits(dialect)?)?.scaled(scale)?,
         };
         (value.unsigned_abs() < 10u128.checked_pow(precision.into())?).then_some(value)

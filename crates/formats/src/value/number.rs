@@ -71,6 +71,20 @@ impl<'a> Digits<'a> {
     }
 }
 
+/// The number times `10^scale`, if it is short and written as no dialect could read it otherwise, such as 12.50.
+pub(crate) fn simple(text: &str, scale: i8) -> Option<i128> {
+    let (mut value, mut places) = (0u64, None);
+    for (at, byte) in text.bytes().enumerate().take(18) {
+        match byte {
+            b'0'..=b'9' => value = value * 10 + u64::from(byte - b'0'),
+            b'.' if places.is_none() && at > 0 => places = Some(text.len() - at - 1),
+            _ => return None,
+        }
+    }
+    let is_simple = (1..=18).contains(&text.len()) && places != Some(0) && !is_padded(text);
+    is_simple.then(|| rescale(value.into(), i64::from(scale) - places.unwrap_or(0) as i64))?
+}
+
 /// `value × 10^power`, if that is whole.
 pub(crate) fn rescale(value: i128, power: i64) -> Option<i128> {
     if value == 0 || power == 0 {

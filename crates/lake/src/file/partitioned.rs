@@ -53,7 +53,7 @@ impl<'a> TableWriter<'a> {
     /// Within a partition, rows keep the order in which they are given.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         for (values, rows) in self.split(batch)? {
-            let partition = self.partitions.entry(values).or_insert_with_key(|values| Partition::new(values));
+            let partition = self.partitions.entry(values).or_insert_with_key(Partition::new);
             partition.rows += rows.num_rows();
             partition.memory += batch_bytes(&rows);
             partition.buffer.push_back(rows);
@@ -72,7 +72,7 @@ impl<'a> TableWriter<'a> {
     pub fn write_encoded(&mut self, schema: &SchemaRef, ready: Vec<Option<Encoded>>, rest: RecordBatch) -> Result<()> {
         let spread = |_| Error::Invalid("an encoded row group must lie in one partition".to_owned());
         let values = self.rows_by_partition(&rest)?.into_keys().exactly_one().map_err(spread)?;
-        let partition = self.partitions.entry(values).or_insert_with_key(|values| Partition::new(values));
+        let partition = self.partitions.entry(values).or_insert_with_key(Partition::new);
         partition.drain(self.staging, &self.layout, true)?;
         let mut file = partition.file(self.staging, &self.layout, schema, &rest, rest.num_rows())?;
         file.write_mixed(&[rest], ready)?;
