@@ -5,10 +5,10 @@ use ziplake_history::event::Op;
 use crate::Options;
 use crate::error::Fault;
 use crate::names::same;
-use crate::text::json::Node;
+use crate::text::json::{Kind, Node};
 use crate::value::declared::Declared;
 use crate::value::time::{is_displayable, timestamp_text};
-use crate::value::{Cell, Dialect};
+use crate::value::{Cell, Dialect, Value};
 
 /// Positions are stored as decimals of 38 digits.
 const POSITION_LIMIT: u128 = 10u128.pow(38);
@@ -43,7 +43,9 @@ impl Change<'_> {
 pub(crate) fn cells<'a>(object: Option<Node<'a>>, declared: &'a Declared) -> Vec<Cell<'a>> {
     let mut cells = Vec::with_capacity(if object.is_some() { 16 } else { 0 });
     if let Some(object) = object {
-        cells.extend(object.members().enumerate().map(|(place, member)| cell(member, place, declared)));
+        for (place, member) in object.members().enumerate() {
+            push_cell(&mut cells, member, place, declared);
+        }
     }
     cells
 }
@@ -51,16 +53,24 @@ pub(crate) fn cells<'a>(object: Option<Node<'a>>, declared: &'a Declared) -> Vec
 /// The members of an old row that the new one does not repeat. The others would tell nothing.
 pub(crate) fn changed_cells<'a>(old: Option<Node<'a>>, new: Option<Node>, declared: &'a Declared) -> Vec<Cell<'a>> {
     let (Some(object), Some(new)) = (old, new) else { return cells(old, declared) };
-    let mut new = new.members();
-    let changed = object.members().enumerate().filter(|(_, (name, value))| {
-        new.next().is_none_or(|(new_name, new_value)| !value.is_like(new_value) || *name != new_name)
-    });
-    changed.map(|(place, member)| cell(member, place, declared)).collect()
+    let (mut new, mut cells) = (new.members(), Vec::new());
+    for (place, (name, value)) in object.members().enumerate() {
+        if new.next().is_none_or(|(new_name, new_value)| !value.is_like(new_value) || name != new_name) {
+            push_cell(&mut cells, (name, value), place, declared);
+        }
+    }
+    cells
 }
 
+/// The common kinds each have their own push, so that the cell is built in place.
 #[inline(always)]
-fn cell<'a>((name, value): (&'a str, Node<'a>), place: usize, declared: &'a Declared) -> Cell<'a> {
-    Cell { name, value: value.into(), declared: declared.member(name, place) }
+fn push_cell<'a>(cells: &mut Vec<Cell<'a>>, (name, node): (&'a str, Node<'a>), place: usize, declared: &'a Declared) {
+    let declared = declared.member(name, place);
+    match node.kind() {
+        Kind::Text => cells.push(Cell { name, value: Value::Text(node.text().into()), declared }),
+        Kind::Number => cells.push(Cell { name, value: Value::Number(node.text().into()), declared }),
+        _ => cells.push(Cell { name, value: node.into(), declared }),
+    }
 }
 
 /// The strings of an array.

@@ -78,11 +78,13 @@ pub struct Rules {
 
 impl Rules {
     /// The instant that an event at `time` (microseconds, UTC) belongs to.
+    #[inline]
     pub fn instant(&self, time: i64) -> Instant {
-        match (self.grain, DateTime::from_timestamp_micros(time)) {
-            (Grain::Exact, _) => time,
-            (Grain::Day, Some(utc)) => i64::from(utc.with_timezone(&self.timezone).date_naive().to_epoch_days()),
-            (Grain::Day, None) => time.div_euclid(DAY),
+        match self.grain {
+            Grain::Exact => time,
+            Grain::Day => DateTime::from_timestamp_micros(time).map_or(time.div_euclid(DAY), |utc| {
+                i64::from(utc.with_timezone(&self.timezone).date_naive().to_epoch_days())
+            }),
         }
     }
 

@@ -5,11 +5,12 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use iceberg::spec::PrimitiveLiteral;
 use itertools::Itertools;
+use rayon::prelude::*;
 use ziplake_history::event::{Events, POSITION_ID};
 use ziplake_history::{Cut, Fold, Keys, Order, Scope, Tally};
 use ziplake_lake::Result;
 
-use crate::{Origin, Planned, Side, Sorter, View, origins};
+use crate::{Chunk, Origin, Planned, Side, Sorter, View, origins};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
@@ -52,14 +53,16 @@ impl View {
                 self.sort_by_key(&mut sorter, 1, reaching(Side::History))?;
             }
         }
-        Ok(sorter.chunks()?.map(move |chunk| {
-            let mut chunk = chunk?;
+        let refold = move |mut chunk: Chunk| {
             let events = chunk.unsorted(0, &zipper.events)?;
             match everywhere {
                 Some(cut) => self.fold(&events, &chunk.unsorted(1, &self.read_schema(Side::History))?, Scope::All(cut)),
                 None => self.refold_events(events),
             }
-        }))
+        };
+        let on_all_cores =
+            move |chunk: Result<Chunk>| chunk?.shards().into_par_iter().map(refold).collect::<Result<Vec<_>>>();
+        Ok(sorter.chunks()?.map(on_all_cores).flatten_ok())
     }
 
     /// The difference for some keys, which are sorted and distinct. None if the tail does not bear on them.

@@ -20,6 +20,9 @@ use ziplake_lake::{Error, Result};
 /// A merge holds one batch of each spilled run.
 const SPILLED_BATCH_BYTES: usize = 1 << 20;
 
+/// Fewer rows than this are not worth a thread.
+const SHARD_ROWS: usize = 1 << 10;
+
 /// Rows, and the keys to sort them by.
 #[derive(Clone)]
 pub struct Keyed {
@@ -44,6 +47,26 @@ pub struct Chunk([Vec<Keyed>; 2]);
 impl Chunk {
     pub fn rows(&self, input: usize) -> usize {
         self.0[input].iter().map(|rows| rows.keys.len()).sum()
+    }
+
+    /// The same rows, cut by key into a few chunks for each core, if they are many and lie in sorted parts.
+    pub fn shards(self) -> Vec<Chunk> {
+        let parts = || self.0.iter().flatten();
+        let count = ((self.rows(0) + self.rows(1)) / SHARD_ROWS).min(2 * rayon::current_num_threads());
+        if count < 2 || !parts().all(|part| part.keys.is_sorted()) {
+            return vec![self];
+        }
+        let sample = parts().flat_map(|part| part.keys.iter()).step_by(SHARD_ROWS / 64).sorted().collect_vec();
+        let bound = |keys: &Keys, shard: usize| match sample.get(sample.len() * shard / count) {
+            _ if shard == 0 => 0,
+            Some(bound) => keys.partition_point(0..keys.len(), |key| key < *bound),
+            None => keys.len(),
+        };
+        let shard = |shard: usize| {
+            let slice = |part: &Keyed| part.slice(bound(&part.keys, shard)..bound(&part.keys, shard + 1));
+            Chunk(self.0.each_ref().map(|parts| parts.iter().map(slice).filter(|part| !part.keys.is_empty()).collect()))
+        };
+        (0..count).map(shard).filter(|shard| shard.rows(0) + shard.rows(1) > 0).collect()
     }
 
     pub fn unsorted(&mut self, input: usize, schema: &SchemaRef) -> Result<RecordBatch> {

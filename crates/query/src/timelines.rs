@@ -4,19 +4,17 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_empty_array};
-use arrow::compute::{concat, take};
+use arrow::compute::concat;
 use arrow::datatypes::Schema;
 use itertools::Itertools;
-use rayon::prelude::*;
+
 use ziplake_history::version::instants;
 use ziplake_history::{Instant, Keys};
 use ziplake_lake::Result;
-use ziplake_lake::file::batch_bytes;
+use ziplake_lake::file::{batch_bytes, take_rows};
 
 use crate::{Scan, View, When, Zipper};
 
-/// Fewer cells than this are not worth handing to another thread.
-const PARALLEL_CELLS: usize = 20_000;
 /// A column of text must stay under 2 GiB.
 const MOST_BYTES: usize = i32::MAX as usize;
 
@@ -65,9 +63,7 @@ impl Timelines {
     pub fn gather(&self, rows: Vec<Option<u32>>, columns: &[usize]) -> Result<RecordBatch> {
         let (batch, rows) = (self.versions.project(columns)?, UInt32Array::from(rows));
         let nullable = batch.schema_ref().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        let columns = batch.columns().par_iter().with_min_len(1 + PARALLEL_CELLS / rows.len().max(1));
-        let columns = columns.map(|column| take(column, &rows, None)).collect::<std::result::Result<_, _>>()?;
-        Ok(RecordBatch::try_new(Arc::new(Schema::new(nullable.collect_vec())), columns)?)
+        Ok(RecordBatch::try_new(Arc::new(Schema::new(nullable.collect_vec())), take_rows(batch.columns(), &rows)?)?)
     }
 }
 

@@ -81,6 +81,8 @@ impl View {
         pour(schema.clone(), sink, |sink| {
             let (most_rows, most_bytes) = (self.inner.lookups_at_once(), self.inner.reader.memory / 8);
             let (mut block, mut rows, mut bytes, mut plan) = (Vec::new(), 0, 0, Plan::Search);
+            // A block is joined while the sink has the one before.
+            let mut ready = None;
             let mut take = |facts: RecordBatch| -> Result<ControlFlow<()>> {
                 (rows, bytes) = (rows + facts.num_rows(), bytes + batch_bytes(&facts));
                 block.push(facts);
@@ -88,9 +90,15 @@ impl View {
                     plan = self.inner.timelines()?.map_or_else(|| Plan::Sweep(Sweep::new(&self.inner)), Plan::Hold);
                 }
                 match &mut plan {
-                    Plan::Hold(table) if rows > most_rows / 4 || bytes > most_bytes / 4 => {
+                    Plan::Hold(table) if rows > most_rows / 2 || bytes > most_bytes / 2 => {
                         (rows, bytes) = (0, 0);
-                        return enrich(std::mem::take(&mut block), Some(table)).map(&mut *sink);
+                        let (facts, earlier, mut next) = (std::mem::take(&mut block), ready.take(), Ok(None));
+                        let flow = rayon::in_place_scope(|scope| {
+                            scope.spawn(|_| next = enrich(facts, Some(table)).map(Some));
+                            earlier.map_or(ControlFlow::Continue(()), &mut *sink)
+                        });
+                        ready = next?;
+                        return Ok(flow);
                     }
                     Plan::Sweep(sweep) => {
                         for facts in block.drain(..) {
@@ -108,7 +116,7 @@ impl View {
                 outcome = decoded.events.project(&own).map_err(Into::into).and_then(&mut take);
                 *outcome.as_ref().unwrap_or(&ControlFlow::Break(()))
             });
-            if outcome?.is_break() {
+            if outcome?.is_break() || ready.is_some_and(|rows| sink(rows).is_break()) {
                 return Ok(());
             }
             decoded.map_err(input_error)?;

@@ -226,7 +226,7 @@ fn quote_or_backslash(bytes: &[u8], mut at: usize) -> usize {
     bytes[at..].iter().position(|byte| matches!(byte, b'"' | b'\\')).map_or(bytes.len(), |offset| at + offset)
 }
 
-#[inline]
+#[inline(always)]
 fn number_end(bytes: &[u8], start: usize) -> Result<usize, Syntax> {
     let digits = |at: usize| match bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
         0 => Err(Syntax(at, "a digit")),
@@ -283,7 +283,7 @@ impl<'a> Node<'a> {
     }
 
     /// A string's content, or any other value as it was written.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> &'a str {
         let token = &self.tape.tokens[self.index];
         &(if token.escaped { &self.tape.unescaped } else { self.text })[token.start as usize..token.end as usize]
@@ -309,6 +309,7 @@ impl<'a> Node<'a> {
         self.kind() == Kind::Object
     }
 
+    #[inline]
     fn children(self, kind: Kind) -> Elements<'a> {
         let end = if self.kind() == kind { self.tape.tokens[self.index].next as usize } else { 0 };
         Elements { next: Node { index: self.index + 1, ..self }, end }
@@ -320,9 +321,9 @@ impl<'a> Node<'a> {
     }
 
     /// None unless this is an object.
-    pub fn members(self) -> impl Iterator<Item = (&'a str, Node<'a>)> {
-        let mut children = self.children(Kind::Object);
-        std::iter::from_fn(move || Some((children.next()?.text(), children.next()?)))
+    #[inline]
+    pub fn members(self) -> Members<'a> {
+        Members(self.children(Kind::Object))
     }
 
     pub fn has(self, name: &str) -> bool {
@@ -339,17 +340,30 @@ impl<'a> Node<'a> {
     }
 
     /// [`Node::get`] for several names, in one pass.
-    #[inline]
+    #[inline(always)]
     pub fn pick<const N: usize>(self, names: [&str; N]) -> [Option<Node<'a>>; N] {
         let mut found = [None; N];
-        for (name, node) in self.members().filter(|member| member.1.kind() != Kind::Null) {
-            if let Some(index) =
-                names.iter().position(|wanted| wanted.len() == name.len() && wanted.bytes().eq(name.bytes()))
-            {
+        for (name, node) in self.members() {
+            if let Some(index) = names.iter().position(|wanted| *wanted == name).filter(|_| node.kind() != Kind::Null) {
                 found[index] = Some(node);
             }
         }
         found
+    }
+}
+
+pub(crate) struct Members<'a>(Elements<'a>);
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (&'a str, Node<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let name = (self.0.next.index < self.0.end).then_some(self.0.next)?;
+        // A name is one token, and its value follows.
+        let value = Node { index: name.index + 1, ..name };
+        self.0.next.index = name.tape.tokens[value.index].next as usize;
+        Some((name.text(), value))
     }
 }
 

@@ -3,7 +3,8 @@
 
 use std::collections::HashSet;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 use itertools::Itertools;
 use parquet::basic::{Compression, GzipLevel, ZstdLevel};
@@ -17,6 +18,10 @@ use crate::{Entry, Error, Result, Table};
 const CODEC: &str = "write.parquet.compression-codec";
 /// The codec of the open versions. Every zip unpacks most of their pages, so speed counts for more than size there.
 pub const OPEN_CODEC: &str = "ziplake.open-codec";
+/// Files that start with fewer rows are too small for their unpacking to matter.
+const LARGE_GROUP: usize = 1 << 16;
+/// The bytes that snappy must save on each value.
+const WORTH_PACKING: usize = 8;
 pub(crate) const SORTED_BY: &str = "ziplake.sorted-by";
 
 /// The job that wrote a file. It starts the file's name, so that maintenance needs no state besides the manifests.
@@ -109,13 +114,17 @@ impl Layout {
     /// The properties of a file whose first row group has `rows` rows, of which `sample` are some.
     pub(crate) fn properties_for(&self, sample: &RecordBatch, rows: usize, open: bool) -> WriterProperties {
         let mut properties = self.properties.clone();
-        if open || self.as_open {
+        let open = open || self.as_open;
+        if open {
             properties = properties.set_compression(self.open_codec);
         }
         for (field, column) in sample.schema_ref().fields().iter().zip(sample.columns()) {
             let path = || ColumnPath::from(field.name().as_str());
             if !field.data_type().is_nested() && !repeats(column) {
                 properties = properties.set_column_dictionary_enabled(path(), false);
+                if open && self.open_codec == Compression::SNAPPY && rows >= LARGE_GROUP && !packs_well(column) {
+                    properties = properties.set_column_compression(path(), Compression::UNCOMPRESSED);
+                }
             }
             if field_id(field).is_some_and(|id| self.key.contains(&id)) {
                 properties = properties.set_column_bloom_filter_fpp(path(), 0.05);
@@ -146,6 +155,18 @@ fn codec_of(table: &Table, property: &str) -> Result<Compression> {
             )));
         }
     })
+}
+
+/// Whether snappy pays on a column of open versions. It takes a step for every few bytes that it saves, which on ids,
+/// amounts and short codes costs a zip more than all its other work.
+fn packs_well(column: &ArrayRef) -> bool {
+    let sample = column.slice(0, column.len().min(1024));
+    let Some(texts) = sample.as_string_opt::<i32>() else { return sample.data_type() == &DataType::LargeBinary };
+    let plain =
+        texts.iter().flatten().flat_map(|text| (text.len() as u32).to_le_bytes().into_iter().chain(text.bytes()));
+    let plain = plain.take(1 << 20).collect_vec();
+    let packed = snap::raw::Encoder::new().compress_vec(&plain).map_or(0, |packed| packed.len());
+    plain.len().saturating_sub(packed) >= WORTH_PACKING * (texts.len() - texts.null_count())
 }
 
 /// Whether a dictionary pays. A lookup must read the whole dictionary for one row, so it has to pay well.

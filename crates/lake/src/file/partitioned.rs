@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, RecordBatch, TimestampMicrosecondArray, UInt32Array};
-use arrow::compute::{cast, max, min, take, take_record_batch};
+use arrow::compute::{cast, max, min, take};
 use arrow::datatypes::{DataType, Int32Type, SchemaRef, TimestampMicrosecondType};
 use iceberg::spec::{Literal, Struct, Transform};
 use iceberg::transform::create_transform_function;
@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::conform::field_id;
 use super::writer::FileWriter;
-use super::{Encoded, Layout, batch_bytes, metrics};
+use super::{Encoded, Layout, batch_bytes, metrics, take_rows};
 use crate::{Entry, Error, Result, Staging};
 
 /// The most memory that the rows of one row group may take, and those of all partitions' unwritten groups.
@@ -95,9 +95,9 @@ impl<'a> TableWriter<'a> {
 
     fn split(&self, batch: &RecordBatch) -> Result<Vec<(Values, RecordBatch)>> {
         let groups = self.rows_by_partition(batch)?;
-        let whole = groups.len() == 1;
-        let pick = |(values, rows): (Values, Vec<u32>)| {
-            Ok((values, if whole { batch.clone() } else { take_record_batch(batch, &UInt32Array::from(rows))? }))
+        let pick = |(values, rows): (Values, Vec<u32>)| match rows.len() == batch.num_rows() {
+            true => Ok((values, batch.clone())),
+            false => Ok((values, RecordBatch::try_new(batch.schema(), take_rows(batch.columns(), &rows.into())?)?)),
         };
         groups.into_par_iter().map(pick).collect()
     }

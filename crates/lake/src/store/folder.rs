@@ -19,6 +19,8 @@ use super::{Store, Upload, Version, below, outside};
 use crate::runtime::{block_on, block_on_all};
 use crate::{Error, Result};
 
+const SYNC_AHEAD: usize = 16 << 20;
+
 pub struct Folder {
     operator: Operator,
     path: PathBuf,
@@ -126,7 +128,7 @@ impl Store for Folder {
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>> {
         let relative = self.relative(path)?;
         let writer = block_on(async { self.operator.writer(relative).await.map_err(|error| failure(path, &error)) })?;
-        Ok(Box::new(FolderUpload { writer, path: path.to_owned() }))
+        Ok(Box::new(FolderUpload { writer, path: path.to_owned(), local: self.path.join(relative), unsynced: 0 }))
     }
 
     /// opendal syncs a file as it closes it, but not the folders that name it.
@@ -173,11 +175,23 @@ impl Store for Folder {
 struct FolderUpload {
     writer: opendal::Writer,
     path: String,
+    local: PathBuf,
+    unsynced: usize,
 }
 
 impl Upload for FolderUpload {
     fn write(&mut self, bytes: Bytes) -> Result<()> {
-        block_on(async { self.writer.write(bytes).await.map_err(|error| failure(&self.path, &error)) })
+        self.unsynced += bytes.len();
+        block_on(async {
+            self.writer.write(bytes).await.map_err(|error| failure(&self.path, &error))?;
+            if self.unsynced > SYNC_AHEAD {
+                // Only so that the disk works while the rest is encoded. The sync that counts is that of the close.
+                let local = self.local.clone();
+                tokio::task::spawn_blocking(move || File::open(local)?.sync_data());
+                self.unsynced = 0;
+            }
+            Ok(())
+        })
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -13,6 +13,8 @@ use ziplake::arrow::array::RecordBatch;
 use ziplake::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 const GROUP_BYTES: usize = 64 << 20;
+/// Small, so that a column of distinct values soon gives up its dictionary.
+const DICTIONARY_BYTES: usize = 128 << 10;
 const GROUP_ROWS: usize = 1 << 20;
 
 pub struct Parquet {
@@ -26,7 +28,10 @@ pub struct Parquet {
 
 impl Parquet {
     pub fn new(schema: &Schema) -> Result<Parquet> {
-        let properties = WriterProperties::builder().set_compression(Compression::ZSTD(ZstdLevel::default())).build();
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .build();
         let schema = Arc::new(Schema::new(schema.fields().iter().map(exported).collect::<Vec<_>>()));
         let writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties))?;
         let (file, factory) = writer.into_serialized_writer()?;

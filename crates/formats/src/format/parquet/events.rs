@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray, new_null_array};
 use arrow::compute::{concat_batches, nullif};
 use arrow::datatypes::{DataType, TimestampMicrosecondType};
-use parquet::arrow::ProjectionMask;
+
 use ziplake_history::event::{Op, timestamptz};
 
 use super::{ParquetFile, Slice, shapes};
@@ -33,7 +33,7 @@ impl ParquetFile {
         let (mut batches, mut outcome) = (Vec::new(), Outcome::default());
         let mut run = || -> Result<(), Error> {
             let decoder = Decoder::new(self, layout, options).map_err(|fault| fault.at(self.input.name()))?;
-            for (rows, first) in self.read(slice, ProjectionMask::all())? {
+            for (rows, first) in self.read_whole(slice)? {
                 let mut good = Vec::new();
                 decoder.sift(&rows, first, &mut good, &mut outcome.rejects)?;
                 match good.len() {

@@ -11,6 +11,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::errors::ParquetError;
 use parquet::file::reader::ChunkReader;
+use rayon::prelude::*;
 
 use super::plain::{DMS_OP, Role, Roles};
 use crate::input::Seekable;
@@ -21,6 +22,8 @@ use crate::{Error, Format, Input, Options};
 const BATCH_BYTES: usize = 32 << 20;
 /// A slice's batches are in memory together. Cutting a row group finer would decode its dictionaries more often.
 const SLICE_BATCHES: usize = 4;
+/// Fewer cells than this are not worth handing to other threads.
+const PARALLEL_CELLS: usize = 100_000;
 
 pub(crate) struct ParquetFile {
     input: Input,
@@ -86,6 +89,26 @@ impl ParquetFile {
             Slice { row_group, offset, rows, rows_before: before, share_read: rows_before as f64 / total }
         });
         slices.chain((total == 0.0).then(Slice::default))
+    }
+
+    /// As [`ParquetFile::read`], with every column. A file of one slice is shared out by columns instead.
+    fn read_whole(&self, slice: &Slice) -> Result<Vec<(RecordBatch, u64)>, Error> {
+        let (schema, rows) = (self.metadata.schema(), self.metadata.metadata().file_metadata().num_rows());
+        if slice.rows as i64 != rows || slice.rows * schema.fields().len() < PARALLEL_CELLS {
+            return self.read(slice, ProjectionMask::all());
+        }
+        let columns = Vec::from_iter(0..schema.fields().len());
+        let shares = columns.par_chunks(columns.len().div_ceil(4 * rayon::current_num_threads())).with_max_len(1);
+        let read =
+            |share: &[usize]| self.read(slice, ProjectionMask::roots(self.metadata.parquet_schema(), share.to_vec()));
+        let shares: Vec<_> = shares.map(read).collect::<Result<_, _>>()?;
+        let batch = |number: usize| {
+            let parts = shares.iter().filter_map(|batches| batches.get(number));
+            let whole =
+                RecordBatch::try_new(schema.clone(), parts.flat_map(|part| part.0.columns()).cloned().collect());
+            Ok((whole.map_err(|error| damaged(&self.input, error))?, 1 + (number * self.batch_rows) as u64))
+        };
+        (0..shares.iter().map(Vec::len).max().unwrap_or(0)).map(batch).collect()
     }
 
     /// The batches of a slice, each with the number of its first row in the file.
