@@ -72,11 +72,18 @@ impl View {
         later.map(|snapshot| snapshot.timestamp_ms()).min().unwrap_or(metadata.last_updated_ms()).saturating_mul(1000)
     }
 
+    fn all_keyed(&self, file: &Planned) -> bool {
+        self.zipper().key_ids.iter().chain(&[ARRIVAL_ID]).all(|&id| file.entry().nulls(id) == Some(0))
+    }
+
+    pub(crate) fn must_read_keyless(&self, file: &Planned) -> bool {
+        !self.all_keyed(file) && !self.reader.cache.holds(file.id, Part::TableWide(self.shape()))
+    }
+
     /// None, without a read, for the many files whose manifest entry shows that every row is an event with a key.
     pub(crate) fn keyless(&self, file: &Planned) -> Result<Option<Arc<Keyless>>> {
         let (zipper, entry) = (self.zipper(), file.entry());
-        let nulls = zipper.key_ids.iter().map(|&id| entry.nulls(id)).sum::<Option<u64>>();
-        if nulls == Some(0) && entry.nulls(ARRIVAL_ID) == Some(0) {
+        if self.all_keyed(file) {
             return Ok(None);
         }
         let load = || {

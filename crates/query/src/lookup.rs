@@ -12,6 +12,7 @@ use ziplake_history::version::{self, instants};
 use ziplake_history::{Cells, Instant, Keys, Rollover};
 use ziplake_lake::Result;
 
+use crate::timelines::Place;
 use crate::{Planned, Side, Timelines, View, origins};
 
 /// One version, in the decoded page that holds it.
@@ -79,7 +80,7 @@ impl View {
 
     /// The versions of the sorted, distinct `keys`, in no order: at least those that are valid at some time from
     /// `first` to `last`, which are given per key.
-    fn versions(&self, keys: &Keys, times: impl Fn(usize) -> (Instant, Instant) + Sync) -> Result<RecordBatch> {
+    fn versions(&self, keys: &Keys, times: impl Fn(usize) -> (Instant, Instant) + Sync) -> Result<Vec<RecordBatch>> {
         let schema = &self.zipper().versions;
         let files = self.files(Side::History).iter().collect_vec();
         let stored =
@@ -97,13 +98,13 @@ impl View {
             }
             batches.push(rows);
         }
-        Ok(concat_batches(schema, &batches)?)
+        Ok(batches)
     }
 
     /// Every version of the one key in `key`, oldest first, with the pieces of a monthly rollover joined.
     pub fn history(&self, key: &Keys) -> Result<RecordBatch> {
         let (rules, width) = (&self.zipper().rules, self.zipper().source.len());
-        let pieces = self.versions(key, |_| (Instant::MIN, Instant::MAX))?;
+        let pieces = concat_batches(&self.zipper().versions, &self.versions(key, |_| (Instant::MIN, Instant::MAX))?)?;
         let (starts, ends) = (instants(pieces.column(width))?, instants(pieces.column(width + 1))?);
         let cells = Cells::new(pieces.columns(), &[])?;
         let values = || (0..pieces.num_columns()).filter(|column| !(width..width + 2).contains(column));
@@ -125,7 +126,7 @@ impl View {
     }
 
     /// Some versions, and for each key the row among them that is valid at the instant beside it.
-    pub(crate) fn locate(&self, probes: &Keys, at: &[Option<Instant>]) -> Result<(Timelines, Vec<Option<u32>>)> {
+    pub(crate) fn locate(&self, probes: &Keys, at: &[Option<Instant>]) -> Result<(Timelines, Vec<Option<Place>>)> {
         let mut order = probes.order();
         order.retain(|&probe| at[probe as usize].is_some() && !probes.get(probe as usize).is_empty());
         let span = |group: &[u32]| group.iter().filter_map(|&probe| at[probe as usize]).minmax().into_option();

@@ -91,7 +91,12 @@ impl Reader {
                 Ok((rows, bytes))
             })
         };
-        let parts = file.deletes.par_iter().map(read).collect::<Result<Vec<_>>>()?;
+        // After a commit, one is new. A lookup must not queue for that one behind a compaction's tasks.
+        let uncached = |delete: &&Arc<Entry>| !self.cache.holds(FileId::of(delete.path()), Part::Deleted(target));
+        let parts: Vec<_> = match file.deletes.iter().filter(uncached).nth(2) {
+            Some(_) => file.deletes.par_iter().map(read).collect::<Result<_>>()?,
+            None => file.deletes.iter().map(read).collect::<Result<_>>()?,
+        };
         Ok(roaring::MultiOps::union(parts.iter().map(|rows| &**rows)))
     }
 }

@@ -16,7 +16,7 @@ use crate::{Keyed, Planned, Side, Sorter, View, ranges};
 
 /// Files below this size are read whole, several at a time.
 const SMALL_FILE: u64 = 2 << 20;
-const FILES_AT_A_TIME: usize = 8;
+const FILES_AT_A_TIME: usize = 16;
 /// The memory that streaming one sorted file takes.
 const STREAM_BYTES: usize = 32 << 20;
 

@@ -67,7 +67,7 @@ impl<'a> Sweep<'a> {
             let (versions, found) = view.locate(&keys, &at.iter().collect_vec())?;
             let mut pairs = places.values().iter().copied().zip(found).collect_vec();
             pairs.sort_unstable_by_key(|&(place, _)| place);
-            let (places, found): (Vec<i64>, Vec<Option<u32>>) = pairs.into_iter().unzip();
+            let (places, found): (Vec<i64>, Vec<_>) = pairs.into_iter().unzip();
             let batch = versions.gather(found, columns)?;
             Ok(Keyed { keys: Keys::encode(&[Arc::new(Int64Array::from(places))])?, batch })
         });

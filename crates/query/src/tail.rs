@@ -22,7 +22,10 @@ impl Tail {
     pub fn of(view: &View) -> Result<Tail> {
         let zipper = view.zipper();
         let (rules, before) = (&zipper.rules, zipper.progress);
-        let keyless = view.files(Side::Log).par_iter().map(|file| view.keyless(file)).collect::<Result<Vec<_>>>()?;
+        // Few files need a read, and a lookup must not queue for the others behind a compaction's tasks.
+        let unread = view.files(Side::Log).iter().filter(|file| view.must_read_keyless(file)).collect::<Vec<_>>();
+        unread.into_par_iter().try_for_each(|file| view.keyless(file).map(drop))?;
+        let keyless = view.files(Side::Log).iter().map(|file| view.keyless(file)).collect::<Result<Vec<_>>>()?;
         let wide = TableWide::new(keyless.iter().flatten().map(|keyless| &keyless.events), rules.order)?;
 
         let (mut table_wide, mut retracts) = (false, false);

@@ -3,49 +3,60 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_empty_array};
-use arrow::compute::concat;
-use arrow::datatypes::Schema;
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::compute::{concat_batches, interleave};
+use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use ziplake_history::version::instants;
 use ziplake_history::{Instant, Keys};
 use ziplake_lake::Result;
-use ziplake_lake::file::{batch_bytes, take_rows};
+use ziplake_lake::file::{batch_bytes, columns_per_task};
 
 use crate::{Scan, View, When, Zipper};
 
-/// A column of text must stay under 2 GiB.
+/// A column of keys must stay under 2 GiB.
 const MOST_BYTES: usize = i32::MAX as usize;
 
+/// A batch, and a row there.
+pub(crate) type Place = (u32, u32);
+
 pub struct Timelines {
-    versions: RecordBatch,
+    schema: SchemaRef,
+    batches: Vec<RecordBatch>,
     /// Sorted and distinct.
     keys: Keys,
     /// Where each key's spans start, and then where the last one's end.
     firsts: Vec<u32>,
     /// The end, start and row of each version, by key and then by end.
-    spans: Vec<(Instant, Instant, u32)>,
+    spans: Vec<(Instant, Instant, Place)>,
 }
 
 impl Timelines {
-    pub(crate) fn new(zipper: &Zipper, versions: RecordBatch) -> Result<Timelines> {
-        let width = zipper.source.len();
-        let (starts, ends) = (instants(versions.column(width))?, instants(versions.column(width + 1))?);
-        let stored = Keys::of(&versions, &zipper.rules.key)?;
+    pub(crate) fn new(zipper: &Zipper, batches: Vec<RecordBatch>) -> Result<Timelines> {
+        let (width, mut stored) =
+            (zipper.source.len(), Vec::with_capacity(batches.iter().map(RecordBatch::num_rows).sum()));
+        for (batch, number) in batches.iter().zip(0..) {
+            let (starts, ends) = (instants(batch.column(width))?, instants(batch.column(width + 1))?);
+            stored.extend(ends.iter().zip(&starts).zip(0..).map(|((&end, &start), row)| (end, start, (number, row))));
+        }
+        let key_schema = Arc::new(zipper.versions.project(&zipper.rules.key)?);
+        let key_columns: Vec<_> = batches.iter().map(|batch| batch.project(&zipper.rules.key)).try_collect()?;
+        let keys = Keys::encode(concat_batches(&key_schema, &key_columns)?.columns())?;
         let (mut firsts, mut rows_of_keys, mut spans) = (vec![0], Vec::new(), Vec::with_capacity(stored.len()));
-        for rows in stored.order().chunk_by(|&a, &b| stored.same(a, b)) {
+        for rows in keys.order().chunk_by(|&a, &b| keys.same(a, b)) {
             let first = spans.len();
-            spans.extend(rows.iter().map(|&row| (ends[row as usize], starts[row as usize], row)));
+            spans.extend(rows.iter().map(|&row| stored[row as usize]));
             spans[first..].sort_unstable();
             firsts.push(spans.len() as u32);
             rows_of_keys.push(rows[0]);
         }
-        Ok(Timelines { versions, keys: stored.take(rows_of_keys)?, firsts, spans })
+        Ok(Timelines { schema: zipper.versions.clone(), batches, keys: keys.take(rows_of_keys)?, firsts, spans })
     }
 
     /// For each key, the row of its version at the instant beside it. `order` is that of the keys.
-    pub fn find(&self, probes: &Keys, order: &[u32], at: &[Option<Instant>]) -> Result<Vec<Option<u32>>> {
+    pub fn find(&self, probes: &Keys, order: &[u32], at: &[Option<Instant>]) -> Result<Vec<Option<Place>>> {
         let mut found = vec![None; probes.len()];
         let valid = |place: usize, key: usize| {
             let spans = &self.spans[self.firsts[key] as usize..self.firsts[key + 1] as usize];
@@ -60,10 +71,23 @@ impl Timelines {
     }
 
     /// Some `columns` of the `rows`, all null where there is no row.
-    pub fn gather(&self, rows: Vec<Option<u32>>, columns: &[usize]) -> Result<RecordBatch> {
-        let (batch, rows) = (self.versions.project(columns)?, UInt32Array::from(rows));
-        let nullable = batch.schema_ref().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        Ok(RecordBatch::try_new(Arc::new(Schema::new(nullable.collect_vec())), take_rows(batch.columns(), &rows)?)?)
+    pub fn gather(&self, rows: Vec<Option<Place>>, columns: &[usize]) -> Result<RecordBatch> {
+        let none = (self.batches.len(), 0);
+        let rows = rows.into_iter().map(|place| place.map_or(none, |(batch, row)| (batch as usize, row as usize)));
+        let rows = rows.collect_vec();
+        let column = |&column: &usize| {
+            let null = new_null_array(self.schema.field(column).data_type(), 1);
+            let parts =
+                self.batches.iter().map(|batch| batch.column(column)).chain(rows.contains(&none).then_some(&null));
+            match &parts.map(|part| &**part).collect_vec()[..] {
+                [] => Ok(null.slice(0, 0)),
+                parts => interleave(parts, &rows),
+            }
+        };
+        let tasks = columns.par_iter().with_min_len(columns_per_task(rows.len())).with_max_len(1);
+        let fields = columns.iter().map(|&column| self.schema.field(column).clone().with_nullable(true));
+        let schema = Arc::new(Schema::new(fields.collect_vec()));
+        Ok(RecordBatch::try_new(schema, tasks.map(column).collect::<std::result::Result<_, _>>()?)?)
     }
 }
 
@@ -71,23 +95,17 @@ impl View {
     /// The whole table, if it fits in half the memory.
     pub fn timelines(&self) -> Result<Option<Timelines>> {
         let (schema, mut room) = (&self.zipper().versions, Some((self.reader.memory / 2).min(MOST_BYTES)));
-        let (all, index_bytes) = ((0..schema.fields().len()).collect_vec(), size_of::<(Instant, Instant, u32)>());
+        let (all, index_bytes) = ((0..schema.fields().len()).collect_vec(), size_of::<(Instant, Instant, Place)>());
         let rows = self.files(crate::Side::History).iter().map(|file| file.entry().rows() - file.live.deleted_rows());
         if Some(rows.sum::<u64>() as usize * (index_bytes + 4 * all.len())) > room {
             return Ok(None);
         }
-        let mut parts: Vec<Vec<ArrayRef>> =
-            schema.fields().iter().map(|field| vec![new_empty_array(field.data_type())]).collect();
+        let mut batches = Vec::new();
         self.scan(&Scan { when: When::Always, filter: None, columns: &all }, &mut |batch| {
             room = room.and_then(|room| room.checked_sub(batch_bytes(&batch) + batch.num_rows() * index_bytes));
-            parts.iter_mut().zip(batch.into_parts().1).for_each(|(parts, column)| parts.push(column));
+            batches.push(batch);
             room.map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
         })?;
-        if room.is_none() {
-            return Ok(None);
-        }
-        // A column at a time, so that the table is never in memory twice.
-        let columns = parts.into_iter().map(|parts| concat(&parts.iter().map(|part| &**part).collect_vec()));
-        Timelines::new(self.zipper(), RecordBatch::try_new(schema.clone(), columns.try_collect()?)?).map(Some)
+        room.map(|_| Timelines::new(self.zipper(), batches)).transpose()
     }
 }

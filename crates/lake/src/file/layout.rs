@@ -21,7 +21,7 @@ pub const OPEN_CODEC: &str = "ziplake.open-codec";
 /// Files that start with fewer rows are too small for their unpacking to matter.
 const LARGE_GROUP: usize = 1 << 16;
 /// The bytes that snappy must save on each value.
-const WORTH_PACKING: usize = 8;
+const WORTH_PACKING: usize = 20;
 pub(crate) const SORTED_BY: &str = "ziplake.sorted-by";
 
 /// The job that wrote a file. It starts the file's name, so that maintenance needs no state besides the manifests.
@@ -112,17 +112,25 @@ impl Layout {
     }
 
     /// The properties of a file whose first row group has `rows` rows, of which `sample` are some.
-    pub(crate) fn properties_for(&self, sample: &RecordBatch, rows: usize, open: bool) -> WriterProperties {
+    pub(crate) fn properties_for(
+        &self,
+        sample: &RecordBatch,
+        rows: usize,
+        open: bool,
+        remote: bool,
+    ) -> WriterProperties {
         let mut properties = self.properties.clone();
         let open = open || self.as_open;
         if open {
             properties = properties.set_compression(self.open_codec);
         }
+        // From an object store, every byte costs more than its unpacking.
+        let may_stay_unpacked = open && !remote && self.open_codec == Compression::SNAPPY && rows >= LARGE_GROUP;
         for (field, column) in sample.schema_ref().fields().iter().zip(sample.columns()) {
             let path = || ColumnPath::from(field.name().as_str());
             if !field.data_type().is_nested() && !repeats(column) {
                 properties = properties.set_column_dictionary_enabled(path(), false);
-                if open && self.open_codec == Compression::SNAPPY && rows >= LARGE_GROUP && !packs_well(column) {
+                if may_stay_unpacked && !packs_well(column) {
                     properties = properties.set_column_compression(path(), Compression::UNCOMPRESSED);
                 }
             }

@@ -10,11 +10,7 @@ mod partitioned;
 mod reader;
 mod writer;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::take;
-use rayon::prelude::*;
-
-use crate::Result;
+use arrow::array::{ArrayRef, RecordBatch};
 
 pub use batches::Batches;
 pub use conform::conform;
@@ -23,13 +19,9 @@ pub use partitioned::TableWriter;
 pub use reader::{ParquetFile, Spans};
 pub use writer::Encoded;
 
-/// Fewer cells than this are not worth handing to another thread.
-const PARALLEL_CELLS: usize = 20_000;
-
-/// Some rows of each column, on all cores. A null row gives nulls.
-pub fn take_rows(columns: &[ArrayRef], rows: &UInt32Array) -> Result<Vec<ArrayRef>> {
-    let columns = columns.par_iter().with_min_len(1 + PARALLEL_CELLS / rows.len().max(1)).with_max_len(1);
-    columns.map(|column| Ok(take(column, rows, None)?)).collect()
+/// How many columns of so many rows are worth handing to another thread.
+pub fn columns_per_task(rows: usize) -> usize {
+    1 + 20_000 / rows.max(1)
 }
 
 /// The memory that a batch's own rows take, even if it is a slice of larger arrays.

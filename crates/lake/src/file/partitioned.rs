@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::conform::field_id;
 use super::writer::FileWriter;
-use super::{Encoded, Layout, batch_bytes, metrics, take_rows};
+use super::{Encoded, Layout, batch_bytes, columns_per_task, metrics};
 use crate::{Entry, Error, Result, Staging};
 
 /// The most memory that the rows of one row group may take, and those of all partitions' unwritten groups.
@@ -97,7 +97,7 @@ impl<'a> TableWriter<'a> {
         let groups = self.rows_by_partition(batch)?;
         let pick = |(values, rows): (Values, Vec<u32>)| match rows.len() == batch.num_rows() {
             true => Ok((values, batch.clone())),
-            false => Ok((values, RecordBatch::try_new(batch.schema(), take_rows(batch.columns(), &rows.into())?)?)),
+            false => Ok((values, RecordBatch::try_new(batch.schema(), take_rows(batch, rows.into())?)?)),
         };
         groups.into_par_iter().map(pick).collect()
     }
@@ -138,6 +138,11 @@ impl<'a> TableWriter<'a> {
         }
         Ok(groups)
     }
+}
+
+fn take_rows(batch: &RecordBatch, rows: UInt32Array) -> Result<Vec<ArrayRef>> {
+    let columns = batch.columns().par_iter().with_min_len(columns_per_task(rows.len())).with_max_len(1);
+    columns.map(|column| Ok(take(column, &rows, None)?)).collect()
 }
 
 /// Applies a calendar transform. Most batches lie within one month, which their two ends show.
@@ -196,7 +201,7 @@ impl Partition {
         }
         let (spec_id, value) = self.partition(staging);
         let path = staging.claim(&data_path(staging, (spec_id, &value), &layout.role.word()));
-        let properties = layout.properties_for(sample, rows, self.is_open(staging)?);
+        let properties = layout.properties_for(sample, rows, self.is_open(staging)?, staging.lake.store.is_remote());
         FileWriter::new(&*staging.lake.store, path, schema, properties)
     }
 
