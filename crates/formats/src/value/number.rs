@@ -165,3 +165,19 @@ impl Mark {
         Digits::parse(&plain).is_some().then_some(plain.into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_way_takes_only_what_it_reads_as_the_long_way_does() {
+        assert_eq!(
+            ["12.5", "0.07", "999999999999999999"].map(|text| simple(text, 2)),
+            [1250, 7, 99999999999999999900].map(Some)
+        );
+        for text in ["", ".", "1.", ".5", "007", "1.2.3", "1.234", "-1", "1e2", "1,5", "1234567890123456789"] {
+            assert_eq!(simple(text, 2), None, "{text}");
+        }
+    }
+}

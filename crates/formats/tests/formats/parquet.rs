@@ -116,3 +116,16 @@ fn hives_last_day_does_not_wrap_around() {
     group.close().unwrap();
     assert_eq!(load(writer.into_inner().unwrap(), &at()).rows, ["upsert 9999-12-31T00:00:00Z"]);
 }
+
+#[test]
+fn a_file_that_is_decoded_by_columns_keeps_its_rows_together() {
+    let content = file(vec![("id", longs(0..70_000)), ("a", longs(1..70_001)), ("b", longs(2..70_002))]);
+    let (inputs, mut next) = (input(content), 0);
+    let decoded = decode(&inputs, &at(), &table("id bigint, b bigint, a bigint"), &mut |decoded| {
+        let rows = next..next + decoded.events.num_rows() as i64;
+        assert_eq!(decoded.events.columns()[..3], [0, 2, 1].map(|offset| longs(rows.clone().map(|row| row + offset))));
+        next = rows.end;
+        std::ops::ControlFlow::Continue(())
+    });
+    assert_eq!((decoded.is_ok(), next), (true, 70_000));
+}

@@ -123,3 +123,22 @@ fn a_changed_byte_in_a_data_file_is_an_error_or_changes_nothing() {
     }
     assert!(refused > places.len() * 9 / 10, "{refused} of {}", places.len());
 }
+
+#[test]
+fn a_zip_that_is_shared_among_threads_folds_each_key_once() {
+    let shop = Shop::new();
+    shop.warehouse.create(TABLE, "name string, id bigint, tags array<string>", &keyed("id")).unwrap();
+    ingest(&shop, &[upserts(0..5_000, 2)], false);
+    ingest(&shop, &[upserts((0..5_000).rev(), 4), upserts((0..6_000).step_by(2), 1)], false);
+    // A truncate brings in the keys that no event names.
+    let truncate = Input::bytes("truncate", r#"{"_event_op":"truncate","_event_time":"2025-01-06"}"#);
+    ingest(&shop, &[truncate, upserts((0..6_000).step_by(3), 7)], false);
+    let of_key = |id: i64| {
+        let days = [(1, id % 2 == 0), (2, id < 5_000), (4, id < 5_000), (6, true)];
+        let spans = days.into_iter().filter(|day| day.1).map(|day| day.0).tuple_windows();
+        let spans =
+            spans.map(|(from, to)| (from, format!("2025-01-0{to}"))).chain((id % 3 == 0).then(|| (7, "open".into())));
+        spans.map(move |(from, to)| format!("n{id}/{from} {id} [t{}] 2025-01-0{from} {to}", id % 7))
+    };
+    assert_eq!(shop.rows(), (0..6_000).flat_map(of_key).collect_vec());
+}

@@ -59,7 +59,7 @@ impl<'a> Key<'a> {
 
 /// The key of the table that the messages go to.
 pub(super) enum KeyColumns {
-    Of(Target, Names),
+    Of(Target, Box<Names>),
     /// Of a new table. With none, it gets those of the messages.
     Given(Vec<String>),
 }
@@ -69,7 +69,7 @@ impl KeyColumns {
         match target.filter(|target| !target.key.is_empty()) {
             Some(target) => {
                 let names = Names::of(&target);
-                KeyColumns::Of(target, names)
+                KeyColumns::Of(target, Box::new(names))
             }
             None => KeyColumns::Given(given.to_vec()),
         }
