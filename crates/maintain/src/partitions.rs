@@ -36,6 +36,7 @@ pub(crate) fn partitions<'a>(view: &View, side: Side, files: &'a [Planned]) -> R
         commit: matches!(file.role, Role::Append | Role::Zip | Role::Foreign).then(|| file.live.sequence()),
         sealed: file.role == Role::Seal || Some(file.role) == clustered,
         unclustered: clustered.is_some_and(|role| role != file.role),
+        loose: file.role == Role::Append && file.live.sequence() == 1,
     };
     let members = |(partition, planned): (_, Vec<&'a Planned>)| Members {
         label: zipper.table(side).partition_label(partition),

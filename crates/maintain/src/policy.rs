@@ -52,6 +52,8 @@ pub(crate) struct File {
     pub sealed: bool,
     /// Whether the table asks for a sort order that this file does not have.
     pub unclustered: bool,
+    /// Whether it is of the log's first commit, which is packed as lightly as the open versions that took its pages.
+    pub loose: bool,
 }
 
 /// How the sizes of a partition's small files lie about the target. Full files would only dilute it.
@@ -99,8 +101,10 @@ impl Policy {
     /// The work that is due in a partition. No file is in two pieces of it.
     pub fn decide(&self, files: &[File], month_has_ended: bool, force: bool) -> Vec<Work> {
         let those = |test: &dyn Fn(&File) -> bool| files.iter().positions(test).collect_vec();
-        let untidy = those(&|file| self.is_small(file.bytes) || file.deleted_rows > 0 || file.unclustered);
-        let helps = untidy.len() > 1 || untidy.iter().any(|&at| files[at].deleted_rows > 0 || files[at].unclustered);
+        let gains_alone =
+            |file: &File| file.deleted_rows > 0 || file.unclustered || file.loose && file.bytes >= 1 << 20;
+        let untidy = those(&|file| self.is_small(file.bytes) || gains_alone(file));
+        let helps = untidy.len() > 1 || untidy.iter().any(|&at| gains_alone(&files[at]));
         if force {
             return self.bounded(files, Action::Compact, if helps { untidy } else { Vec::new() }, "forced");
         }
@@ -234,6 +238,14 @@ mod tests {
     fn a_month_is_sealed_once() {
         assert_eq!(POLICY.decide(&[file(5), file(1)], true, false)[0].action, Action::Seal);
         assert_eq!(POLICY.decide(&[File { sealed: true, ..file(6) }, file(1)], true, false), []);
+    }
+
+    #[test]
+    fn a_first_load_is_packed_when_its_month_ends_however_full_its_files() {
+        let full = File { bytes: 128 << 20, ..file(1) };
+        let files = [File { loose: true, ..full }, full];
+        assert_eq!(POLICY.decide(&files, false, false), []);
+        assert_eq!(POLICY.decide(&files, true, false)[0].files, [0]);
     }
 
     #[test]
