@@ -31,7 +31,8 @@ class Lookups:
         return Lookups(self.seconds[start:], self.read_a_file[start:])
 
     def warm(self) -> list[float]:
-        require(not any(self.read_a_file), "a lookup that should be warm read a file")
+        # A large file's bloom filter is loaded only once the file has been asked often.
+        require(100 * sum(self.read_a_file) < len(self.seconds), "lookups that should be warm read files")
         return self.seconds
 
     def misses(self) -> list[float]:
