@@ -24,6 +24,7 @@ pub(crate) struct Layout<'a> {
     pub target: &'a Target,
     pub names: Names,
     pub quarantine: bool,
+    rows_only: bool,
     /// Empty where the rows are not events.
     pub key: &'a [usize],
     pub ids: Vec<i32>,
@@ -40,6 +41,7 @@ impl<'a> Layout<'a> {
             target,
             names: Names::of(target),
             quarantine: options.quarantine,
+            rows_only: options.rows_only,
             key: if options.rows_only { &[] } else { &target.key },
             later_columns: ids.iter().max().map(|highest| -highest),
             ids,
@@ -104,6 +106,7 @@ pub(crate) struct Builder<'a> {
     columns: Vec<Column>,
     stamps: Stamps,
     rows_before_record: usize,
+    line: u64,
     unchanged: Vec<i32>,
 }
 
@@ -115,6 +118,7 @@ impl<'a> Builder<'a> {
             columns: layout.target.fields.iter().map(|field| Column::new(field.data_type())).collect(),
             stamps: Stamps::default(),
             rows_before_record: 0,
+            line: 0,
             unchanged: Vec::new(),
         }
     }
@@ -177,7 +181,8 @@ impl<'a> Builder<'a> {
             self.unchanged.extend(partial.then_some(id));
         }
         self.unchanged.extend(self.layout.later_columns.filter(|_| partial));
-        self.stamps.push(op, change.time.unwrap_or_default(), change.position, &self.unchanged);
+        let position = if self.layout.rows_only { Some(self.line.into()) } else { change.position };
+        self.stamps.push(op, change.time.unwrap_or_default(), position, &self.unchanged);
         self.unchanged.clear();
     }
 
@@ -222,8 +227,8 @@ impl<'a> Builder<'a> {
 }
 
 impl Consumer for Builder<'_> {
-    fn begin(&mut self, _line: u64) {
-        self.rows_before_record = self.stamps.ops.len();
+    fn begin(&mut self, line: u64) {
+        (self.rows_before_record, self.line) = (self.stamps.ops.len(), line);
     }
 
     fn take(&mut self, _table: Option<&str>, change: &Change, dialect: &Dialect) -> Result<(), Fault> {

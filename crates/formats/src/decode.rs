@@ -15,6 +15,8 @@ pub struct Decoded {
     ///
     /// Op and time are never null, nor is the key, except on a truncate.
     pub events: RecordBatch,
+    /// The name of the input that they are from.
+    pub file: String,
     pub rejects: Vec<Reject>,
     /// The latest time among the source's heartbeats, in microseconds.
     pub heartbeat: Option<i64>,
@@ -52,21 +54,19 @@ pub fn decode(
     sink: &mut dyn FnMut(Decoded) -> ControlFlow<()>,
 ) -> Result<(), Error> {
     let layout = Layout::new(target, options);
-    let build = |name: &str, read: &dyn Fn(&mut Builder) -> Outcome| {
+    let build = |part: &Part, read: &dyn Fn(&mut Builder) -> Outcome| {
         let mut builder = Builder::new(&layout);
         let mut outcome = read(&mut builder);
-        let batch = builder.finish().map_err(|error| outcome.failure = Some(Error::invalid(name, error)));
+        let batch = builder.finish().map_err(|error| outcome.failure = Some(Error::invalid(part.file(), error)));
         (Vec::from_iter(batch), outcome)
     };
     let work = |part: &Part| match part {
         Part::Parquet(file, slice) => file.decode(slice, &layout, options),
-        Part::Text(reader, block) => build(reader.file(), &|builder| reader.read(block, options, builder)),
-        Part::Messages(reader, range) => {
-            build(reader.input.name(), &|builder| reader.read(range.clone(), options, builder, false))
-        }
+        Part::Text(reader, block) => build(part, &|builder| reader.read(block, options, builder)),
+        Part::Messages(reader, range) => build(part, &|builder| reader.read(range.clone(), options, builder, false)),
     };
     let mut tables: Vec<String> = Vec::new();
-    Parts::new(inputs, options, &|| Some(target.clone())).for_table(target).process(work, |_, result, bytes_read| {
+    Parts::new(inputs, options, &|| Some(target.clone())).for_table(target).process(work, |part, result, bytes_read| {
         let (batches, Outcome { mut rejects, heartbeat, tables: seen, failure }) = result;
         tables = tables.drain(..).chain(seen).unique().collect();
         if tables.len() > 1 {
@@ -77,7 +77,13 @@ pub fn decode(
             )));
         }
         failure.map_or(Ok(()), Err)?;
-        let mut decoded = |events| Decoded { events, rejects: std::mem::take(&mut rejects), heartbeat, bytes_read };
+        let mut decoded = |events| Decoded {
+            events,
+            file: part.file().to_owned(),
+            rejects: std::mem::take(&mut rejects),
+            heartbeat,
+            bytes_read,
+        };
         Ok(batches.into_iter().try_for_each(|events| sink(decoded(events))))
     })
 }

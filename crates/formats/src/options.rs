@@ -92,7 +92,8 @@ pub struct Options {
     pub at: Option<i64>,
     /// Every row is an upsert at `at`, with no position. Any other op is refused.
     pub dump: bool,
-    /// The rows are not events: no column is special, none is the key, and each is an upsert at time 0.
+    /// The rows are not events: no column is special, none is the key, and each is an upsert at time 0, with its
+    /// line (in Parquet, its row) for a position.
     pub rows_only: bool,
     /// Take only this table: `db.table`, `schema.table`, `db.schema.table` or a bare name.
     pub source_table: Option<String>,

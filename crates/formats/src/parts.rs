@@ -29,6 +29,16 @@ pub(crate) enum Part {
     Messages(Arc<MessageReader>, Range<usize>),
 }
 
+impl Part {
+    pub fn file(&self) -> &str {
+        match self {
+            Part::Text(reader, _) => reader.file(),
+            Part::Parquet(file, _) => file.input.name(),
+            Part::Messages(reader, _) => reader.input.name(),
+        }
+    }
+}
+
 enum Open {
     Text(Arc<Reader>, Text, Framing),
     Parquet(Arc<ParquetFile>, Box<dyn Iterator<Item = Slice>>),

@@ -15,16 +15,23 @@ use crate::layout::{self, Properties};
 use crate::retype::retype;
 use crate::{Check, Choices, Zipped, with_fresh_view, zip};
 
+/// Changes to a table, made in the order of these fields.
 #[derive(Debug, Clone, Default)]
-pub struct Alteration {
+#[non_exhaustive]
+pub struct Alter {
+    /// Iceberg table properties, ziplake's settings among them.
     pub set: BTreeMap<String, String>,
+    /// Properties to return to their defaults.
     pub unset: Vec<String>,
+    /// Old and new names. Inputs may go on using the old.
     pub rename: Vec<(String, String)>,
+    /// Columns and their new types.
     pub retype: Vec<(String, String)>,
+    /// `month` or `day`, for the history's new files.
     pub partition: Option<String>,
 }
 
-pub fn alter(view: &View, alteration: &Alteration, check: Check) -> Result<()> {
+pub fn alter(view: &View, alteration: &Alter, check: Check) -> Result<()> {
     let unit = match alteration.partition.as_deref().map(str::to_lowercase).as_deref() {
         None => None,
         Some("month") => Some(Transform::Month),

@@ -49,10 +49,6 @@ fn zone(text: &str) -> Result<Tz> {
 }
 
 impl Choices {
-    pub fn is_empty(&self) -> bool {
-        self.rules.is_empty() && self.settings.is_empty()
-    }
-
     /// Refuses what is wrong whatever the table's columns are.
     pub fn check(&self) -> Result<()> {
         self.spelled(|name| Ok(name.to_owned()))?;
@@ -74,8 +70,10 @@ impl Choices {
     pub(crate) fn spelled(&self, column: impl Fn(&str) -> Result<String>) -> Result<Properties> {
         let spell = |(&rule, text): (&&'static str, &String)| {
             let columns = || {
-                let names: Vec<String> = property::list(Some(text)).map(&column).try_collect()?;
-                Ok::<_, Error>(names.into_iter().unique())
+                let names: Result<Vec<String>> = property::list(Some(text)).map(&column).collect();
+                names
+                    .map(|names| names.into_iter().unique())
+                    .map_err(|cause| Error::Invalid(format!("{}: {cause}", flag(rule))))
             };
             let value = match rule {
                 property::KEY => columns()?.join(","),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use arrow::datatypes::Field;
+use arrow::datatypes::{DataType, Field};
 use iceberg::TableUpdate;
 use iceberg::spec::NestedFieldRef;
 use itertools::Itertools;
@@ -32,6 +32,19 @@ pub(crate) fn target(zipper: &Zipper, renames: &Renames) -> Target {
     let mut aliases = zipper.aliases();
     aliases.extend(renames.iter().cloned());
     Target { fields: zipper.source.clone(), key: zipper.rules.key.clone(), aliases }
+}
+
+/// What a user should know about those of a table's columns that are new.
+pub fn warnings(zipper: &Zipper, is_new: impl Fn(&str) -> bool) -> Vec<String> {
+    let times = zipper.source.iter().filter(|field| matches!(field.data_type(), DataType::Time64(_)));
+    let warning = |column| {
+        format!(
+            "Spark cannot open a table with a column of type time; if it must, run \
+             `ziplake alter {} --retype '{column}=string'`",
+            zipper.name()
+        )
+    };
+    times.map(|field| field.name()).filter(|column| is_new(column)).map(warning).collect()
 }
 
 fn aliases(renames: &Renames) -> Properties {
@@ -103,11 +116,11 @@ impl Destination {
         let mut ids = Ids(LAST_RESERVED_ID);
         let fields: Vec<_> = columns.iter().map(|field| new_column(&mut ids, field, renames)).try_collect()?;
         let known = || fields.iter().take(40).map(|field| &field.name).join(", ");
-        let column = |name: &str| {
-            let found = fields.iter().find(|field| field.name.to_lowercase() == renamed(name, renames).to_lowercase());
-            found
-                .map(|field| field.name.clone())
-                .ok_or_else(|| Error::Invalid(format!("there is no column {name:?} among {}", known())))
+        let column = |given: &str| {
+            let found = fields.iter().find(|field| field.name.to_lowercase() == renamed(given, renames).to_lowercase());
+            let missing =
+                || Error::Invalid(format!("the new table {name} has no column {given:?}; it has {}", known()));
+            found.map(|field| field.name.clone()).ok_or_else(missing)
         };
         let rules = choices.with_defaults(column)?;
         if rules.get(property::KEY).is_none_or(String::is_empty) {

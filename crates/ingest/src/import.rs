@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, TimestampMicrosecondArray};
 use arrow::compute::{cast, filter_record_batch};
-use arrow::datatypes::{DataType, Field, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, TimestampMicrosecondType};
 use arrow::util::display::array_value_to_string;
 use itertools::Itertools;
-use ziplake_formats::{Input, convert};
+use ziplake_formats::{Decoded, Input, convert};
 use ziplake_history::dumps::events_of;
-use ziplake_history::event::{FUTURE, Op, timestamptz, with_id};
+use ziplake_history::event::{FUTURE, Op, event_fields, timestamptz, with_id};
 use ziplake_history::{Grain, Keys, Order, Rules};
 use ziplake_lake::{Error, Result, Staging, TableName};
 use ziplake_query::{Keyed, Reader, Sorter, Zipper};
 
 use crate::append::Appender;
-use crate::ingest::Job;
+use crate::job::Job;
 use crate::rejects::Rejects;
 use crate::{Appended, Request, destination, input_error};
 
@@ -55,6 +55,31 @@ struct Seams {
     a_day_apart: u64,
 }
 
+/// Where the rows are from, which their order no longer tells once they are sorted by key. The decoder gives each
+/// row its line for a position, and the number of its file goes where an event has its arrival.
+#[derive(Default)]
+struct Places {
+    files: Vec<String>,
+}
+
+impl Places {
+    fn mark(&mut self, Decoded { events, file, .. }: Decoded) -> Result<RecordBatch> {
+        if self.files.last() != Some(&file) {
+            self.files.push(file);
+        }
+        let (schema, mut columns, rows) = events.into_parts();
+        columns[schema.fields().len() - 2] = Arc::new(Int64Array::from_value(self.files.len() as i64 - 1, rows));
+        Ok(RecordBatch::try_new(schema, columns)?)
+    }
+
+    /// Such as `users.csv:7`.
+    fn of(&self, rows: &RecordBatch, row: usize) -> String {
+        let (lines, files) = (rows.column(rows.num_columns() - 3), rows.column(rows.num_columns() - 2));
+        let file = &self.files[files.as_primitive::<Int64Type>().value(row) as usize];
+        format!("{file}:{}", array_value_to_string(lines, row).unwrap_or_default())
+    }
+}
+
 impl Import<'_> {
     fn run(&self, job: &mut Job) -> Result<()> {
         let mut surveyed =
@@ -89,28 +114,20 @@ impl Import<'_> {
         target.fields = target.fields.iter().cloned().chain(extra).collect();
 
         let (mut sorter, mut rejects) = (Sorter::new(job.reader.memory / 2), Rejects::new(job.reader, job.request.now));
+        let mut places = Places::default();
         let decoded = job.decode(&target, |decoded| {
             rejects.push(&decoded.rejects)?;
-            let batch = without_dbt_deletes(decoded.events)?;
+            let batch = without_dbt_deletes(places.mark(decoded)?)?;
             sorter.push(0, Keyed { keys: Keys::of(&batch, &zipper.rules.key)?, batch })
         });
         decoded?.map_err(input_error)?;
 
         let staging = Staging::new(&job.reader.lake, &destination.zipper.log);
         let (mut appender, mut seams) = (Appender::new(job.reader, &destination, &staging)?, Seams::default());
-        let schema = Arc::new(arrow::datatypes::Schema::new(
-            [&target.fields[..], &ziplake_history::event::event_fields()].concat(),
-        ));
-        // The versions are in key order by now, so a message names them by their key and start, not by their line.
-        let in_files = |error| match error {
-            Error::Invalid(cause) => {
-                Error::Invalid(format!("{}: {cause}", job.inputs.iter().take(3).map(Input::name).join(", ")))
-            }
-            other => other,
-        };
+        let schema = Arc::new(Schema::new([&target.fields[..], &event_fields()].concat()));
         for chunk in sorter.chunks()? {
-            let events = self.events(zipper, &chunk?.unsorted(0, &schema)?, job.request.now + FUTURE, &mut seams);
-            appender.push(&events.map_err(in_files)?)?;
+            let rows = chunk?.unsorted(0, &schema)?;
+            appender.push(&self.events(zipper, &rows, &places, job.request.now + FUTURE, &mut seams)?)?;
         }
         if self.ends.is_none() && seams.a_day_apart > seams.adjoining {
             return Err(Error::Invalid(format!(
@@ -119,25 +136,32 @@ impl Import<'_> {
                 self.to_column
             )));
         }
-        (job.report.events, job.report.rejected) = (appender.events.into(), rejects.count);
-        job.report.added_columns.clone_from(&destination.added_columns);
-        job.commit(appender, rejects)
+        job.report.events = appender.events.into();
+        job.commit(&destination, appender, rejects)
     }
 
     /// An upsert where a version starts, and a delete where one ends with none to follow. An end from `future` on
     /// is one of the many ways to write "open".
-    fn events(&self, zipper: &Zipper, rows: &RecordBatch, future: i64, seams: &mut Seams) -> Result<RecordBatch> {
+    fn events(
+        &self,
+        zipper: &Zipper,
+        rows: &RecordBatch,
+        places: &Places,
+        future: i64,
+        seams: &mut Seams,
+    ) -> Result<RecordBatch> {
         let (rules, width) = (&zipper.rules, zipper.source.len());
         let days = Rules { grain: Grain::Day, timezone: rules.timezone, ..Rules::default() };
         let next_day = |time: i64| days.start_of(days.instant(time) + 1);
         let is_midnight = |time: i64| days.start_of(days.instant(time)) == time;
-        let (starts, ends) = (times(rows, width, rules)?, times(rows, width + 1, rules)?);
+        let (starts, ends) = (times(rows, width, places, rules)?, times(rows, width + 1, places, rules)?);
         let keys = Keys::of(rows, &rules.key)?;
         let refuse = |row: u32, cause: &str| {
             let cell = |column: usize| array_value_to_string(rows.column(column), row as usize).unwrap_or_default();
             let key = rules.key.iter().map(|&column| cell(column)).join(", ");
             Err(Error::Invalid(format!(
-                "the version of the key ({key}) from {:?} to {:?} {cause}",
+                "{}: the version of the key ({key}) from {:?} to {:?} {cause}",
+                places.of(rows, row as usize),
                 cell(width),
                 cell(width + 1)
             )))
@@ -153,12 +177,22 @@ impl Import<'_> {
             for (index, &row) in versions.iter().enumerate() {
                 let (from, to) = (starts.value(row as usize), end(row));
                 let next = versions.get(index + 1).map(|&next| starts.value(next as usize));
-                if keys.get(row as usize).is_empty() || starts.is_null(row as usize) {
-                    return refuse(row, "lacks its key or its start");
-                } else if from > to || from >= future || Some(from) < zipper.frozen {
-                    return refuse(row, "starts after its end, in the future, or where the log has expired");
+                if keys.get(row as usize).is_empty() {
+                    return refuse(row, "lacks its key");
+                } else if starts.is_null(row as usize) {
+                    return refuse(row, &format!("has no start in {}", self.from_column));
+                } else if from > to {
+                    return refuse(row, "starts after its end");
+                } else if from >= future {
+                    return refuse(row, "starts more than two days from now");
+                } else if Some(from) < zipper.frozen {
+                    return refuse(row, "starts where the log has expired (ziplake.retain.changes)");
                 } else if next.is_some_and(|next| next < to) {
-                    return refuse(row, "overlaps the next");
+                    let other = places.of(rows, versions[index + 1] as usize);
+                    return refuse(
+                        row,
+                        &format!("overlaps that of {other}; if these are two rows, --key lacks a column"),
+                    );
                 }
                 seams.adjoining += u64::from(next == Some(to));
                 seams.a_day_apart += u64::from(to < future && is_midnight(to) && next == Some(next_day(to)));
@@ -171,16 +205,17 @@ impl Import<'_> {
 }
 
 /// A validity column as times. Hive jobs often keep a day as a number such as 20250301.
-fn times(rows: &RecordBatch, column: usize, rules: &Rules) -> Result<TimestampMicrosecondArray> {
+fn times(rows: &RecordBatch, column: usize, places: &Places, rules: &Rules) -> Result<TimestampMicrosecondArray> {
     let (name, mut values) = (rows.schema_ref().field(column).name(), rows.column(column).clone());
     if values.data_type().is_integer() {
         values = cast(&values, &DataType::Utf8)?;
     }
-    let times = convert(&values, &Field::new(name, timestamptz(), true), rules.timezone);
-    Ok(times
-        .map_err(|cause| Error::Invalid(format!("{name}: {cause}")))?
-        .as_primitive::<TimestampMicrosecondType>()
-        .clone())
+    let as_times = |values: &ArrayRef| convert(values, &Field::new(name, timestamptz(), true), rules.timezone);
+    let times = as_times(&values).map_err(|cause| {
+        let row = (0..values.len()).find(|&row| as_times(&values.slice(row, 1)).is_err()).unwrap_or_default();
+        Error::Invalid(format!("{}: column {name}: {cause}", places.of(rows, row)))
+    })?;
+    Ok(times.as_primitive::<TimestampMicrosecondType>().clone())
 }
 
 /// dbt may record a delete as a version of its own. The version before it ends there, which says as much.

@@ -1,39 +1,18 @@
-//! From input files to the log: which files are new, which table they go to, and what it must become to hold them.
-
-use std::collections::HashSet;
-use std::ops::ControlFlow;
+//! From input files to the log: which table they go to, and the markers of a dump or a replaced window.
 
 use arrow::compute::{max, min};
-use arrow::datatypes::DataType;
 use itertools::Itertools;
-use ziplake_formats::{Decoded, Input, Options, SourceTable, Target};
+use ziplake_formats::{Input, SourceTable, Target};
 use ziplake_history::dumps::marker;
 use ziplake_history::event::{Events, Op};
 use ziplake_lake::{Error, Result, Staging, TableName};
 use ziplake_query::{Reader, Zipper, property};
 
-use crate::append::{Appender, Taking};
+use crate::append::Appender;
 use crate::destination::{self, Destination};
+use crate::job::{Job, Verdict};
 use crate::rejects::Rejects;
-use crate::{Request, taken};
-
-/// Starting again is rare: it takes a racing writer that creates or alters the table, or takes the same file.
-const ATTEMPTS: usize = 20;
-
-#[derive(Debug, Clone)]
-pub struct Appended {
-    pub table: TableName,
-    pub created: bool,
-    pub events: u64,
-    pub rejected: u64,
-    pub skipped_files: Vec<String>,
-    pub added_columns: Vec<String>,
-    pub warnings: Vec<String>,
-}
-
-pub fn input_error(error: ziplake_formats::Error) -> Error {
-    Error::Invalid(error.to_string())
-}
+use crate::{Appended, Request, input_error};
 
 /// Appends the inputs to the log of `name`, or with `namespace.*` to that of each source table. Each table gets all
 /// of its events or none; `appended` hears of each as it commits.
@@ -80,142 +59,7 @@ pub fn ingest(
     Ok(())
 }
 
-/// One attempt to give one table the inputs that it has not taken yet.
-pub(crate) struct Job<'a> {
-    pub reader: &'a Reader,
-    pub request: &'a Request,
-    pub existing: Option<Zipper>,
-    pub inputs: Vec<Input>,
-    pub options: Options,
-    pub taking: Taking,
-    pub report: Appended,
-}
-
-impl<'a> Job<'a> {
-    pub fn run(
-        reader: &'a Reader,
-        name: &TableName,
-        inputs: &[Input],
-        request: &'a Request,
-        work: impl Fn(&mut Job) -> Result<()>,
-    ) -> Result<Appended> {
-        let digests: Vec<u128> = match request.skip_taken {
-            true => inputs.iter().map(Input::digest).try_collect().map_err(input_error)?,
-            false => Vec::new(),
-        };
-        let attempt = || {
-            let mut job = Job::new(reader, name, request)?;
-            job.choose(inputs, &digests)?;
-            if job.inputs.is_empty() && !inputs.is_empty() { Ok(()) } else { work(&mut job) }.map(|()| job.report)
-        };
-        let mut results = std::iter::repeat_with(attempt).take(ATTEMPTS - 1);
-        results.find(|result| !result.as_ref().is_err_and(Error::is_stale)).unwrap_or_else(attempt)
-    }
-
-    fn new(reader: &'a Reader, name: &TableName, request: &'a Request) -> Result<Job<'a>> {
-        let existing = Zipper::find(&reader.lake, name)?;
-        if let Some(checkpoint) = &request.checkpoint {
-            checkpoint.check(name, existing.as_ref().map(|zipper| &zipper.log))?;
-        }
-        let options = match &existing {
-            Some(zipper) => {
-                request.choices.confirm(zipper).and_then(|()| request.options(&zipper.rules, zipper.frozen))?
-            }
-            None => request.options(&request.choices.calendar()?, None)?,
-        };
-        let report = Appended {
-            table: name.clone(),
-            created: existing.is_none(),
-            events: 0,
-            rejected: 0,
-            skipped_files: Vec::new(),
-            added_columns: Vec::new(),
-            warnings: Vec::new(),
-        };
-        let taking = Taking { checkpoint: request.checkpoint.clone(), ..Taking::default() };
-        Ok(Job { reader, request, existing, inputs: Vec::new(), options, taking, report })
-    }
-
-    /// Leaves out the files that were taken already. A dump is one whole: without some files, their keys would end.
-    fn choose(&mut self, inputs: &[Input], contents: &[u128]) -> Result<()> {
-        let digest = |&content| taken::digest(content, self.options.at, self.options.source_table.as_deref());
-        let digests = contents.iter().map(digest).collect_vec();
-        let skipping = self.request.skip_taken && self.request.replace.is_none();
-        let mut known = match self.existing.as_ref().filter(|_| skipping) {
-            Some(zipper) => taken::all(&self.reader.lake, &zipper.log)?,
-            None => HashSet::new(),
-        };
-        self.taking.once = skipping && !(self.options.dump && digests.iter().any(|digest| known.contains(digest)));
-        let all_known = digests.iter().all(|digest| known.contains(digest));
-        for (input, digest) in inputs.iter().zip(digests.iter().map(Some).chain(std::iter::repeat(None))) {
-            if skipping && digest.is_some_and(|&digest| !known.insert(digest)) && (all_known || !self.options.dump) {
-                self.report.skipped_files.push(input.name().to_owned());
-            } else {
-                self.inputs.push(input.clone());
-                self.taking.digests.extend(digest);
-            }
-        }
-        Ok(())
-    }
-
-    /// What the inputs hold; None if they hold no row.
-    pub fn survey(&self) -> Result<Option<SourceTable>> {
-        let target = self.existing.as_ref().map(|zipper| destination::target(zipper, &self.request.renames));
-        let mut found =
-            ziplake_formats::survey(&self.inputs, &self.options, &|_| target.clone()).map_err(input_error)?;
-        if found.len() > 1 {
-            return Err(Error::Invalid(format!(
-                "the input mixes the tables {}; take one with --source-table, or each into its own with `{}.*`",
-                found.iter().map(|table| table.name.as_deref().unwrap_or("(plain rows)")).join(", "),
-                self.report.table.namespace()
-            )));
-        }
-        Ok(found.pop())
-    }
-
-    pub fn destination(&self, surveyed: Option<&SourceTable>) -> Result<Destination> {
-        let (request, name) = (self.request, &self.report.table);
-        match (&self.existing, surveyed) {
-            (Some(zipper), _) => Destination::existing(zipper, surveyed, &request.renames),
-            (None, Some(surveyed)) => {
-                let mut choices = request.choices.clone();
-                if let Some(key) = &surveyed.key {
-                    choices.rules.entry(property::KEY).or_insert_with(|| key.join(","));
-                }
-                Destination::new(&self.reader.lake, name, &surveyed.fields, &choices, &request.renames, request.check)
-            }
-            (None, None) => {
-                let of_table =
-                    self.options.source_table.as_ref().map_or(String::new(), |source| format!(" of {source}"));
-                Err(Error::Invalid(format!("the input holds no valid row{of_table} from which to create {name}")))
-            }
-        }
-    }
-
-    /// Gives `take` each batch. The inner error is the decoder's own.
-    pub fn decode(
-        &self,
-        target: &Target,
-        mut take: impl FnMut(Decoded) -> Result<()>,
-    ) -> Result<std::result::Result<(), ziplake_formats::Error>> {
-        let (total, mut taken) = (self.inputs.iter().map(Input::size).sum(), Ok(()));
-        let decoded = ziplake_formats::decode(&self.inputs, &self.options, target, &mut |decoded| {
-            (self.request.progress)("reading", decoded.bytes_read, total);
-            taken = take(decoded);
-            if taken.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        });
-        taken.map(|()| decoded)
-    }
-
-    pub fn commit(&self, appender: Appender, rejects: Rejects) -> Result<()> {
-        let (total, mut done) = (u64::from(appender.events), 0);
-        let written = |rows| {
-            done += rows as u64;
-            (self.request.progress)("appending", done, total);
-        };
-        appender.commit(&self.taking, written, || rejects.commit(self.reader, &self.report.table)).map(drop)
-    }
-
+impl Job<'_> {
     /// Most inputs fit their table, and are read once. One that does not is surveyed, and read again.
     fn append(&mut self) -> Result<()> {
         if self.options.dump && self.inputs.iter().all(|input| input.size() == 0) {
@@ -243,7 +87,7 @@ impl<'a> Job<'a> {
         rejects.commit(self.reader, &self.report.table)
     }
 
-    fn append_to(&mut self, destination: &Destination) -> Result<std::result::Result<(), ziplake_formats::Error>> {
+    fn append_to(&mut self, destination: &Destination) -> Result<Verdict> {
         let zipper = &destination.zipper;
         let staging = Staging::new(&self.reader.lake, &zipper.log);
         let (mut appender, mut rejects) =
@@ -271,25 +115,31 @@ impl<'a> Job<'a> {
             rejects.push(&decoded.rejects)?;
             appender.push(&decoded.events)
         })?;
-        if decoded.is_ok() {
-            (self.report.events, self.report.rejected) = ((appender.events - markers).into(), rejects.count);
-            self.report.added_columns.clone_from(&destination.added_columns);
-            let is_new = |name: &String| destination.base.is_none() || destination.added_columns.contains(name);
-            for field in zipper
-                .source
-                .iter()
-                .filter(|field| matches!(field.data_type(), DataType::Time64(_)) && is_new(field.name()))
-            {
-                self.report.warnings.push(format!(
-        "Spark cannot open a table with a column of type time; if it must, run `ziplake alter {} --retype {}=string`", zipper.name(), field.name()));
-            }
-            if strays {
-                self.report.warnings.push(
-                    "some events lie outside the --replace window: they were added, and replace nothing".to_owned(),
-                );
-            }
-            self.commit(appender, rejects)?;
+        if decoded.is_err() {
+            return Ok(decoded);
         }
-        Ok(decoded)
+        self.report.events = (appender.events - markers).into();
+        if strays {
+            let warning = "some events lie outside the --replace window: they were added, and replace nothing";
+            self.report.warnings.push(warning.to_owned());
+        }
+        if self.report.events + rejects.count == 0 && self.request.checkpoint.is_none() {
+            let warning = self.why_no_events()?;
+            self.report.warnings.extend(warning);
+        }
+        self.commit(destination, appender, rejects).map(Ok)
+    }
+
+    /// A day may well bring no event of one table, so that is only a warning, unless a typo would end every key.
+    fn why_no_events(&self) -> Result<Option<String>> {
+        match self.missed_source_table() {
+            Some(cause) if self.options.dump => {
+                Err(Error::Invalid(format!("{cause}; as a dump, it would delete every key")))
+            }
+            None if self.options.dump && self.existing.is_some() => {
+                Ok(Some("the dump has no rows, so it deletes every key".to_owned()))
+            }
+            warning => Ok(warning),
+        }
     }
 }

@@ -50,7 +50,17 @@ impl Zipper {
         let Some(history) = lake.find(name)? else { return Ok(None) };
         match lake.find(&name.with_suffix(LOG_SUFFIX))? {
             Some(log) => Zipper::new(log, history).map(Some),
-            None => Err(Error::Invalid(format!("{name} is not a zipper table: there is no {name}{LOG_SUFFIX}"))),
+            None => {
+                let text = name.to_string();
+                let cause = match (text.strip_suffix(LOG_SUFFIX), text.strip_suffix(REJECTS_SUFFIX)) {
+                    (Some(table), _) => {
+                        format!("it is the log of {table}, which the change feed and other engines read")
+                    }
+                    (_, Some(table)) => format!("it has the bad records of {table}, which `ziplake scan {name}` shows"),
+                    _ => format!("there is no {name}{LOG_SUFFIX}"),
+                };
+                Err(Error::Invalid(format!("{name} is not a zipper table: {cause}")))
+            }
         }
     }
 

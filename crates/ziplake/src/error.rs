@@ -4,12 +4,14 @@ use std::fmt;
 
 use ziplake_lake::Error as Cause;
 
+/// What every call that can fail returns.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What went wrong. The message names the file, line, column and value where it can.
 #[derive(Debug, Clone)]
 pub struct Error(Cause);
 
+/// What the caller can do about an [`Error`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -26,6 +28,7 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    /// Its kind, which is stable where its message is not.
     pub fn kind(&self) -> ErrorKind {
         match self.0 {
             Cause::Invalid(_) => ErrorKind::Invalid,

@@ -60,7 +60,13 @@ impl View {
             zipper.name().table(),
         )));
         let own = (0..fields.len()).collect_vec();
-        let probes = |facts: &RecordBatch| self.probes_of_facts(facts.project(&on)?.columns(), facts.column(time));
+        let probes = |facts: &RecordBatch| {
+            self.probes_of_facts(facts.project(&on)?.columns(), facts.column(time)).map_err(|cause| {
+                let (on, key) = (on.iter().map(|&at| fields[at].name()).join(", "), self.key_columns().join(", "));
+                let time = fields[time].name();
+                invalid(format!("cannot read the facts' ({on}) as the key ({key}), and {time} as their time: {cause}"))
+            })
+        };
         let beside = |facts: RecordBatch, versions: RecordBatch| -> ziplake_lake::Result<RecordBatch> {
             let rows = RecordBatch::try_new(schema.clone(), [facts.columns(), versions.columns()].concat())?;
             // Every version has a start.

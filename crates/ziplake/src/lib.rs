@@ -24,33 +24,88 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Every call blocks; from async code, use `spawn_blocking`. Handles are cheap to clone and can be shared among threads,
-//! and any number of processes may work on one warehouse at once.
+//! # A tour
 //!
-//! Option structs may gain fields: start from `default()` and assign. Rows are Arrow batches, of the [`arrow`] that
-//! this crate exports.
+//! | Type | Is | For |
+//! | --- | --- | --- |
+//! | [`Warehouse`] | a folder or a bucket, with its catalog and caches | [`ingest`](Warehouse::ingest), [`import`](Warehouse::import), [`create`](Warehouse::create), and opening tables |
+//! | [`Table`] | a handle that follows one table | [`view`](Table::view), [`alter`](Table::alter), [`rebuild`](Table::rebuild), [`erase`](Table::erase), [`maintain`](Table::maintain), [`verify`](Table::verify) |
+//! | [`View`] | one consistent state of it | [`get`](View::get), [`history`](View::history), [`lookup`](View::lookup), [`scan`](View::scan), [`diff`](View::diff), [`join`](View::join), [`changes`](View::changes) |
+//!
+//! Rows are batches of the [`arrow`] that this crate exports. A read of any size streams them to a [`Sink`], which may
+//! be a closure:
+//!
+//! ```
+//! use std::ops::ControlFlow;
+//!
+//! use ziplake::arrow::array::RecordBatch;
+//! use ziplake::{Ingest, Input, Rules, Scan, Warehouse};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let warehouse = Warehouse::open(folder.path())?;
+//! let mut rules = Rules::default();
+//! rules.key = vec!["sku".into()];
+//! rules.grain = Some("day".into());
+//! let table = warehouse.create("shop.prices", "sku string, price decimal(12,2)", &rules)?;
+//!
+//! // Each dump is the whole table on its day, so the second ends the row that it lacks.
+//! for (day, rows) in [("2025-03-01", "sku,price\ntea,4.50\nmug,9.00\n"), ("2025-03-02", "sku,price\ntea,4.75\n")] {
+//!     let mut dump = Ingest::default();
+//!     (dump.dump, dump.at) = (true, Some(day.into()));
+//!     warehouse.ingest("shop.prices", &[Input::bytes("prices.csv", rows)], &dump)?;
+//! }
+//!
+//! let mut scan = Scan::default();
+//! (scan.all, scan.filter) = (true, Some("price < 5".into()));
+//! let mut versions = 0;
+//! table.view()?.scan(&scan, &mut |rows: &RecordBatch| {
+//!     versions += rows.num_rows();
+//!     ControlFlow::Continue(())
+//! })?;
+//! assert_eq!(versions, 2);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Conventions
+//!
+//! - Every call blocks; from async code, use `spawn_blocking`.
+//! - Handles are cheap to clone and can be shared among threads. Any number of processes may work on one warehouse.
+//! - Option structs may gain fields: start from `default()` and assign. Choices are spelled as on the command line.
+//! - An [`Error`]'s [kind](ErrorKind) says what to do next.
+//! - This API is only ever added to. The `ziplake-*` crates beneath it are internal.
+#![warn(missing_docs)]
 
 mod config;
 mod error;
-mod join;
+mod input;
 mod options;
 mod report;
 #[doc(hidden)]
 pub mod source;
+#[doc(hidden)]
+pub mod spelling;
 mod table;
 mod text;
 mod view;
 mod warehouse;
 
+// These add methods to the types above. They come last here, so that their methods do in the documentation.
+mod events;
+mod ingest;
+mod join;
+
 pub use arrow;
 pub use config::Config;
 pub use error::{Error, ErrorKind, Result};
-pub use options::{Alter, Ingest, Input, Join, Maintain, Progress, Reading, Rules, Scan};
+pub use events::Events;
+pub use input::Input;
+pub use options::{Ingest, Join, Maintain, Reading, Rules, Scan};
 pub use report::{Counters, Ingested, Zipped};
-pub use table::{Events, Table};
+pub use table::Table;
 pub use text::{format_column, write_json};
 pub use view::{Changes, Found, Key, Row, Sink, View};
 pub use warehouse::Warehouse;
+pub use ziplake_ingest::{Alter, Progress};
 #[doc(hidden)]
 pub use ziplake_lake::Lease;
 pub use ziplake_maintain::advice::{Advice, ColumnAdvice};

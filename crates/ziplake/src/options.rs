@@ -1,57 +1,37 @@
 //! What a caller can ask for. Choices are spelled as on the command line.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use ziplake_ingest::{Choices, Request, input_error};
+use ziplake_ingest::{Choices, Request};
 use ziplake_lake::Clock;
 use ziplake_query::property;
 
 use crate::error::invalid;
-use crate::{Result, Time};
-
-/// A file, or bytes in memory.
-#[derive(Clone)]
-pub struct Input(pub(crate) ziplake_formats::Input);
-
-impl Input {
-    /// A file, every data file under a folder, or standard input for `-`.
-    pub fn open(path: impl AsRef<Path>) -> Result<Vec<Input>> {
-        Ok(ziplake_formats::Input::open(path.as_ref()).map_err(input_error)?.into_iter().map(Input).collect())
-    }
-
-    /// `name` stands for the input in messages.
-    pub fn bytes(name: &str, content: impl Into<Vec<u8>>) -> Input {
-        Input(ziplake_formats::Input::bytes(name, content.into().into()))
-    }
-
-    pub(crate) fn inner(inputs: &[Input]) -> Vec<ziplake_formats::Input> {
-        inputs.iter().map(|input| input.0.clone()).collect()
-    }
-}
+use crate::{Progress, Result, Time};
 
 /// What a table's history means. What is not given is the default for a new table, and the table's own otherwise.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Rules {
+    /// The columns that identify a row. A new table needs them, unless its messages name them.
     pub key: Vec<String>,
-    /// `exact` or `day`.
+    /// `exact` keeps the state of every instant, and `day` the last of each day.
     pub grain: Option<String>,
-    /// Such as `Asia/Shanghai`.
+    /// The zone of days, and of times without an offset, such as `Asia/Shanghai`.
     pub timezone: Option<String>,
-    /// `none` or `monthly`.
+    /// `none`, or `monthly` to cut every version at each first of the month.
     pub rollover: Option<String>,
-    /// `close`, `ignore` or `flag`.
+    /// Whether a delete ends the version (`close`), is dropped (`ignore`), or opens one with `is_deleted` (`flag`).
     pub on_delete: Option<String>,
     /// Columns whose changes update a version in place.
     pub untracked: Option<Vec<String>>,
-    /// `time` or `position`.
+    /// Whether the events of a key are ordered by `time` or by `position`.
     pub order: Option<String>,
     /// Other names for `valid_from` and `valid_to`.
     pub valid_columns: Option<Vec<String>>,
-    /// `mor` or `cow`.
+    /// Whether replaced rows get position deletes (`mor`), or their files are rewritten (`cow`).
     pub write_mode: Option<String>,
     /// Any Iceberg table properties.
     pub properties: BTreeMap<String, String>,
@@ -84,7 +64,9 @@ impl Rules {
 pub struct Reading {
     /// `debezium`, `canal`, `maxwell`, `ogg`, `wal2json`, `dms`, `csv`, `jsonl` or `parquet`.
     pub format: Option<String>,
+    /// Of text, such as `gbk`. By default UTF-8, or what a byte-order mark says.
     pub encoding: Option<String>,
+    /// What separates the fields of CSV.
     pub delimiter: Option<u8>,
     /// The header of a CSV file that has none.
     pub columns: Option<Vec<String>>,
@@ -108,18 +90,19 @@ impl Reading {
     }
 }
 
-/// Hears of long work: what is being done, how much of it is done, and of how much.
-pub type Progress = Arc<dyn Fn(&'static str, u64, u64) + Send + Sync>;
-
 /// How to take in events.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Ingest {
+    /// For a new table. For one that exists, those that are given must be its own.
     pub rules: Rules,
+    /// How to read the inputs.
     pub reading: Reading,
-    /// For plain rows; by default `_event_op`, `_event_time` and `_event_position`, where present.
+    /// The column of plain rows that says insert, update or delete. By default `_event_op`, or else all are upserts.
     pub op_column: Option<String>,
+    /// The column of plain rows that holds their time. By default `_event_time`.
     pub time_column: Option<String>,
+    /// The column of plain rows that orders those of one time. By default `_event_position`.
     pub sequence_column: Option<String>,
     /// The time of rows that carry none.
     pub at: Option<String>,
@@ -139,6 +122,7 @@ pub struct Ingest {
     pub retake: bool,
     /// For an import: `inclusive` if the day in the end column is a version's last, `exclusive` if it is not.
     pub ends: Option<String>,
+    /// Hears how far the reading, the append and the zip are.
     pub progress: Option<Progress>,
     /// Not part of the stable API: a live source's step, which commits with the events.
     #[doc(hidden)]
@@ -171,20 +155,6 @@ impl Ingest {
     }
 }
 
-/// Changes to a table, made in the order of these fields.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Alter {
-    pub set: BTreeMap<String, String>,
-    pub unset: Vec<String>,
-    /// Old and new names. Inputs may go on using the old.
-    pub rename: Vec<(String, String)>,
-    /// Columns and their new types.
-    pub retype: Vec<(String, String)>,
-    /// `month` or `day`, for the history's new files.
-    pub partition: Option<String>,
-}
-
 /// How to run maintenance.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -205,11 +175,13 @@ pub struct Maintain {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Scan {
+    /// The versions that were valid at this time.
     pub at: Option<Time>,
     /// Every row as stored, whatever `at` says.
     pub all: bool,
-    /// A SQL condition.
+    /// A SQL condition, such as `tier = 'gold' AND age > 30`.
     pub filter: Option<String>,
+    /// Only these columns.
     pub select: Option<Vec<String>>,
     /// One snapshot of the history, without the log's tail.
     pub snapshot: Option<i64>,
@@ -225,5 +197,6 @@ pub struct Join {
     pub time_column: String,
     /// Leave out the facts that have no version.
     pub inner: bool,
+    /// How to read the facts.
     pub reading: Reading,
 }

@@ -8,18 +8,23 @@ use crate::Job;
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Ingested {
+    /// As `namespace.table`.
     pub table: String,
+    /// Whether this call created it.
     pub created: bool,
+    /// Events added to the log.
     pub events: u64,
     /// Bad records that went to `TABLE__rejects`.
     pub rejected: u64,
-    /// Those that the table had taken before.
+    /// The inputs that the table had taken before.
     pub skipped_files: Vec<String>,
+    /// The columns that the input brought, and the table lacked.
     pub added_columns: Vec<String>,
     /// None if the zip was deferred, or failed; the events are safe in the log either way.
     pub zipped: Option<Zipped>,
     /// The maintenance that ran inline.
     pub jobs: Vec<Job>,
+    /// What went through, but may not be what was meant.
     pub warnings: Vec<String>,
 }
 
@@ -58,10 +63,13 @@ impl Zipped {
 pub struct Counters {
     /// Data files opened.
     pub files_read: u64,
-    /// From every kind of file.
+    /// Bytes read from every kind of file.
     pub bytes_read: u64,
+    /// Pages, footers and indexes that were found in the cache.
     pub cache_hits: u64,
+    /// Those that were not.
     pub cache_misses: u64,
+    /// Bloom filters asked.
     pub bloom_checks: u64,
     /// Checks that ruled a file out.
     pub bloom_skips: u64,

@@ -4,19 +4,18 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
-use ziplake_formats::Decoded;
-use ziplake_ingest::{Alteration, with_fresh_view};
+use ziplake_ingest::with_fresh_view;
 use ziplake_lake::{Clock, Error as Cause, TableName};
 use ziplake_maintain::sort::SORT;
-use ziplake_query::{Extent, Reader, Side, Zipper, property};
+use ziplake_query::{Extent, Reader, Side, Zipper};
 
-use crate::{
-    Advice, Alter, Erased, Fault, Ingest, Input, Maintain, Maintained, Progress, Result, Rules, Status, View, Zipped,
-};
+use crate::{Advice, Alter, Erased, Fault, Maintain, Maintained, Progress, Result, Rules, Status, View, Zipped};
 
 const ORPHANS_EVERY: Duration = Duration::from_secs(3600);
 
-/// Clones share one cached [`View`].
+/// A zipper table, from [`Warehouse::table`](crate::Warehouse::table). It is read through a [`View`].
+///
+/// Clones share one cached view.
 #[derive(Clone)]
 pub struct Table(Arc<Shared>);
 
@@ -25,27 +24,6 @@ struct Shared {
     /// Held while the view is refreshed, so that an older one never replaces a newer.
     refreshing: Mutex<()>,
     looked_for_orphans: Mutex<Option<i64>>,
-}
-
-/// Events that [`Table::decode`] has read, and that are not appended yet.
-pub struct Events {
-    decoded: Vec<Decoded>,
-    /// Of the log that they were read for.
-    identity: (uuid::Uuid, Option<String>),
-}
-
-impl Events {
-    pub fn len(&self) -> usize {
-        self.decoded.iter().map(|decoded| decoded.events.num_rows()).sum()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-}
-
-fn identity(zipper: &Zipper) -> (uuid::Uuid, Option<String>) {
-    (zipper.log.metadata.uuid(), zipper.log.text(property::GENERATION).map(str::to_owned))
 }
 
 impl Table {
@@ -69,14 +47,15 @@ impl Table {
         })))
     }
 
-    fn inner(&self) -> ziplake_query::View {
+    pub(crate) fn inner(&self) -> ziplake_query::View {
         self.0.view.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn clock(&self) -> Arc<dyn Clock> {
+    pub(crate) fn clock(&self) -> Arc<dyn Clock> {
         self.inner().reader.lake.clock.clone()
     }
 
+    /// As `namespace.table`.
     pub fn name(&self) -> String {
         self.inner().zipper().name().to_string()
     }
@@ -94,13 +73,15 @@ impl Table {
         View { inner: self.inner() }
     }
 
+    /// Changes its properties, columns or partitions. Its rules are changed by [`Table::rebuild`].
     pub fn alter(&self, change: &Alter) -> Result<()> {
-        let Alter { set, unset, rename, retype, partition } = change.clone();
-        Ok(ziplake_ingest::alter(
-            &self.inner(),
-            &Alteration { set, unset, rename, retype, partition },
-            ziplake_maintain::check,
-        )?)
+        Ok(ziplake_ingest::alter(&self.inner(), change, ziplake_maintain::check)?)
+    }
+
+    /// Not part of the stable API: what a user who has just chosen the types of its columns should know.
+    #[doc(hidden)]
+    pub fn warnings(&self) -> Result<Vec<String>> {
+        Ok(ziplake_ingest::warnings(self.view()?.inner.zipper(), |_| true))
     }
 
     /// Folds the pending events into the history, where other engines see them.
@@ -161,6 +142,7 @@ impl Table {
         Ok(ziplake_maintain::maintain(&self.view()?.inner, &options)?)
     }
 
+    /// Its rules, the files of its partitions, and the jobs that are due.
     pub fn status(&self) -> Result<Status> {
         Ok(with_fresh_view(&self.inner(), |view| ziplake_maintain::status(view, self.clock().now()))?)
     }
@@ -170,7 +152,9 @@ impl Table {
     pub fn advise(&self, apply: bool) -> Result<Advice> {
         let mut advice = with_fresh_view(&self.inner(), ziplake_maintain::advice::advise)?;
         if let Some(sort) = advice.sort.clone().filter(|_| apply) {
-            self.alter(&Alter { set: [(SORT.to_owned(), sort)].into(), ..Alter::default() })?;
+            let mut change = Alter::default();
+            change.set.insert(SORT.to_owned(), sort);
+            self.alter(&change)?;
             advice.applied = true;
         }
         Ok(advice)
@@ -186,29 +170,5 @@ impl Table {
             }
             faults => Ok(faults?),
         }
-    }
-
-    /// Reads a small input into memory, so that [`Table::append`] can commit many at once.
-    ///
-    /// None if it needs [`Warehouse::ingest`](crate::Warehouse::ingest): it brings new columns, or the options ask for
-    /// more than an append. No record of the input is kept, as with [`Ingest::retake`].
-    pub fn decode(&self, input: &Input, options: &Ingest) -> Result<Option<Events>> {
-        let view = self.inner();
-        let decoded = ziplake_ingest::decode(view.zipper(), &input.0, &options.request(&*self.clock())?)?;
-        Ok(decoded.map(|decoded| Events { decoded, identity: identity(view.zipper()) }))
-    }
-
-    /// Appends events to the log, in order, in one durable commit. Reads see them at once; they are zipped later.
-    pub fn append(&self, events: &[Events]) -> Result<()> {
-        Ok(with_fresh_view(&self.inner(), |view| {
-            let zipper = view.zipper();
-            if events.iter().any(|events| events.identity != identity(zipper)) {
-                return Err(Cause::Conflict(format!(
-                    "{} was rebuilt or retyped after these events were read",
-                    zipper.name()
-                )));
-            }
-            ziplake_ingest::append(&view.reader, zipper, events.iter().flat_map(|events| &events.decoded))
-        })?)
     }
 }

@@ -38,6 +38,7 @@ impl Row {
         (&self.0.batch, self.0.row)
     }
 
+    /// The version as a batch of one row.
     pub fn to_batch(&self) -> RecordBatch {
         self.0.batch.slice(self.0.row, 1)
     }
@@ -57,6 +58,7 @@ impl Row {
 pub struct Found {
     /// A row for each, all null where there is no version.
     pub rows: RecordBatch,
+    /// For each, whether there is a version.
     pub found: Vec<bool>,
 }
 
@@ -72,6 +74,7 @@ pub struct Changes {
 
 /// Takes a read's rows. It gets at least one batch, so that it learns the columns, and may end the read early.
 pub trait Sink {
+    /// Takes the next rows. `Break` ends the read.
     fn write(&mut self, rows: &RecordBatch) -> ControlFlow<()>;
 }
 
@@ -108,10 +111,12 @@ impl View {
         self.inner.zipper().versions.clone()
     }
 
+    /// The names of the columns that identify a row, in the order that [`View::key`] takes their values.
     pub fn key_columns(&self) -> Vec<String> {
         self.key_fields().map(|field| field.name().clone()).collect()
     }
 
+    /// The names that `valid_from` and `valid_to` have in this table.
     pub fn valid_columns(&self) -> [String; 2] {
         let zipper = self.inner.zipper();
         [0, 1].map(|offset| zipper.versions.field(zipper.source.len() + offset).name().clone())
@@ -259,6 +264,7 @@ impl View {
         (self.inner.files(Side::History).len() + self.inner.pending().len()) as u64
     }
 
+    /// How many events of the log are not zipped yet.
     pub fn pending_events(&self) -> u64 {
         self.inner.pending_events()
     }

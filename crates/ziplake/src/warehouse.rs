@@ -6,21 +6,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use itertools::Itertools;
-use ziplake_history::Order;
-use ziplake_ingest::{Appended, Ends, Import};
-use ziplake_lake::{Error as Cause, Lake, Lease};
-use ziplake_maintain::Settings;
+use ziplake_lake::{Lake, Lease};
 use ziplake_query::{LOG_SUFFIX, Reader};
 
-use crate::error::invalid;
 use crate::view::pour;
-use crate::{Config, Counters, Ingest, Ingested, Input, Maintain, Result, Rules, Sink, Table};
+use crate::{Config, Counters, Result, Rules, Sink, Table};
 
+/// The tables in a folder or a bucket, and their catalog. Everything starts here.
+///
 /// Clones share their caches.
 #[derive(Clone)]
 pub struct Warehouse {
-    reader: Reader,
+    pub(crate) reader: Reader,
 }
 
 impl Warehouse {
@@ -29,6 +26,8 @@ impl Warehouse {
         Warehouse::open_with(location, &Config::default())
     }
 
+    /// Opens a warehouse with another catalog, or other limits, than the default.
+    ///
     /// `location` is a folder, or a URL such as `s3://bucket/folder`, for which `config` must name a catalog. S3's
     /// endpoint, region and credentials come from the usual `AWS_*` variables.
     pub fn open_with(location: impl AsRef<Path>, config: &Config) -> Result<Warehouse> {
@@ -80,7 +79,7 @@ impl Warehouse {
         self.lake().await_commit(seen, patience)
     }
 
-    /// `name` is `namespace.table`; a bare name is in `default`.
+    /// Opens a table. `name` is `namespace.table`; a bare name is in `default`.
     pub fn table(&self, name: &str) -> Result<Table> {
         Table::open(&self.reader, &name.parse()?)
     }
@@ -89,82 +88,6 @@ impl Warehouse {
     pub fn create(&self, name: &str, columns: &str, rules: &Rules) -> Result<Table> {
         ziplake_ingest::create(self.lake(), &name.parse()?, columns, &rules.choices(), ziplake_maintain::check)?;
         self.table(name)
-    }
-
-    /// Appends the inputs' events to a table, which is created if need be, and zips them. With `namespace.*`, each of
-    /// the source's tables goes to its own. A table gets all of its events or none.
-    pub fn ingest(&self, name: &str, inputs: &[Input], options: &Ingest) -> Result<Vec<Ingested>> {
-        let (request, mut reports) = (options.request(&*self.lake().clock)?, Vec::new());
-        let mut finish = |appended| reports.push(self.finish(appended, options));
-        match ziplake_ingest::ingest(&self.reader, name, &Input::inner(inputs), &request, &mut finish) {
-            Err(Cause::Invalid(cause)) if !reports.is_empty() => {
-                let done = reports.iter().map(|report| &report.table).join(", ");
-                Err(invalid(format!("{cause}. These tables took their events before that: {done}")))
-            }
-            outcome => Ok(outcome.map(|()| reports)?),
-        }
-    }
-
-    /// Takes in an existing zipper table or dbt snapshot, whose versions are valid from one column to another.
-    pub fn import(
-        &self,
-        name: &str,
-        inputs: &[Input],
-        from_column: &str,
-        to_column: &str,
-        options: &Ingest,
-    ) -> Result<Ingested> {
-        let ends = match options.ends.as_deref().map(str::to_lowercase).as_deref() {
-            None => None,
-            Some("inclusive") => Some(Ends::Inclusive),
-            Some("exclusive") => Some(Ends::Exclusive),
-            Some(other) => return Err(invalid(format!("--ends cannot be {other:?}: use inclusive or exclusive"))),
-        };
-        let request = options.request(&*self.lake().clock)?;
-        let import = Import { from_column, to_column, ends };
-        let appended = ziplake_ingest::import(&self.reader, &name.parse()?, &Input::inner(inputs), &import, &request)?;
-        Ok(self.finish(appended, options))
-    }
-
-    /// What follows an append. The events are safe by now, so a failure here is only a warning.
-    fn finish(&self, appended: Appended, options: &Ingest) -> Ingested {
-        let Appended { table, created, events, rejected, skipped_files, added_columns, warnings } = appended;
-        let mut report = Ingested {
-            table: table.to_string(),
-            created,
-            events,
-            rejected,
-            skipped_files,
-            added_columns,
-            warnings,
-            ..Ingested::default()
-        };
-        if options.defer {
-            return report;
-        }
-        let mut zip_and_maintain = || {
-            let table = Table::open(&self.reader, &table)?;
-            let zipped = report.zipped.insert(table.zip_with(options.progress.as_ref())?);
-            let view = table.last_view().inner;
-            if zipped.disordered > 0 && view.zipper().rules.order == Order::Time {
-                report.warnings.push(format!(
-                    "time and log position disagree on the order of some events ({} times); if the source's clock steps back, \
-                     `ziplake rebuild {} --order position` follows the log",
-                    zipped.disordered, report.table
-                ));
-            }
-            if Settings::of(view.zipper())?.inline {
-                report.jobs = table.run_maintenance(&Maintain::default(), false)?.jobs;
-            }
-            Ok::<_, crate::Error>(())
-        };
-        if let Err(error) = zip_and_maintain() {
-            let step = if report.zipped.is_some() { "maintenance" } else { "the zip" };
-            report.warnings.push(format!(
-                "the events are safe in the log, but {step} failed; `ziplake maintain {table}` tries again: {error}"
-            ));
-        }
-        report
     }
 
     /// Gives `sink` the bad records that were set aside for a table: `file`, `line`, `record`, `reason`, `rejected_at`.
@@ -180,6 +103,7 @@ impl Warehouse {
         Ok(ziplake_ingest::drop_table(self.lake(), &name.parse()?)?)
     }
 
+    /// How much has been read, and how well the cache and the indexes have done.
     pub fn counters(&self) -> Counters {
         let counters = &self.reader.counters;
         Counters {

@@ -1,9 +1,9 @@
 //! What the flags common to all commands amount to: a warehouse to open, and somewhere to put results.
 
-use ziplake::{Config, Table, Warehouse};
+use ziplake::{Config, ErrorKind, Table, Warehouse};
 
 use crate::args::Global;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::output::Output;
 
 pub struct Context {
@@ -24,8 +24,8 @@ impl Context {
         self.open(true)
     }
 
-    pub fn table(&self, name: &str) -> ziplake::Result<Table> {
-        self.warehouse()?.table(name)
+    pub fn table(&self, name: &str) -> Result<Table> {
+        open_table(&self.warehouse()?, name)
     }
 
     /// Commands call this before they change anything, so that a bad `--out` fails while nothing has happened.
@@ -62,5 +62,26 @@ impl Context {
         config.disk_cache.clone_from(&self.global.disk_cache);
         config.disk_cache_bytes = self.global.disk_cache_size.unwrap_or(config.disk_cache_bytes);
         Warehouse::open_with(&self.global.warehouse, &config)
+    }
+}
+
+/// If there is no such table, the failure names one of another namespace, letter case or nearly the same spelling.
+pub fn open_table(warehouse: &Warehouse, name: &str) -> Result<Table> {
+    let error = match warehouse.table(name) {
+        Err(error) if error.kind() == ErrorKind::NotFound => error,
+        table => return Ok(table?),
+    };
+    let name = ziplake::source::full_name(name)?;
+    let bare = |name: &str| name.rsplit('.').next().unwrap_or_default().to_lowercase();
+    let distance =
+        |table: &String| (strsim::osa_distance(&bare(table), &bare(&name)), strsim::osa_distance(table, &name));
+    let tables = warehouse.tables().unwrap_or_default();
+    match tables
+        .into_iter()
+        .min_by_key(distance)
+        .filter(|table| *table != name && distance(table).0 <= bare(&name).len() / 4)
+    {
+        Some(similar) => Err(Failure::Mistyped { name, similar }),
+        None => Err(error.into()),
     }
 }

@@ -25,6 +25,8 @@ pub type Result<T = Exit> = std::result::Result<T, Failure>;
 pub enum Failure {
     #[error("{0}")]
     Usage(String),
+    #[error("there is no table {name}; did you mean {similar}?")]
+    Mistyped { name: String, similar: String },
     #[error(transparent)]
     Engine(#[from] ziplake::Error),
     #[error(transparent)]

@@ -30,7 +30,7 @@ pub fn definition() -> clap::Command {
 pub fn run() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return messages::usage(&error).into(),
+        Err(error) => return messages::usage(&args::with_tip(error)).into(),
     };
     messages::start(cli.global.log_format, cli.command.is_daemon());
     let exit = cli.command.run(&Context::new(cli.global)).unwrap_or_else(|failure| {

@@ -1,9 +1,8 @@
 //! The options of `ziplake ingest`, as the parameters of a push.
 
-use std::collections::BTreeMap;
-
 use utoipa::IntoParams;
 use ziplake::Ingest;
+use ziplake::spelling::{delimiter, names, pair};
 
 use crate::failure::{Failure, Reply};
 use crate::lookup::restore_plus;
@@ -78,7 +77,9 @@ impl Options {
             sequence_column: given.one("sequence-column")?,
             at: given.one("at")?.map(restore_plus),
             dump: given.flag("dump")?,
-            replace: given.one("replace")?,
+            replace: given.one("replace")?.map(|window| {
+                window.split("..").map(|time| restore_plus(time.to_owned())).collect::<Vec<_>>().join("..")
+            }),
             source_table: given.one("source-table")?,
             on_error: given.one("on-error")?,
             rename: given.all("rename"),
@@ -104,6 +105,7 @@ impl Options {
     }
 
     pub fn into_ingest(self) -> Reply<Ingest> {
+        let list = |list: String| names(&[list]);
         let mut ingest = Ingest::default();
         // The same bytes may well be sent twice on purpose: a value that changes and changes back.
         (ingest.defer, ingest.retake) = (true, true);
@@ -114,8 +116,8 @@ impl Options {
         ingest.dump = self.dump;
         ingest.replace = self.replace;
         ingest.source_table = self.source_table;
-        ingest.rename = pairs("rename", &self.rename)?;
-        ingest.quarantine = match self.on_error.as_deref() {
+        ingest.rename = self.rename.iter().map(|text| read("rename", text, pair)).collect::<Reply<_>>()?;
+        ingest.quarantine = match self.on_error.map(|action| action.to_lowercase()).as_deref() {
             None | Some("fail") => false,
             Some("quarantine") => true,
             Some(other) => return Err(Failure::invalid(format!("on-error is fail or quarantine, not {other:?}"))),
@@ -124,7 +126,7 @@ impl Options {
         let reading = &mut ingest.reading;
         reading.format = self.format;
         reading.encoding = self.encoding;
-        reading.delimiter = self.delimiter.as_deref().map(delimiter).transpose()?;
+        reading.delimiter = self.delimiter.map(|text| read("delimiter", &text, delimiter)).transpose()?;
         reading.columns = self.columns.map(list);
         reading.date_order = self.date_order;
         reading.decimal_comma = self.decimal_comma;
@@ -139,27 +141,12 @@ impl Options {
         rules.order = self.order;
         rules.valid_columns = self.valid_columns.map(list);
         rules.write_mode = self.write_mode;
-        rules.properties = BTreeMap::from_iter(pairs("set", &self.set)?);
+        rules.properties = self.set.iter().map(|text| read("set", text, pair)).collect::<Reply<_>>()?;
         Ok(ingest)
     }
 }
 
-fn list(names: String) -> Vec<String> {
-    names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
-}
-
-fn pairs(parameter: &str, given: &[String]) -> Reply<Vec<(String, String)>> {
-    let pair = |text: &String| match text.split_once('=') {
-        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
-        None => Err(Failure::invalid(format!("{parameter} takes NAME=VALUE, not {text:?}"))),
-    };
-    given.iter().map(pair).collect()
-}
-
-fn delimiter(text: &str) -> Reply<u8> {
-    match text.as_bytes() {
-        b"\\t" | b"tab" => Ok(b'\t'),
-        &[byte] => Ok(byte),
-        _ => Err(Failure::invalid(format!("the delimiter must be one ASCII character, not {text:?}"))),
-    }
+/// Reads a value as the command line does.
+fn read<T>(parameter: &str, text: &str, parse: fn(&str) -> Result<T, &'static str>) -> Reply<T> {
+    parse(text).map_err(|hint| Failure::invalid(format!("{parameter} cannot be {text:?}: {hint}")))
 }

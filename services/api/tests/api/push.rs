@@ -83,6 +83,9 @@ fn the_options_of_ingest_are_parameters() {
 
     let pushed = push("format=csv&at=2025-01-03&on-error=quarantine", "id,name\n3,cy\nx,dee\n").ok();
     assert_eq!((&pushed["events"], &pushed["rejected"]), (&json!(1), &json!(1)));
+    push("replace=2025-01-03T00:00:00+01:00..2025-01-04T00:00:00+01:00&at=2025-01-03", "id,name\n3,cyd\n").ok();
+    assert_eq!(service.name(3).unwrap(), "cyd");
+    push("delimiter=%22", "").refused(400, "cannot separate fields");
     push("fromat=csv", "").refused(400, "fromat");
     push("format=xml", "<id/>").refused(400, "xml");
     push("grain=day&at=2025-01-04", "id,name\n4,eve\n").refused(400, "grain");

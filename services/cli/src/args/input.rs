@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use itertools::Itertools;
+use ziplake::spelling::{delimiter, names};
 use ziplake::{Input, Reading};
-
-use super::values::{self, names};
 
 const FORMATS: [&str; 9] = ["debezium", "canal", "maxwell", "ogg", "wal2json", "dms", "csv", "jsonl", "parquet"];
 
@@ -20,10 +19,10 @@ pub struct ReadingArgs {
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
     /// What separates the fields of CSV: a character, or 'tab'; by default told from the first rows
-    #[arg(long, value_name = "CHAR", value_parser = values::delimiter)]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
     delimiter: Option<u8>,
     /// The column names of CSV that has no header
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    #[arg(long, value_name = "COLS")]
     columns: Option<Vec<String>>,
     /// Whether 03/04/2025 in CSV has its day or its month first
     #[arg(long, value_name = "ORDER", value_parser = ["dmy", "mdy"], ignore_case = true)]

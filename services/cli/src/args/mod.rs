@@ -2,23 +2,26 @@
 
 mod input;
 mod rules;
-pub mod values;
+mod tips;
 
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use clap::{Args, Parser};
 
 pub use self::input::{ReadingArgs, open_inputs};
 pub use self::rules::RuleArgs;
+pub use self::tips::with_tip;
 use crate::commands::Command;
 use crate::messages::LogFormat;
 use crate::output::Format;
 
 const AFTER_HELP: &str = "\
 Get started:
-  ziplake ingest shop.users examples/users.jsonl --key id
+  printf 'id,tier,_event_time\\n1,free,2025-01-01\\n1,gold,2025-03-01\\n' > users.csv
+  ziplake ingest shop.users users.csv --key id
   ziplake history shop.users 1
-  ziplake get shop.users 1 --at 2025-03-01
+  ziplake get shop.users 1 --at 2025-02-14
 
 A time is RFC 3339, '2025-03-01 08:00:00' or 2025-03-01; without an offset, it is in the table's time zone.
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 no such row.";
@@ -54,16 +57,16 @@ pub struct Global {
     #[arg(long, global = true)]
     pub spreadsheet_safe: bool,
     /// The memory that sorting and rewriting may use; by default 1GiB
-    #[arg(long, global = true, value_name = "SIZE", value_parser = values::size)]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     pub memory: Option<u64>,
     /// The memory for cached pages and indexes; by default 512MiB
-    #[arg(long, global = true, value_name = "SIZE", value_parser = values::size)]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     pub cache_size: Option<u64>,
     /// The folder for copies of what is read from an object store; by default ~/.cache/ziplake
     #[arg(long, global = true, value_name = "DIR", env = "ZIPLAKE_DISK_CACHE", hide_env_values = true)]
     pub disk_cache: Option<PathBuf>,
     /// The most that those copies may take, or 0 for none; by default 4GiB
-    #[arg(long, global = true, value_name = "SIZE", value_parser = values::size)]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     #[arg(env = "ZIPLAKE_DISK_CACHE_SIZE", hide_env_values = true)]
     pub disk_cache_size: Option<u64>,
     /// The format of logs and messages on stderr
@@ -73,6 +76,11 @@ pub struct Global {
 
 impl Global {
     pub const WAREHOUSE: &str = "./warehouse";
+}
+
+/// `512MiB`, `2GB`, or a number of bytes.
+fn size(text: &str) -> Result<u64, &'static str> {
+    text.trim().parse::<ByteSize>().map(|size| size.0).map_err(|_| "write a size such as 512MiB or 2GB")
 }
 
 #[derive(Args)]
@@ -106,6 +114,14 @@ impl std::fmt::Display for KeyArg {
 
 #[cfg(test)]
 mod tests {
+    use super::size;
+
+    #[test]
+    fn sizes_take_binary_and_decimal_units() {
+        assert_eq!(["512MiB", "1.5 GB", "4096"].map(size), [Ok(512 << 20), Ok(1_500_000_000), Ok(4096)]);
+        assert!(["", "-1MiB", "much", "5 parsecs"].into_iter().all(|text| size(text).is_err()));
+    }
+
     #[test]
     fn the_definition_is_consistent() {
         crate::definition().debug_assert();

@@ -2,8 +2,7 @@
 
 use clap::Args;
 use ziplake::Rules;
-
-use super::values::{self, names};
+use ziplake::spelling::{names, pair};
 
 // None has a default here: a flag that is left out must not contradict an existing table.
 #[derive(Args)]
@@ -22,35 +21,34 @@ pub struct RuleArgs {
     #[arg(long, value_name = "ACTION", value_parser = ["close", "ignore", "flag"], ignore_case = true)]
     on_delete: Option<String>,
     /// Columns whose changes update a version in place; '' for none
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    #[arg(long, value_name = "COLS")]
     untracked: Option<Vec<String>>,
     /// Order a key's events by time (the default), or by log position if the source's clock steps back
     #[arg(long, value_name = "BY", value_parser = ["time", "position"], ignore_case = true)]
     order: Option<String>,
     /// Other names for valid_from and valid_to
-    #[arg(long, value_name = "FROM,TO", value_delimiter = ',')]
+    #[arg(long, value_name = "FROM,TO")]
     valid_columns: Option<Vec<String>>,
     /// Remove replaced rows by position deletes (mor, the default), or by rewriting their files (cow)
     #[arg(long, value_name = "MODE", value_parser = ["mor", "cow"], ignore_case = true)]
     write_mode: Option<String>,
     /// Set an Iceberg table property; repeatable
-    #[arg(long, value_name = "NAME=VALUE", value_parser = values::pair)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     set: Vec<(String, String)>,
 }
 
 impl RuleArgs {
     pub fn with_key(self, key: &[String]) -> Rules {
-        let lower = |choice: Option<String>| choice.map(|word| word.to_ascii_lowercase());
         let mut rules = Rules::default();
         rules.key = names(key);
-        rules.grain = lower(self.grain);
+        rules.grain = self.grain;
         rules.timezone = self.timezone;
-        rules.rollover = lower(self.rollover);
-        rules.on_delete = lower(self.on_delete);
+        rules.rollover = self.rollover;
+        rules.on_delete = self.on_delete;
         rules.untracked = self.untracked.as_deref().map(names);
-        rules.order = lower(self.order);
+        rules.order = self.order;
         rules.valid_columns = self.valid_columns.as_deref().map(names);
-        rules.write_mode = lower(self.write_mode);
+        rules.write_mode = self.write_mode;
         rules.properties = self.set.into_iter().collect();
         rules
     }

@@ -1,20 +1,12 @@
-//! `worker`, `serve` and `wait`: the commands that run until something happens.
+//! `worker` and `serve`: the commands that run until they are stopped.
 
 use std::num::NonZeroUsize;
-use std::thread;
-use std::time::{Duration, Instant};
 
 use clap::Args;
-use serde::Serialize;
-use ziplake::arrow::datatypes::DataType::Utf8;
 
-use crate::args::TableArg;
 use crate::context::Context;
 use crate::failure::{Exit, Result};
-use crate::words::{printable, time};
-use crate::{messages, progress, signals};
-
-const POLL: Duration = Duration::from_millis(250);
+use crate::signals;
 
 /// Keep every table zipped, compacted and indexed, until stopped
 ///
@@ -57,63 +49,6 @@ pub struct Serve {
 impl Serve {
     pub fn run(self, context: &Context) -> Result {
         ziplake_api::serve(context.warehouse_or_new()?, self.args)?;
-        Ok(Exit::Done)
-    }
-}
-
-/// Wait until a table's watermark reaches a time
-///
-/// The watermark is the time of the latest zipped event or source heartbeat, less the property ziplake.lateness. A
-/// scheduler waits for it before it starts a job that needs a whole day. Exits with 1 on a timeout.
-#[derive(Args)]
-#[command(after_help = "Examples:
-  ziplake wait shop.users --until 2025-03-02 --timeout 2h && ./daily-report 2025-03-01")]
-pub struct Wait {
-    #[command(flatten)]
-    table: TableArg,
-    /// The time to wait for
-    #[arg(long, value_name = "TIME")]
-    until: String,
-    /// Give up after this long, such as 30s or 2h
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
-    timeout: Duration,
-}
-
-#[derive(Serialize)]
-struct Reached {
-    table: String,
-    watermark: String,
-}
-
-impl Wait {
-    pub fn run(self, context: &Context) -> Result {
-        let output = context.output()?;
-        let table = context.table(&self.table.name)?;
-        let until = table.view()?.time(&self.until)?;
-        let started = Instant::now();
-        let view = progress::during("waiting", |_| {
-            loop {
-                let view = table.view()?;
-                let left = self.timeout.saturating_sub(started.elapsed());
-                if view.watermark() >= Some(until) || left.is_zero() {
-                    return ziplake::Result::Ok(view);
-                }
-                thread::sleep(left.min(POLL));
-            }
-        })?;
-
-        let name = table.name();
-        let Some(watermark) = view.watermark().filter(|&watermark| watermark >= until) else {
-            let (waited, until) = (humantime::format_duration(self.timeout), time(until));
-            let stands = view.watermark().map_or("there is none yet".into(), |at| format!("it is {}", time(at)));
-            let hint = if view.pending_events() > 0 { "; events are pending: is a worker running?" } else { "" };
-            messages::error(&format!("the watermark of {name} did not reach {until} in {waited}: {stands}{hint}"));
-            return Ok(Exit::Failed);
-        };
-        let reached = Reached { table: name, watermark: time(watermark) };
-        output.report(&[&reached], &[("table", Utf8), ("watermark", Utf8)], || {
-            format!("The watermark of {} is {}.", printable(&reached.table), reached.watermark)
-        })?;
         Ok(Exit::Done)
     }
 }

@@ -5,13 +5,14 @@ use itertools::Itertools;
 use serde::Serialize;
 use ziplake::ErrorKind;
 use ziplake::arrow::datatypes::DataType::Utf8;
+use ziplake::spelling::pair;
 
-use crate::args::{RuleArgs, TableArg, values};
+use crate::args::{RuleArgs, TableArg};
 use crate::context::Context;
 use crate::failure::{Exit, Result};
 use crate::output::Output;
-use crate::progress;
 use crate::words::printable;
+use crate::{messages, progress};
 
 #[derive(Serialize)]
 struct Named<'a> {
@@ -21,6 +22,11 @@ struct Named<'a> {
 fn done(output: Output, verb: &str, table: &str) -> Result {
     output.report(&[Named { table }], &[("table", Utf8)], || format!("{verb} {}.", printable(table)))?;
     Ok(Exit::Done)
+}
+
+fn warn_of_types(table: &ziplake::Table) {
+    // The change is made, so a failure to look at it must not fail the command.
+    table.warnings().iter().flatten().for_each(|text| messages::warning(text));
 }
 
 /// Create an empty table
@@ -33,7 +39,7 @@ pub struct Create {
     #[command(flatten)]
     table: TableArg,
     /// The columns that identify a row
-    #[arg(long, value_name = "COLS", value_delimiter = ',', required = true)]
+    #[arg(long, value_name = "COLS", required = true)]
     key: Vec<String>,
     /// Names and types: boolean, int, bigint, float, double, decimal(P,S), date, time, timestamp, timestamptz,
     /// string, uuid, binary, struct<NAME: TYPE>, list<TYPE>, map<TYPE, TYPE>
@@ -48,6 +54,7 @@ impl Create {
         let output = context.output()?;
         let rules = self.rules.with_key(&self.key);
         let table = context.warehouse_or_new()?.create(&self.table.name, &self.columns, &rules)?;
+        warn_of_types(&table);
         done(output, "Created", &table.name())
     }
 }
@@ -63,19 +70,19 @@ pub struct Alter {
     #[command(flatten)]
     table: TableArg,
     /// Set an Iceberg table property; repeatable
-    #[arg(long, group = "change", value_name = "NAME=VALUE", value_parser = values::pair)]
+    #[arg(long, group = "change", value_name = "NAME=VALUE", value_parser = pair)]
     set: Vec<(String, String)>,
     /// Return a property to its default; repeatable
     #[arg(long, group = "change", value_name = "NAME")]
     unset: Vec<String>,
     /// Rename a column; inputs may go on using the old name; repeatable
-    #[arg(long, group = "change", value_name = "OLD=NEW", value_parser = values::pair)]
+    #[arg(long, group = "change", value_name = "OLD=NEW", value_parser = pair)]
     rename: Vec<(String, String)>,
     /// Convert a column to another type; repeatable
-    #[arg(long, group = "change", value_name = "COL=TYPE", value_parser = values::pair)]
+    #[arg(long, group = "change", value_name = "COL=TYPE", value_parser = pair)]
     retype: Vec<(String, String)>,
-    /// Partition new files by this span; old and new files are read together
-    #[arg(long, group = "change", value_name = "SPAN", value_parser = ["month", "day"])]
+    /// Partition the history's new files by this span; old and new files are read together
+    #[arg(long, group = "change", value_name = "SPAN", value_parser = ["month", "day"], ignore_case = true)]
     partition: Option<String>,
 }
 
@@ -90,6 +97,9 @@ impl Alter {
         change.retype = self.retype;
         change.partition = self.partition;
         progress::during("altering", |_| table.alter(&change))?;
+        if !change.retype.is_empty() {
+            warn_of_types(&table);
+        }
         done(output, "Altered", &table.name())
     }
 }
@@ -106,7 +116,7 @@ impl Drop {
         let output = context.output()?;
         // By name and not through a handle: a table too damaged to open must still go.
         context.warehouse()?.drop_table(&self.table.name)?;
-        done(output, "Dropped", &self.table.name)
+        done(output, "Dropped", &ziplake::source::full_name(&self.table.name)?)
     }
 }
 

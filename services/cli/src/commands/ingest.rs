@@ -1,31 +1,31 @@
-//! `ingest` and `import`: events into a table, and a summary of what they did.
+//! `ingest` and `import`: events into a table.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use itertools::Itertools;
-use serde::Serialize;
-use ziplake::arrow::datatypes::DataType::{Boolean, Int64, Utf8};
-use ziplake::{Ingested, Warehouse, Zipped};
+use ziplake::Input;
+use ziplake::spelling::pair;
 
-use super::{next_steps, status};
-use crate::args::{ReadingArgs, RuleArgs, TableArg, open_inputs, values};
+use super::summary::summarize;
+use crate::args::{ReadingArgs, RuleArgs, TableArg, open_inputs};
 use crate::context::Context;
-use crate::failure::{Exit, Result};
-use crate::output::{Columns, Format, Output};
-use crate::words::{count, facts, number, printable, some_of};
-use crate::{messages, progress};
+use crate::failure::{Failure, Result};
+use crate::progress;
+
+const EXTENSIONS: [&str; 9] = ["csv", "tsv", "txt", "json", "jsonl", "ndjson", "parquet", "gz", "zst"];
 
 /// Add change events or full dumps to a table, creating it if need be
 ///
 /// Events may come in any order and more than once: the history depends only on which have arrived. One call is all
-/// or nothing for each table. A file that was taken before is skipped.
+/// or nothing for each table. A file that was taken before, with the same --at, is skipped, except under
+/// --replace.
 #[derive(Args)]
 #[command(after_help = "Examples:
   ziplake ingest shop.users changes.jsonl --key id
+  ziplake ingest shop.users rows.csv --key id --time-column updated_at
   ziplake ingest shop.users export.csv --key id --dump --at 2025-03-01 --grain day
   ziplake ingest shop.users fixed/ --replace 2025-03-04..2025-03-05
-  ziplake ingest 'shop.*' binlog.jsonl.gz")]
+  ziplake ingest 'shop.*' binlog.jsonl.gz --key id")]
 pub struct Ingest {
     /// The table, as namespace.table; 'namespace.*' gives each source table of a stream its own
     table: String,
@@ -34,7 +34,7 @@ pub struct Ingest {
     /// The time of rows that carry none; on day grain, a bare date means that day's end
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
-    /// The input is the whole table at --at, so keys that it lacks are deleted
+    /// The input, all its files together, is the whole table at --at, so keys that it lacks are deleted
     #[arg(long, requires = "at")]
     dump: bool,
     /// The input replaces the logged events from FROM up to, but not including, TO
@@ -75,7 +75,7 @@ pub struct Import {
     #[arg(long, value_name = "COL")]
     to_column: String,
     /// Whether the day in --to-column is the version's last, or the first after it; by default exclusive
-    #[arg(long, value_parser = ["inclusive", "exclusive"])]
+    #[arg(long, value_parser = ["inclusive", "exclusive"], ignore_case = true)]
     ends: Option<String>,
     #[command(flatten)]
     rules: RuleArgs,
@@ -88,28 +88,38 @@ struct Source {
     /// Files, folders, or - for standard input
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
-    /// The columns that identify a row; needed for a new table, unless the messages name them
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    /// The columns that identify a row; needed for a new table, unless the input's messages name them
+    #[arg(long, value_name = "COLS")]
     key: Vec<String>,
     /// Store a source column under another name; repeatable
-    #[arg(long, value_name = "SOURCE=COL", value_parser = values::pair)]
+    #[arg(long, value_name = "SOURCE=COL", value_parser = pair)]
     rename: Vec<(String, String)>,
     /// Only append to the log; reads see the events at once, other engines after 'maintain' or the worker
     #[arg(long)]
     defer: bool,
     /// On a bad record, commit nothing, or keep it with its reason in TABLE__rejects and commit the rest
-    #[arg(long, value_name = "ACTION", value_parser = ["fail", "quarantine"], default_value = "fail")]
+    #[arg(long, value_name = "ACTION", value_parser = ["fail", "quarantine"], default_value = "fail", ignore_case = true)]
     on_error: String,
 }
 
 impl Source {
+    /// `ziplake ingest *.csv` would otherwise name a table after the first file, and leave that file out.
+    fn open(&self, table: &str) -> Result<Vec<Input>> {
+        let path = Path::new(table);
+        let extension = path.extension().unwrap_or_default();
+        if path.is_file() && EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+            return Err(Failure::Usage(format!("{table} is a file; name the table first, and then its files")));
+        }
+        Ok(open_inputs(&self.paths)?)
+    }
+
     fn options(self, rules: RuleArgs, reading: ReadingArgs) -> ziplake::Ingest {
         let mut options = ziplake::Ingest::default();
         options.rules = rules.with_key(&self.key);
         options.reading = reading.into();
         options.rename = self.rename;
         options.defer = self.defer;
-        options.quarantine = self.on_error == "quarantine";
+        options.quarantine = self.on_error.eq_ignore_ascii_case("quarantine");
         options
     }
 }
@@ -117,7 +127,7 @@ impl Source {
 impl Ingest {
     pub fn run(self, context: &Context) -> Result {
         let output = context.output()?;
-        let inputs = open_inputs(&self.source.paths)?;
+        let inputs = self.source.open(&self.table)?;
         let warehouse = context.warehouse_or_new()?;
         let mut options = self.source.options(self.rules, self.reading);
         options.at = self.at;
@@ -138,7 +148,7 @@ impl Ingest {
 impl Import {
     pub fn run(self, context: &Context) -> Result {
         let output = context.output()?;
-        let inputs = open_inputs(&self.source.paths)?;
+        let inputs = self.source.open(&self.table.name)?;
         let warehouse = context.warehouse_or_new()?;
         let mut options = self.source.options(self.rules, self.reading);
         options.ends = self.ends;
@@ -148,115 +158,4 @@ impl Import {
         })?;
         summarize(context, &warehouse, output, &[table])
     }
-}
-
-/// A summary without its lists, for the formats that have columns.
-#[derive(Serialize)]
-struct Flat<'a> {
-    table: &'a str,
-    created: bool,
-    events: u64,
-    opened: Option<u64>,
-    closed: Option<u64>,
-    late: Option<u64>,
-    unchanged: Option<u64>,
-    rejected: u64,
-    skipped_files: usize,
-}
-
-impl<'a> Flat<'a> {
-    const COLUMNS: Columns<'static> = &[
-        ("table", Utf8),
-        ("created", Boolean),
-        ("events", Int64),
-        ("opened", Int64),
-        ("closed", Int64),
-        ("late", Int64),
-        ("unchanged", Int64),
-        ("rejected", Int64),
-        ("skipped_files", Int64),
-    ];
-
-    fn new(ingested: &'a Ingested) -> Flat<'a> {
-        let zipped = ingested.zipped.as_ref();
-        Flat {
-            table: &ingested.table,
-            created: ingested.created,
-            events: ingested.events,
-            opened: zipped.map(|zipped| zipped.opened),
-            closed: zipped.map(|zipped| zipped.closed),
-            late: zipped.map(|zipped| zipped.late),
-            unchanged: zipped.map(|zipped| zipped.unchanged),
-            rejected: ingested.rejected,
-            skipped_files: ingested.skipped_files.len(),
-        }
-    }
-}
-
-fn summarize(context: &Context, warehouse: &Warehouse, output: Output, tables: &[Ingested]) -> Result {
-    for ingested in tables {
-        ingested.warnings.iter().for_each(|text| messages::warning(&format!("{}: {text}", ingested.table)));
-    }
-    let prose = || {
-        let created = tables.iter().find(|ingested| ingested.created);
-        let next = created.and_then(|ingested| next_steps::suggest(context, warehouse, &ingested.table));
-        let nothing = tables.is_empty().then(|| "The input has no events.".to_owned());
-        tables.iter().map(|ingested| describe(ingested, warehouse)).chain(nothing).chain(next).join("\n")
-    };
-    match output.format() {
-        Format::Json => output.report(tables, &[], prose)?,
-        _ => output.report(&tables.iter().map(Flat::new).collect_vec(), Flat::COLUMNS, prose)?,
-    }
-    Ok(Exit::Done)
-}
-
-fn describe(ingested: &Ingested, warehouse: &Warehouse) -> String {
-    let table = &ingested.table;
-    let mut lines = match &ingested.zipped {
-        Some(zipped) if zipped.events > 0 => zip_facts(zipped),
-        None if ingested.events > 0 => {
-            vec![("pending", "in the log, until `ziplake maintain` or the worker zips them".into())]
-        }
-        _ => Vec::new(),
-    };
-    if ingested.created {
-        // The types were inferred, and now is when a wrong one is cheap to mend.
-        lines.splice(..0, source_columns(warehouse, table).map(|columns| ("columns", columns)));
-    } else if !ingested.added_columns.is_empty() {
-        lines.push(("new columns", some_of(&ingested.added_columns, 10)));
-    }
-    if !ingested.skipped_files.is_empty() {
-        let files = count(ingested.skipped_files.len() as u64, "file");
-        lines.push(("skipped", format!("{files} already taken: {}", some_of(&ingested.skipped_files, 3))));
-    }
-    if ingested.rejected > 0 {
-        lines.push(("rejected", format!("{}, kept in {table}__rejects", count(ingested.rejected, "record"))));
-    }
-    lines.extend(ingested.jobs.iter().map(|job| (job.job.as_str(), job.reason.clone())));
-
-    let (table, events) = (printable(table), count(ingested.events, "event"));
-    let title =
-        if ingested.created { format!("Created {table} from {events}") } else { format!("Added {events} to {table}") };
-    if lines.is_empty() { title } else { format!("{title}\n{}", facts(&lines)) }
-}
-
-fn source_columns(warehouse: &Warehouse, table: &str) -> ziplake::Result<String> {
-    let table = warehouse.table(table)?;
-    let [valid_from, _] = table.last_view().valid_columns();
-    let mut columns = table.status()?.columns;
-    columns.truncate(columns.iter().take_while(|column| column.name != valid_from).count());
-    Ok(status::column_list(&columns))
-}
-
-/// What a zip did to the history.
-pub fn zip_facts(zipped: &Zipped) -> Vec<(&'static str, String)> {
-    let mut versions = format!("{} opened, {} closed", number(zipped.opened), number(zipped.closed));
-    if zipped.corrected > 0 {
-        versions += &format!(", {} corrected", number(zipped.corrected));
-    }
-    let mut events = format!("{} late, {} unchanged", number(zipped.late), number(zipped.unchanged));
-    if zipped.skipped > 0 {
-        events += &format!(", {} skipped as invalid", number(zipped.skipped));
-    }
-    vec![("versions", versions), ("events", events)]
 }

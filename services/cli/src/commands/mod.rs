@@ -9,6 +9,8 @@ mod next_steps;
 mod read;
 mod repair;
 mod status;
+mod summary;
+mod wait;
 
 use clap::Subcommand;
 
@@ -30,7 +32,7 @@ pub enum Command {
     Scan(read::Scan),
     Diff(read::Diff),
     Join(read::Join),
-    Wait(daemon::Wait),
+    Wait(wait::Wait),
     Status(status::Status),
     Maintain(maintain::Maintain),
     Advise(maintain::Advise),

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 use itertools::Itertools;
 use serde::Serialize;
+use ziplake::spelling::names;
 use ziplake::{Time, View};
 
-use crate::args::values::names;
 use crate::args::{KeyArg, ReadingArgs, TableArg, open_inputs};
-use crate::context::Context;
+use crate::context::{Context, open_table};
 use crate::failure::{Exit, Failure, Result};
 use crate::messages;
 use crate::output::Format;
@@ -36,7 +36,7 @@ struct Explanation {
 impl Access {
     fn read(&self, context: &Context, table: &TableArg, read: impl FnOnce(&View) -> Result) -> Result {
         let warehouse = context.warehouse()?;
-        let view = warehouse.table(&table.name)?.view()?;
+        let view = open_table(&warehouse, &table.name)?.view()?;
         let view = if self.no_index { view.without_index() } else { view };
         let exit = read(&view)?;
         if self.explain {
@@ -121,7 +121,7 @@ impl History {
 
 /// Show the whole table, now or at a time
 ///
-/// Rows come in no promised order.
+/// Rows come in no promised order. TABLE__rejects shows the bad records that --on-error quarantine set aside.
 #[derive(Args)]
 #[command(after_help = "Examples:
   ziplake scan shop.users --at 2025-03-01 --where \"tier = 'gold'\" --select id,name
@@ -135,11 +135,11 @@ pub struct Scan {
     /// Every version, as stored
     #[arg(long, conflicts_with = "at")]
     all: bool,
-    /// Only rows for which this SQL condition holds
+    /// Only rows for which this SQL condition holds, with text in single quotes
     #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
     filter: Option<String>,
     /// Only these columns
-    #[arg(long, value_name = "COLS", value_delimiter = ',')]
+    #[arg(long, value_name = "COLS")]
     select: Option<Vec<String>>,
     /// Read this Iceberg snapshot of the history, without the events that are pending in the log
     #[arg(long, value_name = "ID", allow_negative_numbers = true)]
@@ -215,7 +215,7 @@ pub struct Join {
     #[arg(required = true)]
     facts: Vec<PathBuf>,
     /// The facts' columns that hold the table's key, in the key's order
-    #[arg(long, value_name = "COLS", value_delimiter = ',', required = true)]
+    #[arg(long, value_name = "COLS", required = true)]
     on: Vec<String>,
     /// The facts' column that holds their time
     #[arg(long, value_name = "COL")]

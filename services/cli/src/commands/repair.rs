@@ -4,7 +4,7 @@ use clap::Args;
 use itertools::Itertools;
 use ziplake::arrow::datatypes::DataType::{Int64, Utf8};
 
-use super::ingest::zip_facts;
+use super::summary::zip_facts;
 use crate::args::{KeyArg, RuleArgs, TableArg};
 use crate::context::Context;
 use crate::failure::{Exit, Result};

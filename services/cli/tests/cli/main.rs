@@ -4,6 +4,7 @@
 mod docs;
 mod formats;
 mod main_job;
+mod mistakes;
 mod operate;
 mod shell;
 mod statuses;

@@ -76,7 +76,7 @@ impl<'a> Decoder<'a> {
         rejects: &mut Vec<Reject>,
     ) -> Result<(), Error> {
         let half = rows.num_rows() / 2;
-        match self.events(rows) {
+        match self.events(rows, first) {
             Ok(events) => good.push(events),
             Err(_) if half > 0 => {
                 self.sift(&rows.slice(0, half), first, good, rejects)?;
@@ -94,8 +94,8 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    fn events(&self, rows: &RecordBatch) -> Result<RecordBatch, Fault> {
-        let stamps = self.stamps(rows)?;
+    fn events(&self, rows: &RecordBatch, first: u64) -> Result<RecordBatch, Fault> {
+        let stamps = self.stamps(rows, first)?;
         let mask = |wanted: fn(Op) -> bool| {
             let any = stamps.ops.iter().any(|&op| wanted(op));
             any.then(|| BooleanArray::from(Vec::from_iter(stamps.ops.iter().map(|&op| wanted(op)))))
@@ -123,7 +123,7 @@ impl<'a> Decoder<'a> {
         Ok(self.layout.batch(columns, stamps).map_err(|error| error.to_string())?)
     }
 
-    fn stamps(&self, rows: &RecordBatch) -> Result<Stamps, Fault> {
+    fn stamps(&self, rows: &RecordBatch, first: u64) -> Result<Stamps, Fault> {
         let ops = self.column(rows, |role| role.op, plain::op)?;
         let instants = self.file.roles.iter().position(|role| role.time).map(|column| rows.column(column));
         let instants = instants.filter(|times| matches!(times.data_type(), DataType::Timestamp(..)));
@@ -137,6 +137,7 @@ impl<'a> Decoder<'a> {
             let op = ops.get(row).copied().unwrap_or(Op::Upsert);
             let (time, position) = (times.get(row).copied().flatten(), positions.get(row).copied().flatten());
             let (time, position) = stamp(self.options, op, time, position)?;
+            let position = if self.options.rows_only { Some((first + row as u64).into()) } else { position };
             stamps.push(op, time, position, if op == Op::Upsert { &self.unchanged } else { &[] });
         }
         Ok(stamps)

@@ -26,7 +26,7 @@ const SLICE_BATCHES: usize = 4;
 const PARALLEL_CELLS: usize = 100_000;
 
 pub(crate) struct ParquetFile {
-    input: Input,
+    pub input: Input,
     metadata: ArrowReaderMetadata,
     roles: Vec<Role>,
     batch_rows: usize,

@@ -1,11 +1,4 @@
-//! Parsers for the values of flags.
-
-use bytesize::ByteSize;
-
-/// `512MiB`, `2GB`, or a number of bytes.
-pub fn size(text: &str) -> Result<u64, &'static str> {
-    text.trim().parse::<ByteSize>().map(|size| size.0).map_err(|_| "write a size such as 512MiB or 2GB")
-}
+//! Not part of the stable API: the values of options as people type them, on the command line and in a URL alike.
 
 /// `NAME=VALUE`. The value may be empty, or hold further equals signs.
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -15,6 +8,7 @@ pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     }
 }
 
+/// What separates the fields of CSV.
 pub fn delimiter(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         b"tab" | br"\t" => Ok(b'\t'),
@@ -24,20 +18,15 @@ pub fn delimiter(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-/// The names of a comma-separated list, without the spaces around them. An empty argument is an empty list.
-pub fn names(list: &[String]) -> Vec<String> {
-    list.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+/// The names in comma-separated lists, without the spaces around them. An empty list has none.
+pub fn names(lists: &[String]) -> Vec<String> {
+    let names = lists.iter().flat_map(|list| list.split(','));
+    names.map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn sizes_take_binary_and_decimal_units() {
-        assert_eq!(["512MiB", "1.5 GB", "4096"].map(size), [Ok(512 << 20), Ok(1_500_000_000), Ok(4096)]);
-        assert!(["", "-1MiB", "much", "5 parsecs"].into_iter().all(|text| size(text).is_err()));
-    }
 
     #[test]
     fn a_pair_splits_at_its_first_equals_sign() {
