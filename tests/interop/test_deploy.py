@@ -136,6 +136,15 @@ def test_the_example_config_follows_a_topic(ziplake, debezium):
         await_versions(ziplake, versions)
 
 
+def test_the_first_requests_of_the_manual_give_what_it_shows(ziplake):
+    page = (ROOT / "docs/api.md").read_text()
+    script, shown = (page.split(f"```{language}\n")[1].split("```")[0] for language in ("sh", "json"))
+    with ziplake.serving() as url:
+        # Its first line starts the server, on a port that may be taken here.
+        requests = script.split("\n", 1)[1].replace("http://127.0.0.1:8181", url)
+        assert run("sh", "-ec", requests).stdout.strip().endswith(shown.strip())
+
+
 def test_flink_appends_a_topic_to_the_log(ziplake, debezium):
     broker, versions = debezium
     ziplake("create", USERS, "--key", "id", "--columns", "id bigint, name string, tier string")

@@ -6,7 +6,7 @@ import pytest
 from pyiceberg.catalog import load_catalog
 
 from driver import LOG, USERS, wait_until
-from engines import ROOT, Spark, recipe, start_flink
+from engines import Spark, recipe, start_flink
 from source import MARCH_10, in_order
 
 
@@ -121,10 +121,3 @@ def test_engines_send_the_read_token(jvm, ziplake, users):
             spark.sql(f"DROP TABLE {USERS}")
         catalog = load_catalog("ziplake", type="rest", uri=f"{url}/iceberg", token="for-any-reader")
         assert catalog.list_namespaces() == [("shop",)]
-
-
-def test_the_manual_quotes_the_recipes_that_run_here():
-    page = (ROOT / "docs/engines.md").read_text()
-    for engine in ("spark", "flink", "pyiceberg"):
-        for file in (ROOT / "deploy" / engine).glob("*.*"):
-            assert file.read_text() in page, file

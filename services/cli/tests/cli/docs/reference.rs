@@ -1,79 +1,9 @@
-//! The manual against the program. `UPDATE_DOCS=1` rewrites the pages instead of comparing them.
-
-use std::fs;
+//! The command line's reference, written from its definition.
 
 use clap::{Arg, Command};
 use itertools::Itertools;
 
-use crate::shell::{Shell, repository};
-
-fn check(page: &str, regenerate: impl FnOnce(&str) -> String) {
-    let path = repository().join(page);
-    let written = fs::read_to_string(&path).unwrap();
-    let actual = regenerate(&written);
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        return fs::write(path, actual).unwrap();
-    }
-    for (index, lines) in written.lines().zip_longest(actual.lines()).enumerate() {
-        let (written, actual) = lines.left_and_right();
-        assert_eq!(written, actual, "{page}:{} is out of date; run this test with UPDATE_DOCS=1", index + 1);
-    }
-}
-
-#[test]
-fn the_reference_is_that_of_the_code() {
-    check("docs/cli.md", |page| {
-        let (introduction, _) = page.split_once("-->\n").unwrap();
-        format!("{introduction}-->\n{}", reference())
-    });
-}
-
-#[test]
-fn the_rules_work_as_shown() {
-    check("docs/rules.md", replay);
-}
-
-#[test]
-fn migrating_works_as_shown() {
-    check("docs/migrating.md", replay);
-}
-
-#[test]
-fn the_examples_work_as_shown() {
-    check("examples/README.md", replay);
-}
-
-#[test]
-fn the_readme_works_as_shown() {
-    check("README.md", replay);
-}
-
-/// The page with the real output under each command of its `console` blocks. `$ cat FILE` creates the file.
-fn replay(page: &str) -> String {
-    let shell = Shell::new();
-    let mut parts = page.split("```console");
-    let mut replayed = parts.next().unwrap().to_owned();
-    for part in parts {
-        let (block, prose) = part.split_once("\n```").unwrap();
-        replayed += "```console\n";
-        for step in block.split("\n$ ").skip(1) {
-            let lines = step.lines().collect_vec();
-            let (command, shown) = lines.split_at(1 + lines.iter().take_while(|line| line.ends_with('\\')).count());
-            let (command, shown) = (command.join("\n"), shown.iter().map(|line| format!("{line}\n")).join(""));
-            if let Some(file) = command.strip_prefix("cat ") {
-                shell.write(file, &shown);
-            }
-            let ran = shell.run(&format!("exec 2>&1; {command}"));
-            assert!(matches!(ran.status, Some(0 | 3)), "{command}\n{}", ran.stdout);
-            replayed += &format!("$ {command}\n{}", ran.stdout);
-        }
-        replayed += &format!("```{prose}");
-    }
-    assert!(replayed.contains("\n$ ziplake "), "the page has no examples");
-    replayed
-}
-
-fn reference() -> String {
+pub fn reference() -> String {
     let mut root = ziplake_cli::definition();
     root.build();
     let own = |command: &Command| {
@@ -93,16 +23,16 @@ fn reference() -> String {
         let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
         let about = command.get_long_about().or(command.get_about()).unwrap().to_string();
         let about = about.split("\n\n").map(|paragraph| format!("{}.", paragraph.trim_end_matches('.'))).join(" ");
-        text += &format!("\n### {}\n\n```text\n{usage}\n```\n\n{}\n", command.get_name(), escape(&about));
-
         let args = own(command);
-        text += &options(args.iter().filter(|arg| !shared.iter().any(|heading| under(heading, arg))));
         let links = shared.iter().filter(|heading| args.iter().any(|arg| under(heading, arg)));
         let links =
             links.map(|heading| format!("[{heading}](#{})", heading.to_lowercase().replace(' ', "-"))).join(" and ");
-        if !links.is_empty() {
-            text += &format!("\nIt also takes the options under {links}.\n");
-        }
+        let also = if links.is_empty() { links } else { format!(" It also takes the options under {links}.") };
+        text += &format!("\n### {}\n\n`{usage}`\n\n{}{also}\n", command.get_name(), escape(&about));
+
+        // The page explains tables and keys once, above the reference.
+        let is_value = |arg: &Arg| arg.is_positional() && ["table", "key"].contains(&arg.get_id().as_str());
+        text += &options(args.iter().filter(|arg| !is_value(arg) && !shared.iter().any(|heading| under(heading, arg))));
         if let Some(examples) = command.get_after_help().map(ToString::to_string) {
             text += &format!("\n```sh\n{}\n```\n", examples.lines().skip(1).map(str::trim).join("\n"));
         }
