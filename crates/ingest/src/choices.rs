@@ -11,6 +11,7 @@ use ziplake_history::{Grain, Keys, OnDelete, Order, Rollover, Rules};
 use ziplake_lake::{Error, Result};
 use ziplake_query::{Zipper, property};
 
+use crate::command;
 use crate::layout::Properties;
 
 /// Refuses a table whose settings make no sense. Maintenance, which reads most of them, knows.
@@ -105,19 +106,20 @@ impl Choices {
 
     /// Giving a table's own rules and settings again is fine; others are an error.
     pub(crate) fn confirm(&self, zipper: &Zipper) -> Result<()> {
-        let name = zipper.name();
+        let name = zipper.name().to_string();
         if let Some((rule, given)) = self.changes(zipper)?.into_iter().min() {
             let (flag, own) = (flag(&rule), zipper.log.text(&rule).unwrap_or_default());
             let way_out = match &rule[..] {
                 property::KEY => "a table's key cannot change".to_owned(),
-                _ => format!("to change it, run `ziplake rebuild {name} {flag} {given}`"),
+                _ => format!("to change it, run {}", command(&["rebuild", &name, &flag, &given])),
             };
             return Err(Error::Invalid(format!("{name} has {flag} {own:?}, not {given:?}; {way_out}")));
         }
         let own = |setting: &str| zipper.history.text(setting).or((setting == property::WRITE_MODE).then_some("mor"));
         match self.settings.iter().find(|(setting, value)| own(setting) != Some(value)) {
             Some((setting, value)) => Err(Error::Invalid(format!(
-                "{name} does not have {setting}={value}; to change that, run `ziplake alter {name} --set {setting}={value}`"
+                "{name} does not have {setting}={value}; to change that, run {}",
+                command(&["alter", &name, "--set", &format!("{setting}={value}")])
             ))),
             None => Ok(()),
         }

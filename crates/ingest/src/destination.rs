@@ -14,7 +14,7 @@ use ziplake_query::{LOG_SUFFIX, REJECTS_SUFFIX, Zipper, property};
 use crate::choices::{check_rules, check_setting, collision};
 use crate::layout::{self, Properties};
 use crate::types::Ids;
-use crate::{Check, Choices};
+use crate::{Check, Choices, command};
 
 /// What the input calls a column, and what the table does.
 pub(crate) type Renames = [(String, String)];
@@ -37,14 +37,15 @@ pub(crate) fn target(zipper: &Zipper, renames: &Renames) -> Target {
 /// What a user should know about those of a table's columns that are new.
 pub fn warnings(zipper: &Zipper, is_new: impl Fn(&str) -> bool) -> Vec<String> {
     let times = zipper.source.iter().filter(|field| matches!(field.data_type(), DataType::Time64(_)));
-    let warning = |column| {
-        format!(
-            "Spark cannot open a table with a column of type time; if it must, run \
-             `ziplake alter {} --retype '{column}=string'`",
-            zipper.name()
-        )
+    let warning = |column: &String| {
+        let mend = retype_command(zipper.name(), column, "string");
+        format!("Spark cannot open a table with a column of type time; if it must, run {mend}")
     };
     times.map(|field| field.name()).filter(|column| is_new(column)).map(warning).collect()
+}
+
+fn retype_command(table: &TableName, column: &str, new_type: &str) -> String {
+    command(&["alter", &table.to_string(), "--retype", &format!("{column}={new_type}")])
 }
 
 fn aliases(renames: &Renames) -> Properties {
@@ -75,8 +76,8 @@ impl Destination {
                         (known.name(), type_name(known.data_type()), type_name(wanted.data_type()));
                     let cause = surveyed.misfits.get(column).map_or(String::new(), |misfit| format!("{misfit}; "));
                     Error::Invalid(format!(
-                        "{cause}the column {column} is {known}, and the input needs {wanted}. If that is meant, run \
-                         `ziplake alter {name} --retype '{column}={wanted}'`"
+                        "{cause}the column {column} is {known}, and the input needs {wanted}. If that is meant, run {}",
+                        retype_command(name, column, &wanted)
                     ))
                 })?;
             }

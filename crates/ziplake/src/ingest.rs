@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use ziplake_history::Order;
-use ziplake_ingest::{Appended, Ends, Import};
+use ziplake_ingest::{Appended, Ends, Import, command};
 use ziplake_lake::Error as Cause;
 use ziplake_maintain::Settings;
 use ziplake_query::Zipper;
@@ -77,9 +77,10 @@ impl Warehouse {
         };
         if let Err(error) = zip_and_maintain() {
             let step = if report.zipped.is_some() { "maintenance" } else { "the zip" };
-            report.warnings.push(format!(
-                "the events are safe in the log, but {step} failed; `ziplake maintain {table}` tries again: {error}"
-            ));
+            let again = command(&["maintain", &report.table]);
+            report
+                .warnings
+                .push(format!("the events are safe in the log, but {step} failed; {again} tries again: {error}"));
         }
         report
     }
@@ -89,9 +90,9 @@ fn disorder(zipped: &Zipped, zipper: &Zipper) -> Option<String> {
     (zipped.disordered > 0 && zipper.rules.order == Order::Time).then(|| {
         format!(
             "time and log position disagree on the order of some events ({} times); if the source's clock steps back, \
-             `ziplake rebuild {} --order position` follows the log",
+             {} follows the log",
             zipped.disordered,
-            zipper.name()
+            command(&["rebuild", &zipper.name().to_string(), "--order", "position"])
         )
     })
 }
@@ -104,8 +105,8 @@ fn repeated_keys(zipped: &Zipped, markers: u64, zipper: &Zipper) -> Option<Strin
     (replaced > 0 && zipped.closed == 0).then(|| {
         format!(
             "the last row of each key is kept, and {replaced} more had the same key and time; if ({key}) does not \
-             identify a row, run `ziplake drop {}` and give another --key",
-            zipper.name()
+             identify a row, run {} and give another --key",
+            command(&["drop", &zipper.name().to_string()])
         )
     })
 }

@@ -116,3 +116,19 @@ fn choices_are_taken_in_any_letter_case() {
     assert_eq!(column(&shell.json("ziplake history t 1"), "valid_to"), ["2025-02-01"]);
     assert_eq!(shell.ok("ziplake drop t"), "Dropped default.t.\n");
 }
+
+#[test]
+fn a_suggested_command_can_be_pasted_whatever_the_names() {
+    let shell = Shell::new();
+    let row = |value: &str| format!(r#"{{"id": 1, "it's $(touch ran); x": {value}}}"#);
+    shell.write("a.jsonl", &row("1"));
+    shell.write("b.jsonl", &row("1.5"));
+    shell.ok("ziplake ingest 'a$b' a.jsonl --key id --at 2025-01-01");
+    let widening = "ziplake ingest 'a$b' b.jsonl --at 2025-01-02";
+    for line in [widening, &format!("{widening} --grain day"), &format!("{widening} --set 'note=a b'")] {
+        let stderr = shell.exits(1, line).stderr;
+        shell.ok(stderr.split('`').nth(1).unwrap());
+        shell.ok(line);
+    }
+    assert!(!shell.path("ran").exists());
+}
