@@ -1,9 +1,12 @@
 //! What every text format boils down to, and the checks that hold for all formats.
 
+use std::collections::HashMap;
+
 use ziplake_history::event::Op;
 
 use crate::Options;
 use crate::error::Fault;
+use crate::limits::MAX_COLUMNS;
 use crate::names::same;
 use crate::text::json::{Kind, Node};
 use crate::value::declared::Declared;
@@ -85,6 +88,10 @@ pub(crate) trait Consumer {
     fn take(&mut self, table: Option<&str>, change: &Change, dialect: &Dialect) -> Result<(), Fault>;
     /// Takes back the present record.
     fn undo(&mut self);
+    /// Whether the present record failed only for want of room, and must start the next batch.
+    fn is_full(&self) -> bool {
+        false
+    }
 }
 
 /// Where a format's module puts the changes that it finds in a block.
@@ -100,13 +107,25 @@ pub(crate) struct Changes<'a> {
     /// Only the names of tables are still wanted.
     pub failed: bool,
     table: Option<usize>,
+    places: HashMap<String, usize>,
     name: String,
 }
 
 impl<'a> Changes<'a> {
     pub fn new(options: &'a Options, dialect: Dialect, consumer: &'a mut dyn Consumer) -> Self {
-        let (tables, name) = Default::default();
-        Changes { options, dialect, consumer, at: None, heartbeat: None, tables, failed: false, table: None, name }
+        let (tables, places, name) = Default::default();
+        Changes {
+            options,
+            dialect,
+            consumer,
+            at: None,
+            heartbeat: None,
+            tables,
+            failed: false,
+            table: None,
+            places,
+            name,
+        }
     }
 
     /// Names the table of the next changes, from its database down, and says whether they are wanted.
@@ -121,10 +140,11 @@ impl<'a> Changes<'a> {
         if self.name.is_empty() {
             self.table = None;
         } else if self.table.is_none_or(|last| self.tables[last] != self.name) {
-            if self.options.source_table.as_ref().is_some_and(|wanted| !is_meant(wanted, &self.name)) {
+            if !is_wanted(self.options, &self.name) {
                 return false;
             }
-            self.table = Some(self.tables.iter().position(|table| *table == self.name).unwrap_or_else(|| {
+            self.table = Some(self.places.get(&self.name).copied().unwrap_or_else(|| {
+                self.places.insert(self.name.clone(), self.tables.len());
                 self.tables.push(self.name.clone());
                 self.tables.len() - 1
             }));
@@ -135,6 +155,9 @@ impl<'a> Changes<'a> {
     pub fn emit(&mut self, change: Change) -> Result<(), Fault> {
         if change.op.has_key() && change.row.is_empty() && change.old.is_empty() {
             return Err(format!("the {} has no row, and so no key", change.op.name()).into());
+        }
+        if change.row.len().max(change.old.len()) > MAX_COLUMNS {
+            return Err(format!("the row has more than the limit of {MAX_COLUMNS} columns").into());
         }
         let (time, position) = stamp(self.options, change.op, change.time.or(self.at), change.position)?;
         let partial = change.partial && !self.options.rows_only;
@@ -149,8 +172,9 @@ impl<'a> Changes<'a> {
     }
 }
 
-/// The tables must be the same. Either name may leave out qualifiers that the other has.
-pub(crate) fn is_meant(wanted: &str, name: &str) -> bool {
+/// Whether the options take this source table. Either name may leave out qualifiers that the other has.
+pub(crate) fn is_wanted(options: &Options, name: &str) -> bool {
+    let Some(wanted) = &options.source_table else { return true };
     let (mut wanted, mut name) = (wanted.rsplit('.'), name.rsplit('.'));
     let same_table = wanted.next().zip(name.next()).is_some_and(|(wanted, name)| same(wanted, name));
     same_table && (name.clone().next().is_none() || wanted.all(|wanted| name.any(|part| same(wanted, part))))
@@ -173,20 +197,12 @@ pub(crate) fn stamp(
     let (time, position) = if options.dump { (options.at, None) } else { (time.or(options.at), position) };
     let time = time.ok_or(NO_TIME)?;
     let text = |time: i64| timestamp_text(i128::from(time) * 1000, true);
-    let outside = |relation: &str, bound: i64| {
-        let comma = if options.window_hint.is_empty() { "" } else { ", " };
-        Err(format!("event time {} is {relation} {}{comma}{}", text(time), text(bound), options.window_hint))
-    };
     match position {
-        _ if let Some(earliest) = options.earliest
-            && time < earliest =>
-        {
-            outside("before", earliest)
+        _ if let Some(earliest) = options.earliest.filter(|&earliest| time < earliest) => {
+            Err(format!("event time {} is before {}, {}", text(time), text(earliest), options.window_hint))
         }
-        _ if let Some(latest) = options.latest
-            && time >= latest =>
-        {
-            outside("at or after", latest)
+        _ if options.latest.is_some_and(|latest| time >= latest) => {
+            Err(format!("event time {} is in the future, {}", text(time), options.window_hint))
         }
         _ if !is_displayable(time) => Err(format!("event time {} is outside the years 1 to 9999", text(time))),
         Some(position) if position.unsigned_abs() >= POSITION_LIMIT => {

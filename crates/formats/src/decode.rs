@@ -5,8 +5,10 @@ use std::ops::ControlFlow;
 use arrow::array::RecordBatch;
 use itertools::Itertools;
 
-use crate::batch::{Builder, Layout};
+use crate::batch::Layout;
+use crate::error::{Fault, some_of};
 use crate::parts::{Part, Parts};
+use crate::tally::Tally;
 use crate::{Error, Input, Options, Target};
 
 #[derive(Debug, Clone)]
@@ -42,6 +44,21 @@ pub(crate) struct Outcome {
     pub heartbeat: Option<i64>,
     pub tables: Vec<String>,
     pub failure: Option<Error>,
+    /// The first record for which the batch had no room.
+    pub rest: Option<usize>,
+}
+
+impl Outcome {
+    /// Sets a bad record aside, or else makes its fault the failure, unless there is an earlier one.
+    pub fn refuse(&mut self, fault: Fault, (input, line): (&Input, u64), record: &[u8], options: &Options) {
+        match fault {
+            _ if self.failure.is_some() => {}
+            Fault::Bad(reason) if options.quarantine => {
+                self.rejects.push(Reject { file: input.name().to_owned(), line, record: legible(record), reason });
+            }
+            fault => self.failure = Some(fault.at(input.place(line))),
+        }
+    }
 }
 
 /// Streams the events of `inputs` to `sink`, in order, in batches of bounded size.
@@ -54,36 +71,46 @@ pub fn decode(
     sink: &mut dyn FnMut(Decoded) -> ControlFlow<()>,
 ) -> Result<(), Error> {
     let layout = Layout::new(target, options);
-    let build = |part: &Part, read: &dyn Fn(&mut Builder) -> Outcome| {
-        let mut builder = Builder::new(&layout);
-        let mut outcome = read(&mut builder);
-        let batch = builder.finish().map_err(|error| outcome.failure = Some(Error::invalid(part.file(), error)));
-        (Vec::from_iter(batch), outcome)
-    };
-    let work = |part: &Part| match part {
-        Part::Parquet(file, slice) => file.decode(slice, &layout, options),
-        Part::Text(reader, block) => build(part, &|builder| reader.read(block, options, builder)),
-        Part::Messages(reader, range) => build(part, &|builder| reader.read(range.clone(), options, builder, false)),
+    // `resumed` is where a part goes on after a full batch.
+    let work = |part: &Part, resumed: Option<usize>| {
+        let build = |read: &dyn Fn(&mut Tally) -> Outcome| {
+            let mut tally = Tally::new(&layout, resumed.is_some());
+            let mut outcome = read(&mut tally);
+            let failed = |error| outcome.failure = Some(Error::invalid(part.input().name(), error));
+            (Vec::from_iter(tally.builder.finish().map_err(failed)), outcome)
+        };
+        match part {
+            Part::Parquet(file, slice) => file.decode(slice, &layout, options),
+            Part::Text(reader, block) => build(&|tally| reader.read(block, resumed.unwrap_or(0), options, tally)),
+            Part::Messages(reader, range) => {
+                build(&|tally| reader.read(resumed.unwrap_or(range.start)..range.end, options, tally, false))
+            }
+        }
     };
     let mut tables: Vec<String> = Vec::new();
-    Parts::new(inputs, options, &|| Some(target.clone())).for_table(target).process(work, |part, result, bytes_read| {
-        let (batches, Outcome { mut rejects, heartbeat, tables: seen, failure }) = result;
+    let deliver = |part: &Part, mut result: (Vec<RecordBatch>, Outcome), bytes_read| loop {
+        let (batches, Outcome { mut rejects, heartbeat, tables: seen, failure, rest }) = result;
         tables = tables.drain(..).chain(seen).unique().collect();
         if tables.len() > 1 {
             return Err(Error::Invalid(format!(
                 "the input mixes the source tables {}; pick one with --source-table, or ingest into 'ns.*' to give \
                  each its own table",
-                tables.join(", ")
+                some_of(tables.iter().map(String::as_str))
             )));
         }
         failure.map_or(Ok(()), Err)?;
-        let mut decoded = |events| Decoded {
-            events,
-            file: part.file().to_owned(),
-            rejects: std::mem::take(&mut rejects),
-            heartbeat,
-            bytes_read,
-        };
-        Ok(batches.into_iter().try_for_each(|events| sink(decoded(events))))
-    })
+        let flow = batches.into_iter().try_for_each(|events| {
+            let (file, rejects) = (part.input().name().to_owned(), std::mem::take(&mut rejects));
+            sink(Decoded { events, file, rejects, heartbeat, bytes_read })
+        });
+        if flow.is_break() || rest.is_none() {
+            return Ok(flow);
+        }
+        result = work(part, rest);
+    };
+    Parts::new(inputs, options, &|| Some(target.clone())).for_table(target).process(|part| work(part, None), deliver)
+}
+
+fn legible(bytes: &[u8]) -> String {
+    bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }

@@ -21,10 +21,6 @@ impl Error {
         matches!(self, Error::Outgrown(_))
     }
 
-    pub fn is_io(&self) -> bool {
-        matches!(self, Error::Io(_))
-    }
-
     pub(crate) fn invalid(place: impl Display, cause: impl Display) -> Error {
         Error::Invalid(format!("{place}: {cause}"))
     }
@@ -76,4 +72,14 @@ pub(crate) fn excerpt(text: &str) -> String {
     let mut chars = text.chars().map(|c| if c.is_control() { ' ' } else { c });
     let start: String = chars.by_ref().take(80).collect();
     if chars.next().is_some() { start + "..." } else { start }
+}
+
+/// Names for a message: the first of them, and how many more there are.
+pub fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let shown = Vec::from_iter(names.by_ref().take(20).map(excerpt)).join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
 }

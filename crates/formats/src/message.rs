@@ -48,6 +48,11 @@ impl Messages {
         format!("topic {}, partition {}", self.topic, self.partition)
     }
 
+    /// Whether any of the chosen is more than a tombstone.
+    pub fn has_values(&self) -> bool {
+        self.chosen.iter().any(|&index| self.all[index].content().is_some())
+    }
+
     /// The nearest messages before and after one that have its key.
     pub(crate) fn neighbours(&self, index: usize) -> [Option<&Message>; 2] {
         let same_key = |other: &&Message| other.key == self.all[index].key;

@@ -8,9 +8,7 @@ use arrow::datatypes::Fields;
 use chrono_tz::Tz;
 use itertools::Itertools;
 
-pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
-pub(crate) const MAX_NESTING: usize = 64;
-pub(crate) const MAX_COLUMNS: usize = 10_000;
+use crate::value::types::leaf_count;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -126,4 +124,11 @@ pub struct Target {
     pub key: Vec<usize>,
     /// From an old or source name to the current one.
     pub aliases: HashMap<String, String>,
+}
+
+impl Target {
+    /// How many columns Parquet stores for the fields.
+    pub(crate) fn width(&self) -> usize {
+        self.fields.iter().map(|field| leaf_count(field.data_type())).sum()
+    }
 }

@@ -10,12 +10,11 @@ use crate::format::messages::MessageReader;
 use crate::format::parquet::{ParquetFile, Slice};
 use crate::text::framing::Framing;
 use crate::text::{Block, Text};
-use crate::value::types::leaf_count;
 use crate::{Error, Format, Input, Options, Target};
 
 const BATCH_ROWS: usize = 1 << 16;
 /// A sparse record takes a slot in every column, so the wider a table, the fewer rows a batch has.
-const BATCH_CELLS: usize = 4 << 20;
+pub(crate) const BATCH_CELLS: usize = 4 << 20;
 /// Few enough that one commit's messages keep several cores busy.
 const PART_MESSAGES: usize = 4096;
 
@@ -30,11 +29,11 @@ pub(crate) enum Part {
 }
 
 impl Part {
-    pub fn file(&self) -> &str {
+    pub fn input(&self) -> &Input {
         match self {
-            Part::Text(reader, _) => reader.file(),
-            Part::Parquet(file, _) => file.input.name(),
-            Part::Messages(reader, _) => reader.input.name(),
+            Part::Text(reader, _) => &reader.input,
+            Part::Parquet(file, _) => &file.input,
+            Part::Messages(reader, _) => &reader.input,
         }
     }
 }
@@ -64,7 +63,7 @@ impl<'a> Parts<'a> {
 
     /// Sizes the parts for batches of this table.
     pub fn for_table(mut self, target: &Target) -> Self {
-        self.columns = target.fields.iter().map(|field| leaf_count(field.data_type())).sum();
+        self.columns = target.width();
         self
     }
 

@@ -110,14 +110,17 @@ pub fn decode(zipper: &Zipper, input: &Input, request: &Request) -> Result<Optio
         return Ok(None);
     }
     request.choices.confirm(zipper)?;
-    let mut all = Vec::new();
-    let mut keep = |decoded| {
+    // Short rows for a wide table can take any multiple of their bytes. Too many go the way that spills.
+    const HELD_BYTES: usize = 256 << 20;
+    let (mut all, mut bytes) = (Vec::new(), 0);
+    let mut keep = |decoded: Decoded| {
+        bytes += decoded.events.get_array_memory_size();
         all.push(decoded);
-        ControlFlow::Continue(())
+        if bytes <= HELD_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
     match ziplake_formats::decode(std::slice::from_ref(input), &options, &destination::target(zipper, &[]), &mut keep) {
         Err(error) if error.is_outgrown() => Ok(None),
-        decoded => decoded.map(|()| Some(all)).map_err(input_error),
+        decoded => decoded.map(|()| (bytes <= HELD_BYTES).then_some(all)).map_err(input_error),
     }
 }
 

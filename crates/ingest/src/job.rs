@@ -121,7 +121,7 @@ impl<'a> Job<'a> {
         if found.len() > 1 {
             return Err(Error::Invalid(format!(
                 "the input mixes the tables {}; take one with --source-table, or each into its own with `{}.*`",
-                found.iter().map(|table| table.name.as_deref().unwrap_or("(plain rows)")).join(", "),
+                ziplake_formats::some_of(found.iter().map(|table| table.name.as_deref().unwrap_or("(plain rows)"))),
                 self.report.table.namespace()
             )));
         }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use ziplake_history::event::Op;
 
-use super::{epoch, not_a, object, sql_types, unknown_op};
+use super::member::{epoch, not_a, object, unknown_op};
+use super::sql_types;
 use crate::Format;
 use crate::change::{Change, Changes, cells, strings};
 use crate::error::Fault;

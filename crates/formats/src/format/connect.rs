@@ -31,7 +31,7 @@ impl Schemas {
                 .0
                 .entry(number)
                 .or_insert_with(|| Tape::default().parse_one(schema.text()).map_or(Declared::Any, declared))),
-            // An envelope inside an array, which the tape does not number.
+            // The tape numbers only so many schemas, and none inside an array.
             Kind::Object => Ok(self.0.entry(u32::MAX).insert_entry(declared(schema)).into_mut()),
             _ => Err("\"schema\" is not an object".into()),
         }

@@ -4,7 +4,8 @@ use std::sync::Once;
 
 use ziplake_history::event::Op;
 
-use super::{JsonStream, connect, epoch, not_a, object, plain, unknown_op};
+use super::member::{epoch, not_a, object, unknown_op};
+use super::{JsonStream, connect, plain, stamp};
 use crate::Format;
 use crate::change::{Change, Changes, cells, changed_cells};
 use crate::error::Fault;
@@ -217,7 +218,7 @@ impl Source<'_> {
             }
         }
         if let Some(file) = file {
-            return plain::binlog_position(file.text(), number(offset)?, number(row).unwrap_or(0).try_into().ok()?);
+            return stamp::binlog_position(file.text(), number(offset)?, number(row).unwrap_or(0).try_into().ok()?);
         }
         if let Some(lsn) = change_lsn {
             let lsn = i128::from_str_radix(&lsn.text().replace(':', ""), 16).ok()?;

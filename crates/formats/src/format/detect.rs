@@ -25,7 +25,7 @@ pub(super) fn is_json(input: &Input, text: &Text, options: &Options) -> Result<b
     let (head, _) = text.head();
     if head.iter().take(4).any(|&byte| byte == 0) {
         let cause = "the file has NUL bytes; if it is text, name its encoding with --encoding, such as utf-16le";
-        return Err(Error::invalid(format_args!("{}:1", input.name()), cause));
+        return Err(Error::invalid(input.place(1), cause));
     }
     let head = &head[preamble(head)..];
     let is_message = |line: &[u8]| line.starts_with(b"{\"") && line.trim_ascii_end().ends_with(b"}");

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use ziplake_history::event::Op;
 
-use super::{not_a, object, plain, unknown_op};
+use super::member::{not_a, object, unknown_op};
+use super::stamp;
 use crate::Format;
 use crate::change::{Change, Changes, cells};
 use crate::error::Fault;
@@ -31,7 +32,7 @@ pub(super) fn read(message: Node, changes: &mut Changes) -> Result<(), Fault> {
     if is_own || !changes.select([schema, table].map(|part| part.map(Node::text))) {
         return Ok(());
     }
-    let time = plain::event_time(&committed.or(built).map_or(Value::Null, Value::from), &changes.dialect);
+    let time = stamp::event_time(&committed.or(built).map_or(Value::Null, Value::from), &changes.dialect);
     let time = time.map_err(|cause| format!("timestamp: {cause}"))?;
     let mut row = cells(object("data", data)?, &Declared::Any);
     let mut old = take_before_image(&mut row);

@@ -2,7 +2,8 @@
 
 use ziplake_history::event::Op;
 
-use super::{epoch, not_a, object, plain, unknown_op};
+use super::member::{epoch, not_a, object, unknown_op};
+use super::stamp;
 use crate::Format;
 use crate::change::{Change, Changes, cells, strings};
 use crate::error::Fault;
@@ -26,7 +27,7 @@ pub(super) fn read(message: Node, changes: &mut Changes) -> Result<(), Fault> {
     }
     // xid and xoffset are no order: the rows of one binlog event share a position and keep their arrival.
     let position = position.and_then(|position| position.text().split_once(':'));
-    let position = position.and_then(|(file, offset)| plain::binlog_position(file, offset.parse().ok()?, 0));
+    let position = position.and_then(|(file, offset)| stamp::binlog_position(file, offset.parse().ok()?, 0));
     let (mut row, old, key) = (image(object("data", data)?), image(object("old", old)?), strings(key));
     // With output_nulls=false, a column that became null is in `old` alone.
     if let Some(data) = data.filter(|_| !old.is_empty()) {

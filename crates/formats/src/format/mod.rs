@@ -7,14 +7,14 @@ mod debezium;
 mod detect;
 mod dms;
 mod maxwell;
+mod member;
 pub(crate) mod messages;
 mod ogg;
 pub(crate) mod parquet;
 mod plain;
 mod sql_types;
+mod stamp;
 mod wal2json;
-
-use std::fmt::Write;
 
 use crate::change::{Changes, Consumer};
 use crate::decode::Outcome;
@@ -23,7 +23,7 @@ use crate::text::framing::Framing;
 use crate::text::json::{Kind, Node, Tape};
 use crate::text::{Block, Text};
 use crate::value::Dialect;
-use crate::{Error, Format, Input, Options, Reject, Target};
+use crate::{Error, Format, Input, Options, Target};
 use plain::Roles;
 
 /// All that the start of a text input settles about the rest.
@@ -47,7 +47,13 @@ pub(crate) struct JsonStream {
     tombstones_delete: bool,
 }
 
-/// What the formats remember from one record of a block to the next.
+/// What is kept from one record of a part to the next.
+#[derive(Default)]
+struct Parser {
+    tape: Tape,
+    schemas: Schemas,
+}
+
 #[derive(Default)]
 struct Schemas {
     connect: connect::Schemas,
@@ -75,54 +81,56 @@ impl Reader {
         Ok((Reader { input: input.clone(), dialect, syntax }, framing))
     }
 
-    pub fn file(&self) -> &str {
-        self.input.name()
-    }
-
     /// The source columns that a header names.
     pub fn stored_columns(&self) -> impl Iterator<Item = &str> {
         let layout = if let Syntax::Csv(layout) = &self.syntax { Some(layout) } else { None };
         layout.into_iter().flat_map(csv::Layout::stored_columns)
     }
 
-    pub fn read(&self, block: &Block, options: &Options, consumer: &mut dyn Consumer) -> Outcome {
+    /// Reads a block's records from the one at `first` on.
+    pub fn read(&self, block: &Block, first: usize, options: &Options, consumer: &mut dyn Consumer) -> Outcome {
         let mut changes = Changes::new(options, self.dialect, consumer);
-        let (mut outcome, mut schemas) = (Outcome::default(), Schemas::default());
-        let mut tape = match &self.syntax {
-            Syntax::Json(JsonStream { format: Format::Debezium, .. }) => Tape::skipping("schema"),
-            _ => Tape::default(),
-        };
-        for record in &block.records {
+        let (mut outcome, mut parser) = (Outcome::default(), self.syntax.parser());
+        for (index, record) in block.records.iter().enumerate().skip(first) {
             changes.consumer.begin(record.line);
             let read = block.text(record).map_err(Fault::from).and_then(|text| match &self.syntax {
                 Syntax::Csv(layout) => layout.read(text, &mut changes),
-                Syntax::Json(stream) => {
-                    tape.parse(text)?.try_for_each(|value| stream.read(value, &mut schemas, &mut changes))
-                }
+                Syntax::Json(stream) => stream.read_all(text, &mut parser, &mut changes),
             });
             let Err(fault) = read else { continue };
+            let is_full = changes.consumer.is_full();
             changes.consumer.undo();
-            match fault {
-                _ if changes.failed => {}
-                Fault::Bad(reason) if options.quarantine => {
-                    let (file, line, record) = (self.file().to_owned(), record.line, legible(block.bytes(record)));
-                    outcome.rejects.push(Reject { file, line, record, reason });
-                }
-                fault => {
-                    outcome.failure = Some(fault.at(format_args!("{}:{}", self.file(), record.line)));
-                    // The true cause may be that the stream mixes tables, which only reading on can show.
-                    changes.failed = true;
-                    if changes.tables.is_empty() {
-                        break;
-                    }
-                }
+            if is_full {
+                outcome.rest = Some(index);
+                break;
+            }
+            outcome.refuse(fault, (&self.input, record.line), block.bytes(record), options);
+            // The true cause may be that the stream mixes tables, which only reading on can show.
+            changes.failed = outcome.failure.is_some();
+            if changes.failed && changes.tables.is_empty() {
+                break;
             }
         }
         Outcome { heartbeat: changes.heartbeat, tables: changes.tables, ..outcome }
     }
 }
 
+impl Syntax {
+    fn parser(&self) -> Parser {
+        match self {
+            Syntax::Json(JsonStream { format: Format::Debezium, .. }) => {
+                Parser { tape: Tape::skipping("schema"), ..Parser::default() }
+            }
+            _ => Parser::default(),
+        }
+    }
+}
+
 impl JsonStream {
+    fn read_all(&self, text: &str, parser: &mut Parser, changes: &mut Changes) -> Result<(), Fault> {
+        parser.tape.parse(text)?.try_for_each(|message| self.read(message, &mut parser.schemas, changes))
+    }
+
     fn read(&self, message: Node, schemas: &mut Schemas, changes: &mut Changes) -> Result<(), Fault> {
         match (message.kind(), self.format) {
             (Kind::Array, _) => message.elements().try_for_each(|message| self.read(message, schemas, changes)),
@@ -139,39 +147,4 @@ impl JsonStream {
             _ => Err(format!("expected a JSON object, but found {}", excerpt(message.text())).into()),
         }
     }
-}
-
-fn not_a(format: Format, member: &str) -> Fault {
-    format!("this is not a {format} message: it has no \"{member}\"; if the format is another, name it with --format")
-        .into()
-}
-
-fn unknown_op(member: &str, value: &str) -> Fault {
-    format!("unknown {member} \"{}\"", excerpt(value)).into()
-}
-
-/// The row that a member holds, if it is present.
-fn object<'a>(member: &str, value: Option<Node<'a>>) -> Result<Option<Node<'a>>, Fault> {
-    match value {
-        Some(value) if !value.is_object() => {
-            Err(format!("\"{member}\" is not an object: {}", excerpt(value.text())).into())
-        }
-        _ => Ok(value),
-    }
-}
-
-/// A count of `unit` microseconds since 1970.
-fn epoch(member: &str, value: Option<Node>, unit: i64) -> Result<Option<i64>, Fault> {
-    let micros = |value: Node| {
-        let micros = value.as_i64().and_then(|count| count.checked_mul(unit));
-        micros.ok_or_else(|| Fault::from(format!("\"{member}\" is not a time: {}", excerpt(value.text()))))
-    };
-    value.map(micros).transpose()
-}
-
-fn legible(bytes: &[u8]) -> String {
-    bytes.utf8_chunks().fold(String::new(), |mut text, chunk| {
-        let _ = write!(text, "{}{}", chunk.valid(), chunk.invalid().escape_ascii());
-        text
-    })
 }

@@ -2,7 +2,8 @@
 
 use ziplake_history::event::Op;
 
-use super::{not_a, object, plain, unknown_op};
+use super::member::{not_a, object, unknown_op};
+use super::stamp;
 use crate::Format;
 use crate::change::{Change, Changes, cells, strings};
 use crate::error::Fault;
@@ -21,10 +22,10 @@ pub(super) fn read(message: Node, changes: &mut Changes) -> Result<(), Fault> {
     if kind.text().eq_ignore_ascii_case("DDL") || !changes.select([table.map(Node::text)]) {
         return Ok(());
     }
-    let op = plain::op(&kind.into()).map_err(|_| unknown_op("op_type", kind.text()))?;
+    let op = stamp::op(&kind.into()).map_err(|_| unknown_op("op_type", kind.text()))?;
     let [time, position] = [time, position].map(|node| node.map_or(Value::Null, Value::from));
-    let time = plain::event_time(&time, &changes.dialect).map_err(|cause| format!("op_ts: {cause}"))?;
-    let position = plain::position(&position, &changes.dialect).map_err(|cause| format!("pos: {cause}"))?;
+    let time = stamp::event_time(&time, &changes.dialect).map_err(|cause| format!("op_ts: {cause}"))?;
+    let position = stamp::position(&position, &changes.dialect).map_err(|cause| format!("pos: {cause}"))?;
     let before = cells(object("before", before)?, &Declared::Any);
     let after = cells(object("after", after)?, &Declared::Any);
     if op == Op::Upsert && after.is_empty() {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use ziplake_history::event::Op;
 
-use super::{not_a, plain, sql_types, unknown_op};
+use super::member::{not_a, unknown_op};
+use super::{sql_types, stamp};
 use crate::Format;
 use crate::change::{Change, Changes, strings};
 use crate::error::Fault;
@@ -21,9 +22,9 @@ type Entry<'a> = (&'a str, Option<&'a str>, Value<'a>);
 
 pub(super) fn read(message: Node, types: &mut Types, changes: &mut Changes) -> Result<(), Fault> {
     let [action, list, time, lsn, next_lsn] = message.pick(["action", "change", "timestamp", "lsn", "nextlsn"]);
-    let time = plain::event_time(&time.map_or(Value::Null, Value::from), &changes.dialect);
+    let time = stamp::event_time(&time.map_or(Value::Null, Value::from), &changes.dialect);
     let time = time.map_err(|cause| format!("timestamp: {cause}"))?;
-    let position = lsn.or(next_lsn).and_then(|lsn| plain::lsn(lsn.text())).map(i128::from);
+    let position = lsn.or(next_lsn).and_then(|lsn| stamp::lsn(lsn.text())).map(i128::from);
     let stamp = Change { position, partial: true, ..Change::new(Op::Upsert, time) };
     match (action, list) {
         (Some(action), _) => read_row(message, action.text(), stamp, types, changes),

@@ -2,7 +2,9 @@
 //!
 //! Numbers stay text, so none passes through a float, and one tape serves a whole block of records.
 
-use crate::options::MAX_NESTING;
+use crate::limits::MAX_NESTING;
+
+const MAX_REPEATED: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -150,6 +152,8 @@ impl Tape {
     fn repeated_object(&mut self, text: &str, at: usize) -> Result<usize, Syntax> {
         let number = match self.repeated.iter().position(|seen| text[at..].starts_with(seen.as_str())) {
             Some(number) => number,
+            // Each that is kept costs every later message a comparison.
+            None if self.repeated.len() == MAX_REPEATED => return self.other_value(text, at, 1),
             None => {
                 let before = self.tokens.len();
                 let end = self.other_value(text, at, 1)?;

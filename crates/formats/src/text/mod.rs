@@ -12,7 +12,7 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::input::{Content, Stream};
-use crate::options::MAX_RECORD_BYTES;
+use crate::limits::{MAX_RECORD_BYTES, RECORD_TOO_LONG};
 use crate::{Error, Input, Options};
 use framing::Framing;
 
@@ -112,7 +112,7 @@ impl Text {
     pub fn read_more(&mut self) -> Result<(), Error> {
         let held = self.pending.len() - self.start;
         if held > MAX_RECORD_BYTES {
-            return Err(self.invalid("the record is longer than the limit of 64 MiB; is a quote or bracket left open?"));
+            return Err(self.invalid(&format!("{RECORD_TOO_LONG}; is a quote or bracket left open?")));
         }
         self.fill(held.max(BLOCK_BYTES).min(MAX_RECORD_BYTES + 2 - held))
     }
@@ -126,7 +126,7 @@ impl Text {
     }
 
     fn invalid(&self, cause: &str) -> Error {
-        Error::invalid(format_args!("{}:{}", self.input.name(), self.line), cause)
+        Error::invalid(self.input.place(self.line), cause)
     }
 
     pub fn next_block(&mut self, framing: &mut Framing, max_records: usize) -> Result<Option<Block>, Error> {

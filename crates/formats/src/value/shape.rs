@@ -260,10 +260,9 @@ impl Shape {
                 }));
                 // An object that repeats a name, or has an empty one, is no struct.
                 match &shape {
-                    Shape::Struct(members, places) if members.len() == places.len() && !places.contains_key("") => {
-                        shape
-                    }
-                    _ => TEXT,
+                    Shape::Struct(members, places) if members.len() > places.len() || places.contains_key("") => TEXT,
+                    Shape::Struct(members, _) if members.len() > MAX_MEMBERS.max(fields.len()) => TEXT,
+                    _ => shape,
                 }
             }
             _ => TEXT,

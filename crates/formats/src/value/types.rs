@@ -7,8 +7,8 @@ use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use itertools::Itertools;
 use ziplake_history::event::timestamptz;
 
+use crate::limits::{MAX_COLUMNS, MAX_TYPE_NESTING};
 use crate::names::fold;
-use crate::options::{MAX_COLUMNS, MAX_NESTING};
 
 pub(crate) const TIME: DataType = DataType::Time64(TimeUnit::Microsecond);
 pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
@@ -66,12 +66,21 @@ pub fn type_name(data_type: &DataType) -> String {
         DataType::Struct(fields) => {
             return format!(
                 "struct<{}>",
-                fields.iter().map(|field| format!("{}: {}", field.name(), of(field))).join(", ")
+                fields.iter().map(|field| format!("{}: {}", member_name(field.name()), of(field))).join(", ")
             );
         }
         other => return other.to_string(),
     };
     name.to_owned()
+}
+
+/// In quotes, unless it is one word.
+fn member_name(name: &str) -> String {
+    match name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        true => name.to_owned(),
+        false if name.contains('"') => format!("`{name}`"),
+        false => format!("\"{name}\""),
+    }
 }
 
 /// A type in SQL's or Iceberg's spelling, as a nullable field without a name.
@@ -92,7 +101,7 @@ fn columns(text: &str, depth: usize) -> Result<Vec<Field>, String> {
             Some(quote @ ('"' | '`')) => part[1..].split_once(quote),
             _ => part.split_once(|c: char| c == ':' || c.is_whitespace()),
         }
-        .filter(|(name, _)| !name.is_empty())
+        .filter(|(name, _)| !name.is_empty() && !(name.contains('"') && name.contains('`')))
         .ok_or_else(|| format!("\"{part}\" is not a name and a type, such as \"id bigint\""))?;
         if !seen.insert(fold(name)) {
             return Err(format!("the column {name} is listed twice"));
@@ -102,22 +111,25 @@ fn columns(text: &str, depth: usize) -> Result<Vec<Field>, String> {
     });
     match fields.collect::<Result<Vec<_>, _>>()? {
         fields if fields.is_empty() => Err("no columns are listed; write them as \"id bigint, name string\"".into()),
-        fields if fields.len() > MAX_COLUMNS => Err(format!("more than the limit of {MAX_COLUMNS} columns")),
+        fields if fields.iter().map(|field| leaf_count(field.data_type())).sum::<usize>() > MAX_COLUMNS => {
+            Err(format!("more than the limit of {MAX_COLUMNS} columns"))
+        }
         fields => Ok(fields),
     }
 }
 
 /// Splits at the commas outside brackets and quotes.
 fn split_list(text: &str) -> Vec<&str> {
-    let (mut depth, mut quoted) = (0i64, false);
+    let (mut depth, mut quoted) = (0i64, None);
     let is_separator = |c| {
         match c {
-            '"' | '`' => quoted = !quoted,
-            '(' | '<' if !quoted => depth += 1,
-            ')' | '>' if !quoted => depth -= 1,
+            _ if quoted.is_some() => quoted = quoted.filter(|&quote| quote != c),
+            '"' | '`' => quoted = Some(c),
+            '(' | '<' => depth += 1,
+            ')' | '>' => depth -= 1,
             _ => {}
         }
-        c == ',' && depth == 0 && !quoted
+        c == ',' && depth == 0 && quoted.is_none()
     };
     text.split(is_separator).map(str::trim).collect()
 }
@@ -130,8 +142,8 @@ fn data_type(text: &str, depth: usize) -> Result<DataType, String> {
              timestamptz, string, uuid, binary, list<T>, map<K, V> or struct<name: T>"
         )
     };
-    if depth >= MAX_NESTING {
-        return Err(format!("types nest more than the limit of {MAX_NESTING} levels"));
+    if depth > MAX_TYPE_NESTING {
+        return Err(format!("types nest more than the limit of {MAX_TYPE_NESTING} levels"));
     }
     let inner = |text| data_type(text, depth + 1);
     if let Some(element) = text.strip_suffix("[]") {
@@ -190,5 +202,15 @@ pub(crate) fn leaf_count(data_type: &DataType) -> usize {
         DataType::Struct(fields) => fields.iter().map(|field| leaf_count(field.data_type())).sum(),
         DataType::List(item) | DataType::Map(item, _) => leaf_count(item.data_type()),
         _ => 1,
+    }
+}
+
+/// How many structs, lists and maps lie within each other in this type.
+pub(crate) fn nesting(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::Struct(fields) => 1 + fields.iter().map(|field| nesting(field.data_type())).max().unwrap_or(0),
+        DataType::List(item) => 1 + nesting(item.data_type()),
+        DataType::Map(entries, _) => nesting(entries.data_type()),
+        _ => 0,
     }
 }

@@ -91,6 +91,7 @@ fn what_is_ambiguous_names_its_option() {
 #[test]
 fn a_malformed_file_names_its_cause() {
     assert_refused("id,a\n1,x\n2\n3,z\n", &at(), &["in:3", "1 fields"]);
+    assert_refused("id,name,,\n1,x,y,\n2,x,y,z\n", &at(), &["in:2", "field 3", "no name"]);
     assert_refused("id,a\n1,x\n2,y,\n3,z\n", &at(), &["in:3", "3 fields"]);
     assert_refused("id,a\n1,x,extra\n2,y,extra\n", &at(), &["in:2", "3 fields"]);
     assert_refused("id,a\n1,\"x\n2,y\n", &at(), &["in:2", "quote"]);
@@ -99,7 +100,7 @@ fn a_malformed_file_names_its_cause() {
     assert_refused("name\nLee, Ann\nRoy, Bo\n", &at(), &["in:1", "--delimiter"]);
     assert_refused("id,n\n1,2\nTotal,2\n", &at(), &["in:3", "totals"]);
     assert_refused(CLEAN, &Options { time_column: Some("snice".into()), ..at() }, &["--time-column", "since"]);
-    assert_refused(CLEAN, &Options { quarantine: true, ..Options::default() }, &["--at"]);
+    assert_refused(CLEAN, &Options { quarantine: true, ..Options::default() }, &["--at", "id, name, zip, since"]);
     assert_mentions(load_into("sku int", CLEAN, &quarantine()).unwrap_err(), &["sku", "header"]);
 }
 

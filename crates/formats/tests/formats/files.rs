@@ -40,7 +40,7 @@ fn a_folder_gives_its_data_files_with_the_full_load_first() {
     assert_ne!(inputs[0].digest().unwrap(), inputs[1].digest().unwrap());
 
     let missing = Input::open(&folder.path().join("nope")).unwrap_err();
-    assert!(missing.is_io());
+    assert!(matches!(missing, Error::Io(_)));
     assert_mentions(missing, &["nope"]);
 }
 

@@ -101,12 +101,3 @@ fn nested_values_get_nested_types() {
         [r#"upsert 1|{x: 1, y: ~}|[]|{}|{"a":1}|~"#, "upsert 2|{x: ~, y: [0.5, ~]}|[{k: v}]|{}|[2]|~"]
     );
 }
-
-#[test]
-fn limits_are_stated() {
-    let wide = |columns| format!("{{{}}}\n", (0..columns).map(|column| format!("\"c{column}\":{column}")).join(","));
-    assert_eq!(load(wide(2000).repeat(3), &at()).rows[2], format!("upsert {}", (0..2000).join("|")));
-    assert_refused(wide(10_001), &at(), &["10000 columns"]);
-    assert_refused(format!("{{\"id\":{}", "[".repeat(100_000)), &at(), &["64 levels"]);
-    assert_refused(format!("{{\"id\":1}}\n{{\"id\":\"{}", "x".repeat(65 << 20)), &at(), &["in:2", "64 MiB"]);
-}

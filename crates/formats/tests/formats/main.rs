@@ -8,6 +8,7 @@ mod evolution;
 mod files;
 mod harness;
 mod jsonl;
+mod limits;
 mod messages;
 mod parquet;
 mod values;

@@ -118,3 +118,14 @@ fn a_topic_of_many_tables_is_routed_or_refused_even_across_batches() {
     let unknown = events("id bigint", partition("mixed", 0, &[messages[1], ("9", "-", 3)]), &only);
     assert_mentions(unknown.unwrap_err(), &["offset 101", "which table"]);
 }
+
+#[test]
+fn only_a_wanted_tombstone_that_follows_no_delete_is_deleting() {
+    let delete = change("users", "d", 1, 2);
+    let messages = [("1", &delete[..], 2), ("1", "-", 3), ("2", "-", 4)];
+    let deletes = |count: usize, wanted: Option<&str>| {
+        let options = Options { source_table: wanted.map(str::to_owned), ..Options::default() };
+        has_deleting_tombstone(&partition("db.shop.users", 1, &messages[..count]), &options).unwrap()
+    };
+    assert_eq!([deletes(2, None), deletes(3, None), deletes(3, Some("orders"))], [false, true, false]);
+}

@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, BooleanArray, RecordBatch, StringArray};
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, StringArray, UInt32Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::kernels::{cmp, comparison};
-use arrow::compute::{and_kleene, or_kleene};
+use arrow::compute::{and_kleene, or_kleene, take};
 use arrow::datatypes::DataType;
 use arrow::error::Result;
 use ziplake_history::Keys;
 
 use super::literal::Place;
-use super::operand::{Operand, convert};
+use super::operand::{Operand, Source, convert};
 use super::values::Values;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -161,6 +161,13 @@ impl Condition {
         match self {
             Condition::All(parts) => join(parts, BooleanBuffer::new_set(rows), and_kleene),
             Condition::Any(parts) => join(parts, BooleanBuffer::new_unset(rows), or_kleene),
+            // Once, since a long literal would be copied for every row.
+            Condition::Within { operand, .. } | Condition::Like { text: operand, .. }
+                if rows > 1 && matches!(operand.source, Source::Constant(_)) =>
+            {
+                let once = self.evaluate(&batch.slice(0, 1))?;
+                Ok(take(&once, &UInt32Array::from_value(0, rows), None)?.as_boolean().clone())
+            }
             Condition::Within { operand, yes, no } => {
                 let keys = Keys::encode(&[operand.evaluate(batch)?])?;
                 let truth = BooleanBuffer::collect_bool(rows, |row| yes.contains(keys.get(row)));

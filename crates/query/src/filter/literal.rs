@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Decimal128Array, Float64Array, Int64Array};
 use arrow::array::{LargeBinaryArray, StringArray, TimestampMicrosecondArray};
-use arrow::datatypes::{DataType, Field, TimeUnit, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Field, TimestampMicrosecondType};
 use chrono::{DateTime, Utc};
 use ziplake_history::Keys;
+use ziplake_history::event::{UTC, timestamptz};
 
 use super::values::after;
 use super::{ReadLiteral, Refusal};
 
 const HOUR: i64 = 3_600_000_000;
 const DAY: i64 = 24 * HOUR;
-const UTC: &str = "+00:00";
 
 #[derive(Debug, Clone)]
 pub(super) enum Literal {
@@ -146,7 +146,7 @@ fn bytes(digits: &str) -> Refusal<Vec<u8>> {
 }
 
 fn read_instant(text: &str, read: ReadLiteral<'_>) -> Refusal<i64> {
-    let value = read(text, &Field::new("time", DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())), true))?;
+    let value = read(text, &Field::new("time", timestamptz(), true))?;
     let instant = value.as_primitive_opt::<TimestampMicrosecondType>().and_then(|times| times.iter().next()?);
     instant.ok_or_else(|| format!("{text:?} is not a time"))
 }

@@ -7,6 +7,7 @@ use arrow::compute::kernels::numeric;
 use arrow::compute::{CastOptions, cast_with_options, is_null, nullif, take};
 use arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Float64Type};
 use arrow::error::{ArrowError, Result};
+use ziplake_history::event::field_id;
 
 use super::condition::Condition;
 
@@ -50,8 +51,7 @@ impl Operand {
 
     /// The id and field of a whole column: only those have bounds and indexes.
     pub fn stored(&self) -> Option<(i32, &Field)> {
-        let id = self.field.metadata().get("PARQUET:field_id").filter(|_| matches!(self.source, Source::Column))?;
-        Some((id.parse().ok()?, &self.field))
+        Some((field_id(&self.field).filter(|_| matches!(self.source, Source::Column))?, &self.field))
     }
 
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {

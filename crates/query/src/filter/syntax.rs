@@ -77,6 +77,10 @@ fn expression(sql: &str) -> Result<Expr, ParserError> {
     let expr = parser.parse_expr()?;
     match parser.peek_token() {
         end if end.token == Token::EOF => Ok(expr),
+        word if matches!(word.token, Token::Word(_)) => Err(ParserError::ParserError(format!(
+            "Expected: AND, OR or the end, found: {}{}; a name with spaces goes in double quotes",
+            word.token, word.span.start
+        ))),
         other => parser.expected("AND, OR or the end", other),
     }
 }

@@ -181,10 +181,18 @@ fn long_conditions_are_answered_and_deep_ones_refused() {
 }
 
 #[test]
+fn a_long_literal_is_not_copied_for_each_row() {
+    let rows = RecordBatch::try_from_iter([("n", new_null_array(&DataType::Int32, 10_000))]).unwrap();
+    let sql = format!("'{0}' > 'a' AND '{0}' LIKE '%x'", "x".repeat(500_000));
+    assert_eq!(Filter::parse(&sql, &rows.schema(), &read).unwrap().matches(&rows).unwrap().true_count(), 10_000);
+}
+
+#[test]
 fn a_refusal_says_why() {
     for (sql, why) in [
         ("", "an expression"),
         ("n = 1; n = 2", "or the end"),
+        ("Monthly Fee > 3", "double quotes"),
         ("user = gold", "single quotes"),
         ("user = 1", "User (text) cannot be compared with the number 1"),
         ("day > 2025-03-01", "single quotes"),

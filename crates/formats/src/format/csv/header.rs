@@ -34,7 +34,7 @@ pub(super) fn find(
     target: Option<&Target>,
     is_dms: bool,
 ) -> Result<Option<usize>, (usize, String)> {
-    let top = sample.rows.iter().enumerate().filter(|(_, row)| !row.is_blank()).take(TITLE_ROWS);
+    let top = sample.rows.iter().enumerate().filter(|(_, row)| !row.is_blank).take(TITLE_ROWS);
     let Some((first, first_row)) = top.clone().next() else {
         let cause = "the header is missing, or a quote in it is never closed";
         return Err((0, cause.into()));

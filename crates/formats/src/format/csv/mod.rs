@@ -13,8 +13,8 @@ use super::dms;
 use super::plain::{self, Role, Roles};
 use crate::change::{Change, Changes, repeated_column};
 use crate::error::{Fault, excerpt};
+use crate::limits::MAX_COLUMNS;
 use crate::names::Names;
-use crate::options::MAX_COLUMNS;
 use crate::text::Text;
 use crate::text::framing::Framing;
 use crate::value::declared::Declared;
@@ -49,9 +49,7 @@ impl Layout {
     ) -> Result<(Layout, Framing), Error> {
         let (mut style, framing) = sample::style(text, options)?;
         let sample = Sample::of(text, style, framing);
-        let invalid = |(row, cause): (usize, String)| {
-            Error::invalid(format_args!("{}:{}", input.name(), sample.line(row)), cause)
-        };
+        let invalid = |(row, cause): (usize, String)| Error::invalid(input.place(sample.line(row)), cause);
         let is_dms =
             options.format.map_or_else(|| input.is_full_load() || sample.starts_with_ops(0), |f| f == Format::Dms);
         let is_dms = is_dms && !options.rows_only;
@@ -127,14 +125,34 @@ impl Layout {
             && (self.numbered || (sums.iter().all(is_sum) && sums.iter().any(|cell| cell.value.is_null())))
     }
 
+    /// `stray` is the number of the first field that has a value and no column.
+    fn check_width(&self, row: &str, count: usize, stray: Option<usize>) -> Result<(), String> {
+        let counts = || format!("the row has {count} fields, but there are {} columns", self.width);
+        match stray {
+            _ if count < self.width => Err(format!("{}: {}", counts(), excerpt(row))),
+            Some(field) if field <= self.columns.len() => Err(format!(
+                "field {field} has a value, but the header gives it no name; a header is one row, which names every \
+                 column"
+            )),
+            None if count <= self.columns.len() || self.style.trailing => Ok(()),
+            _ => Err(format!(
+                "{}; put quotes around a value that holds the separator {:?}, or name another with --delimiter",
+                counts(),
+                char::from(self.style.delimiter),
+            )),
+        }
+    }
+
     pub fn read(&self, text: &str, changes: &mut Changes) -> Result<(), Fault> {
         let mut row = Vec::with_capacity(self.columns.len());
-        let (mut count, mut stray) = (0, false);
+        let (mut count, mut stray) = (0, None);
         self.style.split(text, |field, quoted| {
             let is_null = !quoted && (field.is_empty() || field == "\\N" || (self.dms && field == "NULL"));
             let name = self.columns.get(count).map_or("", |column| &column.0);
-            stray |= name.is_empty() && !field.trim().is_empty();
             count += 1;
+            if name.is_empty() && !field.trim().is_empty() {
+                stray.get_or_insert(count);
+            }
             if count <= self.width {
                 row.push(Cell {
                     name,
@@ -146,18 +164,10 @@ impl Layout {
         let is_empty =
             |cell: &Cell| cell.value.as_str().is_none_or(|text| text.trim_matches([' ', '\t', '\x1a']).is_empty());
         let is_header = self.header.as_deref() == Some(text.trim_start_matches('\u{feff}')) && self.width > 1;
-        if (!stray && row.iter().all(is_empty)) || is_header {
+        if (stray.is_none() && row.iter().all(is_empty)) || is_header {
             return Ok(());
         }
-        if count < self.width || stray || (count > self.columns.len() && !self.style.trailing) {
-            return Err(format!(
-                "the row has {count} fields, but there are {} columns; put quotes around a value that holds \
-                 the separator {:?}, or name another with --delimiter",
-                self.width,
-                char::from(self.style.delimiter),
-            )
-            .into());
-        }
+        self.check_width(text, count, stray)?;
         if self.is_total(&row) {
             return Err("this is a row of totals, and not one of the table's; remove it".into());
         }
@@ -171,7 +181,7 @@ impl Layout {
 /// A fault of the header spoils every row, so it is not for quarantine.
 fn check(names: &[String], roles: &Roles, target: Option<&Target>) -> Result<(), String> {
     if names.len() > MAX_COLUMNS {
-        return Err(format!("the header has {} columns, and the limit is {MAX_COLUMNS}", names.len()));
+        return Err(format!("the header has more than the limit of {MAX_COLUMNS} columns"));
     }
     let mut known = target.map(Names::of).unwrap_or_default();
     let mut taken = vec![false; target.map_or(0, |target| target.fields.len())];

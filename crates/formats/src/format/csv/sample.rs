@@ -5,6 +5,7 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::fields::Style;
+use crate::limits::MAX_COLUMNS;
 use crate::text::framing::{Framing, newline_of};
 use crate::text::{Text, validate};
 use crate::value::Dialect;
@@ -25,8 +26,9 @@ pub(super) struct Sample {
 pub(super) struct Row {
     pub span: Range<usize>,
     pub text: String,
-    /// Trimmed.
+    /// Trimmed. Of a row that is too wide, only enough to show that.
     pub fields: Vec<String>,
+    pub is_blank: bool,
     line: u64,
     fault: Option<&'static str>,
 }
@@ -34,10 +36,6 @@ pub(super) struct Row {
 impl Row {
     pub fn filled(&self) -> impl Iterator<Item = &str> + Clone {
         self.fields.iter().map(String::as_str).filter(|field| !field.is_empty())
-    }
-
-    pub fn is_blank(&self) -> bool {
-        self.filled().next().is_none()
     }
 }
 
@@ -55,7 +53,7 @@ pub(super) fn style(text: &mut Text, options: &Options) -> Result<(Style, Framin
     }
     // The right delimiter gives the most rows the same number of fields.
     let score = |&delimiter: &u8| {
-        let rows = rows(text, Style::new(delimiter), framing(delimiter)).filter(|row| !row.is_blank());
+        let rows = rows(text, Style::new(delimiter), framing(delimiter)).filter(|row| !row.is_blank);
         let widths =
             rows.take(ROWS_FOR_DELIMITER).filter(|row| row.fault.is_none()).map(|row| row.fields.len()).counts();
         widths.into_iter().map(|(width, rows)| (rows, width)).max().filter(|&(_, width)| width > 1)
@@ -73,8 +71,11 @@ fn rows(text: &Text, style: Style, framing: Framing) -> impl Iterator<Item = Row
     framing.records(head, ended).map(move |span| {
         let (bytes, mut fields) = (&head[span.clone()], Vec::new());
         let written = String::from_utf8_lossy(bytes).into_owned();
-        let fault = style.split(&written, |field, _| fields.push(field.trim().to_owned())).err();
-        let row = Row { span, text: written, fields, line, fault };
+        let split = style.split(&written, |field, _| {
+            fields.extend((fields.len() <= MAX_COLUMNS).then(|| field.trim().to_owned()));
+        });
+        let is_blank = fields.iter().all(String::is_empty);
+        let row = Row { span, text: written, fields, is_blank, line, fault: split.err() };
         line += 1 + memchr::memchr_iter(framing.newline(), bytes).count() as u64;
         row
     })
@@ -96,7 +97,7 @@ impl Sample {
 
     /// The rows that are not blank, from `first` on.
     pub fn filled_rows(&self, first: usize) -> impl Iterator<Item = &Row> + Clone {
-        self.rows.iter().skip(first).filter(|row| !row.is_blank())
+        self.rows.iter().skip(first).filter(|row| !row.is_blank)
     }
 
     /// The names in a header. A column that has values and no name, such as pandas's index, is named by its place.

@@ -4,6 +4,7 @@ use crate::Target;
 use crate::change::{Change, Consumer, cells};
 use crate::error::Fault;
 use crate::format::connect;
+use crate::limits::MAX_COLUMNS;
 use crate::names::{Names, same};
 use crate::text::json::{Kind, Node, Tape};
 use crate::value::declared::Declared;
@@ -117,6 +118,9 @@ impl Consumer for Keyed<'_> {
     fn take(&mut self, _table: Option<&str>, change: &Change, dialect: &Dialect) -> Result<(), Fault> {
         if self.fields.is_empty() || !change.op.has_key() {
             return self.consumer.take(None, change, dialect);
+        }
+        if self.fields.len() > MAX_COLUMNS {
+            return Err(format!("the key has more than the limit of {MAX_COLUMNS} columns").into());
         }
         let key: Vec<_> = self.fields.iter().map(|field| field.name).collect();
         let lacking = self.fields.iter().filter(|field| !change.row.iter().any(|cell| same(cell.name, field.name)));

@@ -13,16 +13,16 @@ use encoding_rs::Encoding;
 use itertools::Itertools;
 use ziplake_history::event::Op;
 
-use super::{JsonStream, Schemas, Syntax, csv, detect, legible};
-use crate::change::{Change, Changes, Consumer, is_meant};
+use super::{JsonStream, Parser, Syntax, csv, detect};
+use crate::change::{Change, Changes, Consumer, is_wanted};
 use crate::decode::Outcome;
 use crate::error::Fault;
-use crate::text::json::Tape;
+use crate::limits::{MAX_RECORD_BYTES, RECORD_TOO_LONG};
 use crate::text::{named_encoding, validate};
 use crate::value::Dialect;
-use crate::{Error, Format, Input, Message, Messages, Options, Reject, Target};
+use crate::{Error, Format, Input, Message, Messages, Options, Target};
 use key::{Key, KeyColumns, Keyed};
-pub use route::{Route, Routes, route, source_table};
+pub use route::{Route, Routes, has_deleting_tombstone, route, source_table};
 
 /// From the start of the chosen messages, and again from before them.
 const SAMPLED: usize = 16;
@@ -38,12 +38,6 @@ pub(crate) struct MessageReader {
     lenient: Options,
     /// The source tables that the sampled messages name.
     sampled_tables: Vec<String>,
-}
-
-/// What parsing keeps from one message to the next.
-struct Parser {
-    tape: Tape,
-    schemas: Schemas,
 }
 
 /// What a message holds, in short.
@@ -86,7 +80,11 @@ impl MessageReader {
         let (syntax, connector) = if options.format == Some(Format::Csv) {
             (Syntax::Csv(csv::Layout::of_columns(input, &timed)?), false)
         } else {
-            let stream = detect::stream_of(input, sample.iter().filter_map(|message| message.content()), &timed)?;
+            let stream = detect::stream_of(
+                input,
+                sample.iter().filter_map(|message| message.content()).filter(|value| value.len() <= MAX_RECORD_BYTES),
+                &timed,
+            )?;
             let connector = stream.format != Format::Jsonl;
             (Syntax::Json(stream), connector)
         };
@@ -100,7 +98,7 @@ impl MessageReader {
             lenient: Options { source_table: None, needs_position: false, ..options.clone() },
             sampled_tables: Vec::new(),
         };
-        let mut parser = reader.parser();
+        let mut parser = reader.syntax.parser();
         let tables = sample.into_iter().flat_map(|message| reader.glance(message, &mut parser).tables);
         reader.sampled_tables = tables.unique().collect();
         Ok(reader)
@@ -114,14 +112,6 @@ impl MessageReader {
         if let Syntax::Json(stream) = &self.syntax { Some(stream) } else { None }
     }
 
-    fn parser(&self) -> Parser {
-        let is_debezium = self.stream().is_some_and(|stream| stream.format == Format::Debezium);
-        Parser {
-            tape: if is_debezium { Tape::skipping("schema") } else { Tape::default() },
-            schemas: Schemas::default(),
-        }
-    }
-
     /// Reads a range of the chosen messages. `consumer` is told no table's name, since a tombstone has none.
     ///
     /// With `shapes_new_table`, tombstones are left out: they have nothing to delete, and too few columns to make one.
@@ -133,11 +123,11 @@ impl MessageReader {
         shapes_new_table: bool,
     ) -> Outcome {
         // The earlier messages count too, or a topic of many tables could pass for one of a single table, batch by batch.
-        let is_wanted = |table: &&String| options.source_table.as_ref().is_none_or(|wanted| is_meant(wanted, table));
-        let tables = self.sampled_tables.iter().filter(is_wanted).cloned().collect();
+        let tables = self.sampled_tables.iter().filter(|table| is_wanted(options, table)).cloned().collect();
         let mut outcome = Outcome { tables, ..Outcome::default() };
-        let (mut parser, mut keys) = (self.parser(), key::Parser::default());
-        for &index in &self.messages.chosen[range] {
+        let (mut parser, mut keys) = (self.syntax.parser(), key::Parser::default());
+        for place in range {
+            let index = self.messages.chosen[place];
             let message = &self.messages.all[index];
             let line = message.offset.unsigned_abs();
             consumer.begin(line);
@@ -147,15 +137,17 @@ impl MessageReader {
                 None => self.read_tombstone(index, options, &mut parser, &mut keys, consumer),
             };
             let Err(fault) = read else { continue };
+            outcome.rest = consumer.is_full().then_some(place);
             consumer.undo();
-            match fault {
-                Fault::Bad(reason) if options.quarantine => {
-                    let record = legible(message.content().or(message.key.as_deref()).unwrap_or_default());
-                    outcome.rejects.push(Reject { file: self.input.name().to_owned(), line, record, reason });
-                }
-                fault => return Outcome { failure: Some(fault.at(self.input.place(line))), ..outcome },
+            if outcome.rest.is_none() {
+                let record = message.content().or(message.key.as_deref()).unwrap_or_default();
+                outcome.refuse(fault, (&self.input, line), record, options);
+            }
+            if outcome.rest.is_some() || outcome.failure.is_some() {
+                break;
             }
         }
+        outcome.tables.dedup();
         outcome
     }
 
@@ -182,11 +174,7 @@ impl MessageReader {
         let mut changes = Changes::new(options, self.dialect, &mut keyed);
         let read = self.read_value(message, parser, &mut changes);
         outcome.heartbeat = outcome.heartbeat.max(changes.heartbeat);
-        for table in changes.tables {
-            if !outcome.tables.contains(&table) {
-                outcome.tables.push(table);
-            }
-        }
+        outcome.tables.extend(changes.tables);
         read
     }
 
@@ -195,15 +183,14 @@ impl MessageReader {
         changes.at = message.time;
         match &self.syntax {
             Syntax::Csv(layout) => layout.read_all(&text, changes),
-            Syntax::Json(stream) => {
-                parser.tape.parse(&text)?.try_for_each(|value| stream.read(value, &mut parser.schemas, changes))
-            }
+            Syntax::Json(stream) => stream.read_all(&text, parser, changes),
         }
     }
 
     fn text<'v>(&self, value: &'v [u8]) -> Result<Cow<'v, str>, Fault> {
         let cannot_read = "which cannot be read; have the producer write JSON, as Kafka Connect's JsonConverter does";
         match (value, self.encoding) {
+            _ if value.len() > MAX_RECORD_BYTES => Err(RECORD_TOO_LONG.into()),
             _ if value.trim_ascii().is_empty() => Err("the value is empty, which is no row and no tombstone".into()),
             (_, Some(encoding)) => match encoding.decode_with_bom_removal(value) {
                 (text, false) => Ok(text),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::tombstone::bare;
 use super::{MessageReader, key};
-use crate::change::is_meant;
+use crate::change::is_wanted;
 use crate::{Error, Format, Input, Messages, Options};
 
 #[derive(Debug, Default)]
@@ -28,7 +28,7 @@ pub struct Route {
 
 pub fn route(messages: &Messages, options: &Options) -> Result<Routes, Error> {
     let reader = reader(messages, options)?;
-    let (mut routes, mut parser, mut keys) = (Routes::default(), reader.parser(), key::Parser::default());
+    let (mut routes, mut parser, mut keys) = (Routes::default(), reader.syntax.parser(), key::Parser::default());
     for &index in &messages.chosen {
         let message = &messages.all[index];
         if message.content().is_none() {
@@ -62,14 +62,22 @@ pub fn route(messages: &Messages, options: &Options) -> Result<Routes, Error> {
 /// The first source table that the messages name and the options select. Decoding refuses a second beside it.
 pub fn source_table(messages: &Messages, options: &Options) -> Result<Option<String>, Error> {
     let reader = reader(messages, options)?;
-    if reader.stream().is_none_or(|stream| stream.format == Format::Jsonl && !stream.flattened) {
+    if reader.stream().is_none_or(|stream| stream.format == Format::Jsonl) {
         return Ok(None);
     }
-    let mut parser = reader.parser();
+    let mut parser = reader.syntax.parser();
     let rows = messages.chosen.iter().map(|&index| &messages.all[index]).filter(|message| message.content().is_some());
     let named = rows.flat_map(|message| reader.glance(message, &mut parser).tables);
-    let is_wanted = |table: &String| options.source_table.as_ref().is_none_or(|wanted| is_meant(wanted, table));
-    Ok(reader.sampled_tables.iter().cloned().chain(named).find(is_wanted))
+    Ok(reader.sampled_tables.iter().cloned().chain(named).find(|table| is_wanted(options, table)))
+}
+
+/// Whether any tombstone among the messages would delete a key of a table that the options select.
+pub fn has_deleting_tombstone(messages: &Messages, options: &Options) -> Result<bool, Error> {
+    let reader = reader(messages, options)?;
+    let (mut parser, mut keys) = (reader.syntax.parser(), key::Parser::default());
+    let tombstones = messages.chosen.iter().filter(|&&index| messages.all[index].content().is_none());
+    let mut deleting = tombstones.filter_map(|&index| reader.tombstone(index, &mut parser));
+    Ok(deleting.any(|tombstone| reader.is_wanted(&tombstone, options, &mut keys).unwrap_or(false)))
 }
 
 fn reader(messages: &Messages, options: &Options) -> Result<MessageReader, Error> {

@@ -63,6 +63,18 @@ impl MessageReader {
         }
     }
 
+    pub(super) fn is_wanted(
+        &self,
+        tombstone: &Tombstone,
+        options: &Options,
+        keys: &mut key::Parser,
+    ) -> Result<bool, Fault> {
+        let Some(wanted) = &options.source_table else { return Ok(true) };
+        // A topic has the connector's prefix where a table's name has its database, so two parts must do.
+        let table = self.table_of(tombstone, keys)?;
+        Ok(wanted.rsplit('.').zip(table.rsplit('.')).take(2).all(|(wanted, part)| same(wanted, part)))
+    }
+
     pub(super) fn read_tombstone(
         &self,
         index: usize,
@@ -72,12 +84,8 @@ impl MessageReader {
         consumer: &mut dyn Consumer,
     ) -> Result<(), Fault> {
         let Some(tombstone) = self.tombstone(index, parser) else { return Ok(()) };
-        if let Some(wanted) = &options.source_table {
-            // A topic has the connector's prefix where a table's name has its database, so two parts must do.
-            let table = self.table_of(&tombstone, keys)?;
-            if !wanted.rsplit('.').zip(table.rsplit('.')).take(2).all(|(wanted, part)| same(wanted, part)) {
-                return Ok(());
-            }
+        if !self.is_wanted(&tombstone, options, keys)? {
+            return Ok(());
         }
         let key = tombstone.message.key.as_deref().ok_or("the message has neither a key nor a value")?;
         let Some(row) = self.columns.row(keys.parse(key)?)? else { return Ok(()) };

@@ -13,7 +13,8 @@ use crate::batch::{Layout, Stamps};
 use crate::change::{null_key, repeated_column, stamp, unknown_column};
 use crate::decode::Outcome;
 use crate::error::Fault;
-use crate::format::plain::{self, Role};
+use crate::format::plain::Role;
+use crate::format::stamp::{event_time, op, position};
 use crate::value::convert::{Values, json_text, to_type};
 use crate::value::{Dialect, Value};
 use crate::{Error, Options, Reject};
@@ -124,14 +125,14 @@ impl<'a> Decoder<'a> {
     }
 
     fn stamps(&self, rows: &RecordBatch, first: u64) -> Result<Stamps, Fault> {
-        let ops = self.column(rows, |role| role.op, plain::op)?;
+        let ops = self.column(rows, |role| role.op, op)?;
         let instants = self.file.roles.iter().position(|role| role.time).map(|column| rows.column(column));
         let instants = instants.filter(|times| matches!(times.data_type(), DataType::Timestamp(..)));
         let times = match instants.and_then(|times| to_type(times, &timestamptz(), &self.dialect).ok()) {
             Some(times) => times.as_primitive::<TimestampMicrosecondType>().iter().collect(),
-            None => self.column(rows, |role| role.time, |value| plain::event_time(value, &self.dialect))?,
+            None => self.column(rows, |role| role.time, |value| event_time(value, &self.dialect))?,
         };
-        let positions = self.column(rows, |role| role.position, |value| plain::position(value, &self.dialect))?;
+        let positions = self.column(rows, |role| role.position, |value| position(value, &self.dialect))?;
         let mut stamps = Stamps::default();
         for row in 0..rows.num_rows() {
             let op = ops.get(row).copied().unwrap_or(Op::Upsert);

@@ -1,6 +1,7 @@
 //! Parquet, by whole columns. A column that is already in the table's type is passed on as it was read.
 
 mod events;
+mod footer;
 mod int96;
 mod shapes;
 
@@ -15,7 +16,7 @@ use rayon::prelude::*;
 
 use super::plain::{DMS_OP, Role, Roles};
 use crate::input::Seekable;
-use crate::options::MAX_COLUMNS;
+use crate::limits::MAX_PARQUET_ROW_BYTES;
 use crate::parts::batch_rows;
 use crate::{Error, Format, Input, Options};
 
@@ -47,20 +48,12 @@ pub(crate) struct Slice {
 impl ParquetFile {
     /// `columns` is the width of the table that the rows go to.
     pub fn open(input: Input, options: &Options, columns: usize) -> Result<ParquetFile, Error> {
-        let metadata = guarded(&input, || {
-            match input.seekable()? {
-                Seekable::File(file) => ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()),
-                Seekable::Unnamed(file) => ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()),
-                Seekable::Memory(bytes) => ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new()),
-            }
-            .and_then(int96::as_micros)
-            .map_err(|error| damaged(&input, error))
+        let metadata = guarded(&input, || match input.seekable()? {
+            Seekable::File(file) => load(&input, &file),
+            Seekable::Unnamed(file) => load(&input, &file),
+            Seekable::Memory(bytes) => load(&input, &bytes),
         })?;
         let fields = metadata.schema().fields();
-        if fields.len() > MAX_COLUMNS {
-            let cause = format!("the file has {} columns, and the limit is {MAX_COLUMNS}", fields.len());
-            return Err(Error::invalid(input.name(), cause));
-        }
         let starts_with_op =
             fields.first().is_some_and(|first| first.name() == DMS_OP && *first.data_type() == DataType::Utf8);
         let roles = Roles::new(options, options.format.map_or(starts_with_op, |format| format == Format::Dms));
@@ -68,9 +61,17 @@ impl ParquetFile {
         roles.check(names.clone()).map_err(|cause| Error::invalid(input.name(), cause))?;
         let row_bytes = metadata.metadata().row_groups().iter().map(|group| {
             let decoded = group.columns().iter().filter_map(|column| column.unencoded_byte_array_data_bytes());
-            decoded.fold(0, i64::saturating_add).max(group.total_byte_size()) / group.num_rows().max(1)
+            // A long list of equal or null values takes hardly any bytes until it is decoded.
+            let slots = group.columns().iter().map(|column| column.num_values().saturating_mul(4));
+            let sums = [decoded.fold(0, i64::saturating_add), slots.fold(0, i64::saturating_add)];
+            sums.into_iter().fold(group.total_byte_size(), i64::max) / group.num_rows().max(1)
         });
-        let by_bytes = BATCH_BYTES / row_bytes.max().unwrap_or(0).max(1) as usize;
+        let row_bytes = row_bytes.max().unwrap_or(0).max(1) as usize;
+        if row_bytes > MAX_PARQUET_ROW_BYTES {
+            let cause = format!("its rows unpack to more than the limit of {} GiB each", MAX_PARQUET_ROW_BYTES >> 30);
+            return Err(Error::invalid(input.name(), cause));
+        }
+        let by_bytes = BATCH_BYTES / row_bytes;
         let batch_rows = batch_rows(columns.max(metadata.parquet_schema().num_columns())).min(by_bytes.max(1));
         Ok(ParquetFile { roles: names.map(|name| roles.of(name)).collect(), input, metadata, batch_rows })
     }
@@ -145,6 +146,14 @@ impl ParquetFile {
     fn place(&self, row: u64) -> String {
         format!("{}: row {row}", self.input.name())
     }
+}
+
+fn load(input: &Input, file: &impl ChunkReader) -> Result<ArrowReaderMetadata, Error> {
+    if let Some(excess) = footer::excess(file).map_err(|error| damaged(input, error))? {
+        return Err(Error::invalid(input.name(), excess));
+    }
+    let metadata = ArrowReaderMetadata::load(file, ArrowReaderOptions::new());
+    metadata.and_then(int96::as_micros).map_err(|error| damaged(input, error))
 }
 
 fn damaged(input: &Input, error: impl std::fmt::Display) -> Error {

@@ -7,7 +7,7 @@ use parquet::arrow::ProjectionMask;
 use ziplake_history::event::timestamptz;
 
 use super::{ParquetFile, Slice};
-use crate::survey::{Need, Table};
+use crate::needs::{Need, Table};
 use crate::value::Dialect;
 use crate::value::convert::{Values, always_fits, to_type, used};
 use crate::value::declared::Declared;

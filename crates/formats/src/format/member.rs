@@ -1,0 +1,33 @@
+//! The members that connectors' messages have in common, and what to say where one is wrong.
+
+use crate::Format;
+use crate::error::{Fault, excerpt};
+use crate::text::json::Node;
+
+pub(super) fn not_a(format: Format, member: &str) -> Fault {
+    format!("this is not a {format} message: it has no \"{member}\"; if the format is another, name it with --format")
+        .into()
+}
+
+pub(super) fn unknown_op(member: &str, value: &str) -> Fault {
+    format!("unknown {member} \"{}\"", excerpt(value)).into()
+}
+
+/// The row that a member holds, if it is present.
+pub(super) fn object<'a>(member: &str, value: Option<Node<'a>>) -> Result<Option<Node<'a>>, Fault> {
+    match value {
+        Some(value) if !value.is_object() => {
+            Err(format!("\"{member}\" is not an object: {}", excerpt(value.text())).into())
+        }
+        _ => Ok(value),
+    }
+}
+
+/// A count of `unit` microseconds since 1970.
+pub(super) fn epoch(member: &str, value: Option<Node>, unit: i64) -> Result<Option<i64>, Fault> {
+    let micros = |value: Node| {
+        let micros = value.as_i64().and_then(|count| count.checked_mul(unit));
+        micros.ok_or_else(|| Fault::from(format!("\"{member}\" is not a time: {}", excerpt(value.text()))))
+    };
+    value.map(micros).transpose()
+}

@@ -1,0 +1,18 @@
+//! What an input may not exceed. Each is far above what sources send, and bounds the memory that a record can take.
+
+pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
+pub(crate) const RECORD_TOO_LONG: &str = "the record is longer than the limit of 64 MiB";
+/// A row takes a slot in every column, however few it fills, so a short record can stand for very many values.
+pub(crate) const MAX_RECORD_VALUES: usize = 100_000_000;
+/// On average over a row group, as the footer tells. MySQL's rows come this way, and can be as long.
+pub(crate) const MAX_PARQUET_ROW_BYTES: usize = 1 << 30;
+
+/// Of arrays and objects in a record.
+pub(crate) const MAX_NESTING: usize = 64;
+/// Of a column's type. Each struct takes three levels of a table's metadata, whose readers stop at 128.
+pub(crate) const MAX_TYPE_NESTING: usize = 32;
+
+/// Of a table. Each field within a nested column counts.
+pub(crate) const MAX_COLUMNS: usize = 10_000;
+/// Of the source tables in one call.
+pub(crate) const MAX_TABLES: usize = 10_000;
