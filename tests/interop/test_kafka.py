@@ -165,6 +165,17 @@ def test_two_source_tables_never_share_a_table_even_across_a_restart(ziplake, ka
     assert live(ziplake) == live(ziplake, "all.users") == {1: "ann"}
 
 
+def test_tombstones_of_a_second_source_table_delete_nothing(ziplake, kafka):
+    east, west = kafka.topic(), kafka.topic()
+    kafka.send(east, [change("users", "c", 1, 1, "ann", database="east")])
+    with reading(ziplake, one=source(kafka, east, west)) as server:
+        server.reaches("one", 1)
+    kafka.send(west, [(json.dumps({"id": 1}), None)])
+    with reading(ziplake, one=source(kafka, east, west)) as server:
+        assert f"east.users and the tombstones of another table, in topic {west}" in server.failure("one")
+    assert live(ziplake) == {1: "ann"}
+
+
 def test_every_compression_and_format_is_read(ziplake, kafka):
     codecs = ["gzip", "snappy", "lz4", "zstd"]
     rows = [row(number, name="x" * 100) for number in range(100)]

@@ -59,6 +59,11 @@ pub fn source_table(messages: &Messages, options: &Ingest) -> Result<Option<Stri
     Ok(ziplake_formats::source_table(messages, &reading(options)?).map_err(input_error)?)
 }
 
+/// Whether any tombstone among the messages would delete a key.
+pub fn has_deleting_tombstone(messages: &Messages, options: &Ingest) -> Result<bool> {
+    Ok(ziplake_formats::has_deleting_tombstone(messages, &reading(options)?).map_err(input_error)?)
+}
+
 fn reading(options: &Ingest) -> Result<ziplake_formats::Options> {
     let latest = Some(SystemClock.now() + ziplake_history::event::FUTURE);
     Ok(ziplake_formats::Options { latest, ..options.request(&SystemClock)?.options })

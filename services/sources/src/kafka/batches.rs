@@ -5,14 +5,17 @@ use std::collections::HashSet;
 
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::fetch_response::AbortedTransaction;
-use kafka_protocol::records::{Record, RecordBatchDecoder};
+use kafka_protocol::records::RecordBatchDecoder;
 use ziplake::source::Message;
+
+use super::records::{self, Base};
 
 /// The base offset and the length, which the length does not count.
 const PREFIX_BYTES: usize = 12;
-const HEADER_BYTES: usize = 61;
+pub(super) const HEADER_BYTES: usize = 61;
 const MAGIC_AT: usize = 16;
 
+const CODEC: i16 = 0b111;
 const LOG_APPEND_TIME: i16 = 1 << 3;
 const TRANSACTIONAL: i16 = 1 << 4;
 const CONTROL: i16 = 1 << 5;
@@ -32,10 +35,11 @@ pub(super) struct Batch {
     pub end: i64,
 }
 
-/// The fields of a batch's header. The library's decoder drops some that matter to a consumer.
+/// The fields of a batch's header that matter to a consumer.
 struct Header {
     attributes: i16,
     last_offset_delta: i32,
+    first_time: i64,
     latest_time: i64,
     producer: i64,
     records: i32,
@@ -48,6 +52,7 @@ impl Header {
         Some(Header {
             attributes: at(21).get_i16(),
             last_offset_delta: at(23).get_i32(),
+            first_time: at(27).get_i64(),
             latest_time: at(35).get_i64(),
             producer: at(43).get_i64(),
             records: at(57).get_i32(),
@@ -61,7 +66,7 @@ impl Batches {
         Batches { bytes, aborted, aborting: HashSet::new() }
     }
 
-    fn read(&mut self, base: i64, mut bytes: Bytes) -> Result<Batch, String> {
+    fn read(&mut self, base: i64, bytes: Bytes) -> Result<Batch, String> {
         if bytes.get(MAGIC_AT).is_some_and(|&magic| magic < 2) {
             return Err("the records are in the format of Kafka before 0.11, which cannot be read".to_owned());
         }
@@ -74,20 +79,23 @@ impl Batches {
         if header.records == 0 || has(TRANSACTIONAL) && !has(CONTROL) && self.aborting.contains(&header.producer) {
             return Ok(Batch { messages: Vec::new(), end });
         }
-        let decoded = RecordBatchDecoder::decode(&mut bytes);
-        let records = decoded.map_err(|error| format!("the batch is damaged: {error:#}"))?.records;
+        // This checks the checksum.
+        let checked = RecordBatchDecoder::decode_batch_info(&mut bytes.clone());
+        let checked = checked.map_err(|error| format!("the batch is damaged: {error:#}"))?;
+        let appended = has(LOG_APPEND_TIME).then_some(header.latest_time);
+        let base = Base { offset: base, millis: header.first_time, appended };
+        let messages = records::read(bytes.slice(HEADER_BYTES..), header.attributes & CODEC, &base)?;
+        if checked.first().map(|batch| batch.record_count as usize) != Some(messages.len()) {
+            return Err("the batch is damaged: it does not hold as many records as it says".to_owned());
+        }
         if has(CONTROL) {
             // A marker's key is its version, then its type, which is 0 for an abort.
-            if records.iter().any(|marker| matches!(marker.key.as_deref(), Some([_, _, 0, 0, ..]))) {
+            if messages.iter().any(|marker| matches!(marker.key.as_deref(), Some([_, _, 0, 0, ..]))) {
                 self.aborting.remove(&header.producer);
             }
             return Ok(Batch { messages: Vec::new(), end });
         }
-        let message = |Record { offset, timestamp, key, value, .. }| {
-            let millis = if has(LOG_APPEND_TIME) { header.latest_time } else { timestamp };
-            Message { offset, time: (millis >= 0).then(|| millis.saturating_mul(1000)), key, value }
-        };
-        Ok(Batch { messages: records.into_iter().map(message).collect(), end })
+        Ok(Batch { messages, end })
     }
 }
 
@@ -105,29 +113,34 @@ impl Iterator for Batches {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use kafka_protocol::messages::ProducerId;
-    use kafka_protocol::records::{Compression, RecordBatchEncoder, RecordEncodeOptions, TimestampType};
+    use kafka_protocol::records::{Compression, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType};
 
     use super::*;
 
-    /// A batch of one record of a producer's transaction, or with a type, of its marker.
-    fn batch(offset: i64, producer: i64, marker: Option<u8>) -> Vec<u8> {
-        let record = Record {
+    pub fn record(offset: i64) -> Record {
+        Record {
             transactional: true,
-            control: marker.is_some(),
+            control: false,
             delete_horizon: false,
             partition_leader_epoch: 0,
-            producer_id: producer,
+            producer_id: 0,
             producer_epoch: 0,
             timestamp_type: TimestampType::Creation,
             offset,
             sequence: 0,
             timestamp: 5,
-            key: marker.map(|marker| vec![0, 0, 0, marker].into()),
+            key: None,
             value: Some("x".into()),
             headers: Default::default(),
-        };
+        }
+    }
+
+    /// A batch of one record of a producer's transaction, or with a type, of its marker.
+    fn batch(offset: i64, producer_id: i64, marker: Option<u8>) -> Vec<u8> {
+        let key = marker.map(|marker| vec![0, 0, 0, marker].into());
+        let record = Record { control: marker.is_some(), producer_id, key, ..record(offset) };
         let (mut bytes, options) = (Vec::new(), RecordEncodeOptions { version: 2, compression: Compression::None });
         RecordBatchEncoder::encode(&mut bytes, [&record], &options).unwrap();
         bytes
@@ -149,6 +162,7 @@ mod tests {
         let batches = read(bytes.collect(), &[(7, 8), (7, 2)]).unwrap();
         let offsets: Vec<_> = batches.iter().flat_map(|batch| &batch.messages).map(|message| message.offset).collect();
         assert_eq!((offsets, batches[8].end), (vec![0, 3, 6], 9));
+        assert_eq!(batches[3].messages[0].time, Some(5000));
     }
 
     #[test]

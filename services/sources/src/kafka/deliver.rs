@@ -9,6 +9,7 @@ use ziplake::{Ingest, Input};
 
 use super::consumer::Delivery;
 use super::has_format;
+use super::origin::Origin;
 use super::position::{Offsets, Position};
 use crate::{Error, Feed, Progress, Result};
 
@@ -20,8 +21,7 @@ pub(super) struct Courier {
     start: Offsets,
     /// What each table had beyond `start`.
     ahead: BTreeMap<String, Offsets>,
-    /// Each table's source table. Two in one table would overwrite each other's keys.
-    origins: BTreeMap<String, String>,
+    origins: BTreeMap<String, Origin>,
     heartbeat_spread: Option<Instant>,
 }
 
@@ -41,7 +41,7 @@ impl Courier {
             })?;
             courier.start.raise(&read);
             courier.ahead.insert(table.clone(), ahead);
-            courier.origins.extend(origin.map(|origin| (table.clone(), origin)));
+            courier.origins.insert(table.clone(), origin);
         }
         Ok(courier)
     }
@@ -56,6 +56,9 @@ impl Courier {
             true => self.split(feed, messages)?,
             false => ([(feed.table().to_owned(), self.whole(feed, messages)?)].into(), None),
         };
+        for (table, share) in &shares {
+            self.check_tombstones(feed, table, share)?;
+        }
         let spread = heartbeat.is_some() && self.heartbeat_spread.is_none_or(|at| at.elapsed() >= HEARTBEAT_EVERY);
         // Some table must record the offsets, or they could leave a topic that holds only heartbeats.
         let is_recorded = shares.keys().any(|table| feed.positions().contains_key(table));
@@ -75,8 +78,8 @@ impl Courier {
                 share.pass_over(ahead);
                 own.raise(ahead);
             }
-            let position =
-                Position::new(if place == last { &to } else { &from }, own, self.origins.get(&table).cloned());
+            let origin = self.origins.get(&table).cloned().unwrap_or_default();
+            let position = Position::new(if place == last { &to } else { &from }, own, origin);
             let position = serde_json::to_string(&position).map_err(|error| error.to_string())?;
             let options = share.options(feed, &table);
             feed.append(&table, &share.inputs(&options)?, &options, Progress { position, heartbeat })?;
@@ -87,10 +90,8 @@ impl Courier {
     /// The share of a single table.
     fn whole(&mut self, feed: &Feed, messages: Vec<Messages>) -> Result<Share> {
         let options = feed.options();
-        for messages in messages.iter().filter(|_| !has_format(&options, "parquet")) {
-            if let Some(source_table) = source::source_table(messages, &options)? {
-                self.admit(feed, feed.table(), source_table, &messages.topic)?;
-            }
+        for messages in messages.iter().filter(|messages| messages.has_values() && !has_format(&options, "parquet")) {
+            self.admit(feed, feed.table(), source::source_table(messages, &options)?.as_deref(), &messages.topic)?;
         }
         Ok(Share { messages, names_key: false })
     }
@@ -106,7 +107,7 @@ impl Courier {
             for (source_table, route) in routes.tables {
                 let table = feed.table_for(&source_table)?;
                 if route.is_named {
-                    self.admit(feed, &table, source_table, &messages.topic)?;
+                    self.admit(feed, &table, Some(&source_table), &messages.topic)?;
                 }
                 shares.entry(table.clone()).or_default().names_key |= route.names_key;
                 chosen.entry(table).or_default().extend(route.chosen);
@@ -121,17 +122,30 @@ impl Courier {
         Ok((shares, heartbeat))
     }
 
-    /// Refuses any source table but the first that `table` was given.
-    fn admit(&mut self, feed: &Feed, table: &str, source_table: String, topic: &str) -> Result<()> {
-        match self.origins.entry(table.to_owned()).or_insert_with(|| source_table.clone()) {
-            first if *first == source_table => Ok(()),
-            first => Err(Error::Failed(format!(
-                "{first} and {source_table}, in topic {topic}, would both go to {table}; give each its own source. \
-                 If they are one table under two names, give [sources.{}] another name and only the new topic",
-                feed.name()
-            ))),
-        }
+    fn admit(&mut self, feed: &Feed, table: &str, named: Option<&str>, topic: &str) -> Result<()> {
+        let admitted = self.origins.entry(table.to_owned()).or_default().admit(named, topic);
+        admitted.map_err(|first| mixed(feed, table, [first, named.unwrap_or_default()], topic))
     }
+
+    /// This comes after all the batch's rows, since any of them may speak for a topic.
+    fn check_tombstones(&self, feed: &Feed, table: &str, share: &Share) -> Result<()> {
+        for messages in &share.messages {
+            if let Some(first) = self.origins.get(table).and_then(|origin| origin.stranger_to(&messages.topic))
+                && source::has_deleting_tombstone(messages, &share.options(feed, table))?
+            {
+                return Err(mixed(feed, table, [first, "the tombstones of another table"], &messages.topic));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn mixed(feed: &Feed, table: &str, [first, second]: [&str; 2], topic: &str) -> Error {
+    Error::Failed(format!(
+        "{first} and {second}, in topic {topic}, would both go to {table}; give each its own source. If they are one \
+         table under two names, give [sources.{}] another name and only the new topic",
+        feed.name()
+    ))
 }
 
 impl Share {

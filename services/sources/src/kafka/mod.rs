@@ -5,8 +5,10 @@ mod cluster;
 mod connection;
 mod consumer;
 mod deliver;
+mod origin;
 mod partition;
 mod position;
+mod records;
 mod requests;
 mod sasl;
 

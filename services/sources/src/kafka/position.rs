@@ -6,6 +6,8 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::origin::Origin;
+
 /// The tables of a namespace commit one after the other, so a crash can leave some a batch ahead of the rest. Reading
 /// goes on from the highest `read` of any table, and a table passes over what it is ahead by.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,9 +17,8 @@ pub(super) struct Position {
     /// The topics of which this table has more.
     #[serde(default, skip_serializing_if = "Offsets::is_empty")]
     pub ahead: Offsets,
-    /// The source table whose rows this table takes, once a message has named one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub origin: Option<String>,
+    #[serde(flatten)]
+    pub origin: Origin,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -33,7 +34,7 @@ pub(super) struct Topic {
 }
 
 impl Position {
-    pub fn new(read: &Offsets, mut own: Offsets, origin: Option<String>) -> Position {
+    pub fn new(read: &Offsets, mut own: Offsets, origin: Origin) -> Position {
         own.0.retain(|name, topic| read.0.get(name) != Some(topic));
         Position { read: read.clone(), ahead: own, origin }
     }
@@ -77,7 +78,7 @@ mod tests {
         own.raise(&read);
         assert_eq!(own.to_string(), "a:7,9,3 b:1");
         assert_eq!(
-            serde_json::to_string(&Position::new(&read, own, None)).unwrap(),
+            serde_json::to_string(&Position::new(&read, own, Origin::default())).unwrap(),
             r#"{"read":{"a":{"id":"x","offsets":[5,9]},"b":{"offsets":[1]}},"ahead":{"a":{"id":"x","offsets":[7,9,3]}}}"#
         );
     }

@@ -16,7 +16,7 @@ use crate::{Error, Result, Tls};
 const STOP_POLL: Duration = Duration::from_millis(250);
 const SILENCE: Duration = Duration::from_secs(60);
 /// The protocol's own limit.
-const LARGEST_PACKET: usize = 1 << 30;
+pub(super) const LARGEST_PACKET: usize = 1 << 30;
 
 /// Text comes as it is stored. The server waits out a long append, but we never keep its other clients waiting long.
 const SESSION: &str = "SET character_set_client = utf8mb4, character_set_connection = utf8mb4, \
@@ -77,7 +77,7 @@ impl<'a> Server<'a> {
             .db_name(Some(database))
             .max_allowed_packet(Some(LARGEST_PACKET))
             .ssl_opts(tls.as_ref().map(tls_options).transpose()?);
-        let mut connection = self.attempt(SILENCE, Conn::new(options))?.map_err(|error| self.failure(cause(&error)))?;
+        let mut connection = self.ask(Conn::new(options))?.map_err(|error| self.failure(cause(&error)))?;
         self.run(&mut connection, SESSION)?;
         let mut variables: Vec<(String, String)> = self.rows(&mut connection, settings::VARIABLES, ())?;
         variables.extend(self.rows::<(String, String)>(&mut connection, settings::STATUS, ())?);
@@ -132,7 +132,7 @@ impl<'a> Server<'a> {
     }
 
     pub fn wait<T>(&self, work: impl Future<Output = mysql_async::Result<T>>) -> Result<T> {
-        self.attempt(SILENCE, work)?.map_err(|error| self.refusal(&error))
+        self.ask(work)?.map_err(|error| self.refusal(&error))
     }
 
     /// As `wait`, but leaves the client's own error to the caller.
@@ -209,4 +209,12 @@ fn tls_options(tls: &Tls) -> Result<SslOpts> {
         .with_disable_built_in_roots(true)
         .with_root_certs(roots)
         .with_client_identity(identity.map(|(certificate, key)| ClientIdentity::new(certificate.into(), key.into()))))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_stays_one_name_in_sql() {
+        assert_eq!(super::quoted("a`; SELECT '\\"), "`a``; SELECT '\\`");
+    }
 }

@@ -2,6 +2,8 @@
 
 use std::io::Read;
 
+use crate::mysql::server::LARGEST_PACKET;
+
 pub(super) type Parsed<T> = Result<T, String>;
 
 #[derive(Clone, Copy, Default)]
@@ -54,9 +56,27 @@ impl<'a> Cursor<'a> {
     pub fn inflated(mut self) -> Parsed<Vec<u8>> {
         let width = self.byte()? & 0x07;
         let (length, mut content) = (self.big(width.into())?, Vec::new());
+        if length > LARGEST_PACKET as u64 {
+            return Err(format!("a compressed event unpacks to more than the limit of {} GiB", LARGEST_PACKET >> 30));
+        }
         match flate2::read::ZlibDecoder::new(self.0).take(length).read_to_end(&mut content) {
             Ok(read) if read as u64 == length => Ok(content),
             _ => Err("a compressed event is damaged".to_owned()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compressed_event_is_as_long_as_it_says_and_within_the_limit() {
+        let mut packed = Vec::new();
+        flate2::read::ZlibEncoder::new(&b"rows"[..], flate2::Compression::fast()).read_to_end(&mut packed).unwrap();
+        let inflated = |length: u32| Cursor(&[&[0x84], &length.to_be_bytes()[..], &packed].concat()).inflated();
+        assert_eq!(inflated(4).unwrap(), b"rows");
+        assert!(inflated(5).unwrap_err().contains("damaged"));
+        assert!(inflated((1 << 30) + 1).unwrap_err().contains("limit of 1 GiB"));
     }
 }
