@@ -18,6 +18,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     safe.into()
 }
 
+/// The same JSON lines, with an escape for what JSON itself lets pass.
+pub fn printable_json(lines: &str) -> String {
+    let escaped = |c: char| if steers(c) && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    lines.chars().map(escaped).collect()
+}
+
 /// Control characters, Unicode's line separators, and the marks that reorder the text after them.
 fn steers(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -70,6 +76,7 @@ mod tests {
     #[test]
     fn text_cannot_steer_a_terminal() {
         assert_eq!(printable("a\u{1b}[2J\r\n\u{9b}\u{202e}"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}");
+        assert_eq!(printable_json("[\"é\u{9b}\u{202e}\"]\n"), "[\"é\\u009b\\u202e\"]\n");
         assert_eq!(printable(r"Zoë 李 C:\new 'x'"), r"Zoë 李 C:\new 'x'");
     }
 

@@ -73,6 +73,17 @@ fn what_debezium_servers_sink_sends() {
 }
 
 #[test]
+fn a_message_cannot_name_a_table_outside_the_warehouse() {
+    let service = Service::quiet(&[]);
+    let before = service.warehouse.tables().unwrap();
+    for (target, table) in [("crm.*", "../../out"), ("..%2F..%2Fout.*", "users"), ("crm.%2Fout", "users")] {
+        let path = format!("/api/v1/tables/{target}/events?key=id");
+        service.post(&path, debezium(table, "c", 1, 0, "ann")).refused(400, "part of a table's name");
+    }
+    assert_eq!(service.warehouse.tables().unwrap(), before);
+}
+
+#[test]
 fn the_options_of_ingest_are_parameters() {
     let service = Service::quiet(&[]);
     let push = |query: &str, body: &str| service.post(&format!("{USERS}/events?{query}"), body);

@@ -9,6 +9,7 @@ use super::destination::Destination;
 use super::parquet::Parquet;
 use super::table::Preview;
 use crate::failure::Result;
+use crate::words::printable_json;
 
 /// Text is made in slices of this many rows, in parallel.
 const SLICE_ROWS: usize = 2048;
@@ -40,6 +41,11 @@ impl Encoder {
     pub fn write(&mut self, rows: &RecordBatch, out: &mut Destination) -> Result<bool> {
         match self {
             Encoder::Table(preview) => return preview.add(rows),
+            Encoder::Json if out.is_terminal() => {
+                let mut lines = Vec::new();
+                ziplake::write_json(rows, &mut lines)?;
+                out.write(printable_json(&String::from_utf8_lossy(&lines)).as_bytes())?;
+            }
             Encoder::Json => write_text(rows, out, ziplake::write_json)?,
             Encoder::Csv { csv, headed } => {
                 if !std::mem::replace(headed, true) {

@@ -20,6 +20,7 @@ use ziplake::arrow::json::ReaderBuilder;
 use self::destination::Destination;
 use self::encoder::Encoder;
 use crate::failure::{Failure, Result};
+use crate::words::printable_json;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -111,7 +112,7 @@ impl Output {
             Format::Table => text = prose() + "\n",
             Format::Json => {
                 for record in records {
-                    text += &(serde_json::to_string(record)? + "\n");
+                    text += &printable_json(&(serde_json::to_string(record)? + "\n"));
                 }
             }
         }

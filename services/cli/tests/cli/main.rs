@@ -8,3 +8,4 @@ mod mistakes;
 mod operate;
 mod shell;
 mod statuses;
+mod untrusted;
