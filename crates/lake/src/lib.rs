@@ -13,7 +13,7 @@ pub mod file;
 pub mod http;
 mod lake;
 mod lease;
-mod manifest;
+pub mod manifest;
 mod name;
 mod next_snapshot;
 mod restart;

@@ -1,7 +1,7 @@
 //! Manifests and manifest lists: their Avro bytes, and a cache of the parsed ones.
 
 mod avro;
-mod read;
+pub mod read;
 
 use std::sync::Arc;
 

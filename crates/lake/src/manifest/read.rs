@@ -16,7 +16,7 @@ fn cause(error: impl ToString) -> std::borrow::Cow<'static, str> {
     error.to_string().into()
 }
 
-pub(super) fn list(bytes: &[u8]) -> Result<Vec<ManifestFile>> {
+pub fn list(bytes: &[u8]) -> Result<Vec<ManifestFile>> {
     let file = File::open(bytes)?;
     let blocks = file.blocks.iter().map(|block| file.records(block, manifest_file));
     Ok(blocks.collect::<Result<Vec<_>>>()?.concat())
@@ -82,7 +82,7 @@ fn field_summary(record: Value) -> Result<FieldSummary> {
 }
 
 /// The live entries of a manifest of `table`, with what they inherit from its place in the list.
-pub(super) fn entries(bytes: &[u8], manifest: &ManifestFile, table: &Table) -> Result<Vec<Entry>> {
+pub fn entries(bytes: &[u8], manifest: &ManifestFile, table: &Table) -> Result<Vec<Entry>> {
     let file = File::open(bytes)?;
     let spec =
         table.metadata.partition_spec_by_id(manifest.partition_spec_id).ok_or("its partition spec is unknown")?;

@@ -1,0 +1,86 @@
+//! The change formats. The first three bytes choose the format, the existing table, and the way of reading.
+
+use std::ops::ControlFlow;
+
+use arrow::array::{Array, RecordBatch};
+use arrow::datatypes::Field;
+use ziplake_formats::{Error, Format, Input, Message, Messages, Options, Target, decode, parse_columns, survey};
+use ziplake_history::event::{Events, LAST_RESERVED_ID, Op, with_id};
+
+const TABLES: [&str; 3] = [
+    "id bigint, name string, n int, price decimal(9,2), day date, at timestamptz",
+    "id string, name binary, n float, price double, day timestamp, at time, ok boolean, u uuid",
+    "id int, name struct<a: int, b: list<string>>, n list<decimal(5,1)>, price map<string, int>, day map<int, date>",
+];
+
+pub fn check(data: &[u8]) {
+    let Some((&choices, content)) = data.split_first_chunk::<3>() else { return };
+    let [format, table, way] = choices.map(|choice| usize::from(choice % 16));
+    let mut options = Options { format: Format::ALL[..8].get(format).copied(), at: Some(0), ..Options::default() };
+    let mut input = Input::bytes("in", content.to_vec().into());
+    match way {
+        1 => options.dump = true,
+        2 => options.rows_only = true,
+        3 => options.source_table = Some("shop.users".into()),
+        4 => (options.time_column, options.timezone) = (Some("at".into()), chrono_tz::America::Sao_Paulo),
+        5 => options.columns = Some(vec!["id".into(), "name".into(), "n".into()]),
+        6 => (options.decimal_comma, options.encoding) = (true, Some("gbk".into())),
+        7 => input = topic(content),
+        8 => return super::exact::json(content),
+        9 => return super::exact::csv(content),
+        _ => {}
+    }
+    let existing = TABLES.get(table).map(|columns| target(parse_columns(columns).unwrap()));
+    if let Some(existing) = &existing {
+        _ = events(&input, &options, existing);
+    }
+    let strict = load(&input, &options, existing.as_ref());
+    let lenient = load(&input, &Options { quarantine: true, ..options }, existing.as_ref());
+    if strict.is_some() && existing.is_none() {
+        assert_eq!(strict, lenient, "quarantine changes an input without bad records");
+    }
+}
+
+/// A message a line, with its key before a tab.
+fn topic(content: &[u8]) -> Input {
+    let messages = content.split(|&byte| byte == b'\n').zip(0..).map(|(line, offset)| {
+        let mut parts = line.splitn(2, |&byte| byte == b'\t').map(|part| part.to_vec().into());
+        Message { offset, time: Some(offset), key: parts.next(), value: parts.next() }
+    });
+    let all = Vec::from_iter(messages);
+    let chosen = (0..all.len()).collect();
+    Input::messages(Messages { topic: "shop.users".into(), all: all.into(), chosen, ..Messages::default() })
+}
+
+/// The first column is the key.
+pub(super) fn target(fields: Vec<Field>) -> Target {
+    let fields = fields.into_iter().zip(LAST_RESERVED_ID + 1..).map(|(field, id)| with_id(field, id)).collect();
+    Target { fields, key: vec![0], ..Target::default() }
+}
+
+/// As ingest does it. The columns that a survey proposes must hold every value.
+pub(super) fn load(input: &Input, options: &Options, existing: Option<&Target>) -> Option<Vec<RecordBatch>> {
+    let tables = survey(std::slice::from_ref(input), options, &|_| existing.cloned()).ok()?;
+    let [table] = <[_; 1]>::try_from(tables).ok().filter(|[table]| !table.fields.is_empty())?;
+    match events(input, options, &target(table.fields.clone())) {
+        Err(Error::Outgrown(cause)) => panic!("{cause}, though the survey gave {:?}", table.fields),
+        loaded => loaded.ok(),
+    }
+}
+
+pub(super) fn events(input: &Input, options: &Options, target: &Target) -> Result<Vec<RecordBatch>, Error> {
+    let mut batches = Vec::new();
+    decode(std::slice::from_ref(input), options, target, &mut |decoded| {
+        let events = Events::of(&decoded.events).unwrap();
+        assert_eq!(events.times.null_count(), 0);
+        events.positions.validate_decimal_precision(38).unwrap();
+        for row in 0..decoded.events.num_rows() {
+            let needs_key = events.op(row).unwrap() != Op::Truncate && !options.rows_only;
+            assert!(!needs_key || decoded.events.column(0).is_valid(row), "an event has no key");
+        }
+        assert!(options.quarantine || decoded.rejects.is_empty());
+        batches.push(decoded.events);
+        ControlFlow::Continue(())
+    })?;
+    Ok(batches)
+}
