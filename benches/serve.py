@@ -26,14 +26,15 @@ PATIENCE = 180
 
 
 @contextmanager
-def server(warehouse: Path) -> Iterator[str]:
-    command = [str(BINARY), "serve", "--listen", "127.0.0.1:0", "--warehouse", str(warehouse)]
+def server(warehouse: Path, *flags: str) -> Iterator[tuple[str, int]]:
+    """Its address and its process id."""
+    command = [str(BINARY), "serve", "--listen", "127.0.0.1:0", "--warehouse", str(warehouse), *flags]
     with subprocess.Popen(command, env={**ENVIRONMENT, "ZIPLAKE_LOG": "warn"}, stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout
             address = process.stdout.readline().decode().strip().rpartition("//")[2]
             require(address != "", "the server did not start")
-            yield address
+            yield address, process.pid
         finally:
             process.terminate()
 
@@ -112,7 +113,7 @@ def run(options: Options) -> None:
     lookups.write_text("\n".join(map(path_of, asks)))
     health.write_text("/healthz")
 
-    with restored(warehouse), server(warehouse) as address:
+    with restored(warehouse), server(warehouse) as (address, _):
         check_answers(address, asks[:200])
         wrk(address, lookups, seconds)
         turns = [(wrk(address, health, seconds), wrk(address, lookups, seconds)) for _ in range(3)]
