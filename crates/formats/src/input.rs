@@ -114,8 +114,18 @@ impl Input {
     }
 
     pub(crate) fn spool(name: &str, mut from: impl Read) -> Result<Input, Error> {
-        let mut file = tempfile::tempfile().map_err(Error::Io)?;
-        io::copy(&mut from, &mut file).map_err(|error| Error::reading(name, error))?;
+        let failed = |error: io::Error| {
+            let folder = std::env::temp_dir();
+            Error::Io(io::Error::other(format!(
+                "cannot copy {name} to a temporary file in {}: {error}",
+                folder.display()
+            )))
+        };
+        let mut file = tempfile::tempfile().map_err(failed)?;
+        io::copy(&mut from, &mut file).map_err(|error| match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => failed(error),
+            _ => Error::reading(name, error),
+        })?;
         Input::unnamed(name, file)
     }
 

@@ -17,7 +17,7 @@ pub use sidecar::{Blob, Contents, Kind, SidecarWriter};
 pub use theta::{Sketch, SketchBuilder};
 
 #[derive(Debug, thiserror::Error)]
-#[error("a damaged index: {0}")]
+#[error("an unusable index: {0}")]
 pub struct Damaged(&'static str);
 
 pub type Result<T> = std::result::Result<T, Damaged>;

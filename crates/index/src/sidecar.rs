@@ -25,6 +25,11 @@ impl Kind {
             Kind::Theta => "apache-datasketches-theta-v1",
         }
     }
+
+    /// Whether `blob_type` is of this kind, in another layout.
+    fn has_variant(self, blob_type: &str) -> bool {
+        blob_type != self.blob_type() && blob_type.starts_with(self.blob_type().trim_end_matches(char::is_numeric))
+    }
 }
 
 pub trait Blob: Sized {
@@ -101,7 +106,9 @@ impl Contents {
     pub fn verify(&self, sidecar: &[u8]) -> Result<()> {
         self.blobs.iter().try_for_each(|blob| {
             let range = blob.range();
-            self.check(blob, sidecar.get(range.start as usize..range.end as usize).unwrap_or_default())
+            self.check(blob, sidecar.get(range.start as usize..range.end as usize).unwrap_or_default())?;
+            let newer = [Kind::Bloom, Kind::Bitmap, Kind::Theta].iter().any(|kind| kind.has_variant(&blob.blob_type));
+            if newer { Err(Damaged("it is in a newer format, which this ziplake does not use")) } else { Ok(()) }
         })
     }
 

@@ -1,19 +1,17 @@
-//! Changes to a table other than its rows: settings, column names and types, partitions, rules, and its end.
+//! Changes to a table other than its rows: settings, column names and types, partitions, and its end.
 
 use std::collections::BTreeMap;
 
 use iceberg::TableUpdate;
 use iceberg::spec::{NestedField, Transform};
 use itertools::Itertools;
-use ziplake_history::Order;
-use ziplake_history::event::POSITION_ID;
 use ziplake_lake::{Change, Error, Lake, Result, Staging, Table, TableName};
-use ziplake_query::{Extent, LOG_SUFFIX, REJECTS_SUFFIX, Reader, Side, View, Zipper, property};
+use ziplake_query::{Extent, LOG_SUFFIX, REJECTS_SUFFIX, Reader, View, Zipper, property};
 
 use crate::choices::{check_rules, check_setting};
 use crate::layout::{self, Properties};
 use crate::retype::retype;
-use crate::{Check, Choices, Zipped, with_fresh_view, zip};
+use crate::{Check, with_fresh_view, zip};
 
 /// Changes to a table, made in the order of these fields.
 #[derive(Debug, Clone, Default)]
@@ -58,7 +56,7 @@ pub fn alter(view: &View, alteration: &Alter, check: Check) -> Result<()> {
 }
 
 /// Both tables get every setting: Iceberg's own apply to each, and ziplake's are read from the history.
-fn set(
+pub(crate) fn set(
     lake: &std::sync::Arc<Lake>,
     zipper: &Zipper,
     set: &BTreeMap<String, String>,
@@ -134,51 +132,6 @@ fn rename(view: &View, old: &str, new: &str) -> Result<()> {
     updates.push(TableUpdate::SetProperties { updates: properties });
     updates.push(TableUpdate::RemoveProperties { removals: vec![format!("{}{new}", property::ALIAS)] });
     redefine(&view.reader, zipper, &updates)
-}
-
-/// The property that makes the history count as empty until it is zipped anew.
-pub(crate) fn next_generation(zipper: &Zipper) -> Result<(String, String)> {
-    if zipper.frozen.is_some() {
-        return Err(Error::Invalid(format!(
-            "the log of {} has expired in part (ziplake.retain.changes), so its history cannot be made anew",
-            zipper.name()
-        )));
-    }
-    let generation = zipper.log.property::<u64>(property::GENERATION)?.unwrap_or_default();
-    Ok((property::GENERATION.to_owned(), (generation + 1).to_string()))
-}
-
-/// Makes the history again from the log, under new rules if any are given. It needs no file of the old history,
-/// unless the log has expired in part.
-pub fn rebuild(reader: &Reader, name: &TableName, choices: &Choices, check: Check) -> Result<Zipped> {
-    let mut zipper = Zipper::load(&reader.lake, name)?;
-    let mut rules = choices.changes(&zipper)?;
-    if rules.contains_key(property::KEY) {
-        return Err(Error::Invalid(format!(
-            "the key of {name} cannot change; ingest its log into a new table instead"
-        )));
-    }
-    if rules.contains_key(property::ORDER) && zipper.rules.order == Order::Time {
-        let view = View::of(reader, zipper.clone())?;
-        if view.files(Side::Log).iter().any(|file| file.entry().nulls(POSITION_ID) != Some(0)) {
-            return Err(Error::Invalid(format!(
-                "--order position needs a position on every event, and some of {name} have none"
-            )));
-        }
-    }
-    set(&reader.lake, &zipper, &choices.settings, &[], check)?;
-    // Which rules change was worked out from the table as it was.
-    let current = zipper.reload(&reader.lake)?;
-    check_same_definition(&zipper, &current.log)?;
-    zipper = current;
-    let in_place = rules.is_empty() && zipper.frozen.is_some();
-    if !in_place {
-        rules.extend([next_generation(&zipper)?]);
-        let updates = [TableUpdate::SetProperties { updates: rules }];
-        check(&Zipper::new(zipper.log.with_updates(&updates)?, zipper.history.clone())?)?;
-        redefine(reader, &zipper, &updates)?;
-    }
-    zip(&View::load(reader, name)?, if in_place { Extent::Everything } else { Extent::Pending }, &|_, _| Ok(()))
 }
 
 /// Removes the table, its log and its rejects from the catalog, then their files. Damaged tables can be dropped too.

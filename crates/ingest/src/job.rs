@@ -141,7 +141,7 @@ impl<'a> Job<'a> {
             }
             (None, None) => {
                 let cause = self.missed_source_table().map_or(String::new(), |cause| format!(": {cause}"));
-                Err(Error::Invalid(format!("the input holds no valid row from which to create {name}{cause}")))
+                Err(Error::NoRows(format!("the input holds no valid row from which to create {name}{cause}")))
             }
         }
     }

@@ -8,8 +8,8 @@ use iceberg::arrow::arrow_schema_to_schema;
 use ziplake_formats::Reject;
 use ziplake_history::Keys;
 use ziplake_history::event::{UTC, timestamptz, with_id};
-use ziplake_lake::file::{Layout, Role, TableWriter};
-use ziplake_lake::{Change, Error, Result, Staging, TableName};
+use ziplake_lake::file::{Batches, Layout, Role, TableWriter};
+use ziplake_lake::{Change, Error, LiveFile, Result, Staging, TableName};
 use ziplake_query::{Keyed, REJECTS_SUFFIX, Reader, Sink, Sorter, ranges};
 
 use crate::layout;
@@ -20,6 +20,10 @@ pub(crate) struct Rejects {
     now: i64,
     pub count: u64,
 }
+
+/// The columns of [`rejects_schema`] that hold or quote a record's values.
+pub const REJECT_RECORD: usize = 2;
+pub const REJECT_REASON: usize = 3;
 
 pub fn rejects_schema() -> SchemaRef {
     let text = DataType::Utf8;
@@ -91,13 +95,18 @@ pub fn read_rejects(reader: &Reader, table: &TableName, sink: &mut Sink) -> Resu
     let lake = &reader.lake;
     let Some(rejects) = lake.find(&table.with_suffix(REJECTS_SUFFIX))? else { return lake.load(table).map(drop) };
     for file in lake.files(&rejects)?.data {
-        let deleted = reader.deleted(&file)?;
-        let rows = ranges((0..file.data.rows() as u32).filter(|&row| !deleted.contains(row)));
-        for batch in reader.parquet(&file.data)?.read(&lake.store, &rejects_schema(), &rows) {
+        for batch in rejects_in(reader, &file)? {
             if sink(batch?).is_break() {
                 return Ok(());
             }
         }
     }
     Ok(())
+}
+
+/// The rejects in one file.
+pub fn rejects_in(reader: &Reader, file: &LiveFile) -> Result<Batches> {
+    let deleted = reader.deleted(file)?;
+    let rows = ranges((0..file.data.rows() as u32).filter(|&row| !deleted.contains(row)));
+    Ok(reader.parquet(&file.data)?.read(&reader.lake.store, &rejects_schema(), &rows))
 }

@@ -12,8 +12,9 @@ use ziplake_lake::file::Role;
 use ziplake_lake::{Change, Entry, Error, Result, Staging};
 use ziplake_query::{Side, View, Zipper, in_turn};
 
-use crate::alter::{check_same_definition, next_generation, redefine, source_column};
+use crate::alter::{check_same_definition, redefine, source_column};
 use crate::choices::check_rules;
+use crate::rebuild::next_generation;
 use crate::types::Ids;
 use crate::{SortingWriter, layout, table_writer};
 

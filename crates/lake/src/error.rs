@@ -10,6 +10,9 @@ pub enum Error {
     /// The request or its input is wrong; the same again will fail again.
     #[error("{0}")]
     Invalid(String),
+    /// As `Invalid`: the input is sound, but has no row from which to create its table.
+    #[error("{0}")]
+    NoRows(String),
     /// No such warehouse, table or snapshot.
     #[error("{0}")]
     NotFound(String),
@@ -30,6 +33,11 @@ pub enum Error {
 impl Error {
     pub fn damaged(path: &str, cause: impl std::fmt::Display) -> Error {
         Error::Corrupt(format!("the file {path} is damaged: {cause}"))
+    }
+
+    /// Whether a file is gone or cannot be read, as opposed to the store's not answering.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Error::Missing(_) | Error::Corrupt(_))
     }
 
     /// Whether the same work may succeed from a fresh load of the table.

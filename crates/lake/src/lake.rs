@@ -14,7 +14,7 @@ use crate::catalog::{Catalog, Current, Proposal, Site};
 use crate::manifest::ManifestCache;
 use crate::store::Store;
 use crate::table::metadata_version;
-use crate::{Clock, Error, Outcome, Result, SystemClock, Table, TableName};
+use crate::{Clock, Error, Outcome, Result, SystemClock, Table, TableName, seal};
 
 const DELETE_OLD_METADATA: &str = "write.metadata.delete-after-commit.enabled";
 
@@ -51,6 +51,11 @@ impl Lake {
             commits: Arc::default(),
             listening: Once::new(),
         }
+    }
+
+    /// The same store and catalog, with nothing of them in memory.
+    pub fn uncached(&self) -> Lake {
+        Lake { clock: self.clock.clone(), ..Lake::new(self.store.clone(), self.catalog.clone()) }
     }
 
     /// The folder of a new table, unless the catalog chooses another.
@@ -106,7 +111,7 @@ impl Lake {
     }
 
     pub fn read_metadata(&self, path: &str) -> Result<TableMetadata> {
-        let mut json = self.store.read(path)?;
+        let mut json = seal::read(&*self.store, path)?;
         if path.ends_with(".gz.metadata.json") {
             let mut unpacked = Vec::new();
             flate2::read::GzDecoder::new(&json[..]).read_to_end(&mut unpacked).map_err(|e| Error::damaged(path, e))?;
@@ -213,8 +218,8 @@ impl Lake {
             return Ok(None);
         }
         let version = metadata_version(previous).map_or(0, |n| n + 1);
-        table.pointer = table.path(&format!("metadata/{version:05}-{}.metadata.json", Uuid::new_v4()));
         let json = serde_json::to_vec(&*table.metadata).map_err(|error| Error::Invalid(error.to_string()))?;
+        table.pointer = seal::path(&table.path(&format!("metadata/{version:05}-")), "metadata.json", &json);
         Ok(Some((table.pointer.clone(), json.into())))
     }
 

@@ -18,6 +18,7 @@ mod name;
 mod next_snapshot;
 mod restart;
 mod runtime;
+pub mod seal;
 mod snapshot;
 mod staging;
 pub mod store;

@@ -53,20 +53,20 @@ impl NextSnapshot {
         }
         let encoded =
             drafts.par_iter().map(|(&kind, draft)| draft.encode(table, kind, id)).collect::<Result<Vec<_>>>()?;
+        let kept = current.manifests.iter().enumerate().filter(|(index, _)| !rewritten.contains(index));
+        let manifests = encoded.iter().map(|(manifest, _)| manifest).chain(kept.map(|(_, (manifest, _))| manifest));
+        let (list, listed) = encode_list(table, id, manifests.cloned().collect())?;
 
         let snapshot = Snapshot::builder()
             .with_snapshot_id(id)
             .with_parent_snapshot_id(metadata.current_snapshot_id())
             .with_sequence_number(metadata.next_sequence_number())
             .with_timestamp_ms((lake.clock.now() / 1000).max(metadata.last_updated_ms()))
-            .with_manifest_list(table.path(&format!("metadata/snap-{id}-0-{}.avro", Uuid::new_v4())))
+            .with_manifest_list(list.clone())
             .with_schema_id(metadata.current_schema_id())
             .with_summary(summary(&current, &removed, change))
             .build();
-        let kept = current.manifests.iter().enumerate().filter(|(index, _)| !rewritten.contains(index));
-        let manifests = encoded.iter().map(|(manifest, _)| manifest).chain(kept.map(|(_, (manifest, _))| manifest));
-        let mut files =
-            vec![(snapshot.manifest_list().to_owned(), encode_list(&snapshot, manifests.cloned().collect())?)];
+        let mut files = vec![(list, listed)];
         files.extend(encoded.into_iter().map(|(manifest, bytes)| (manifest.manifest_path, bytes)));
 
         let reference = SnapshotReference::new(id, SnapshotRetention::branch(None, None, None));

@@ -101,7 +101,7 @@ fn sort_order(zipper: &Zipper, columns: &[(usize, ColumnAdvice)], queries: u64) 
     let (text, best) = match chosen[..] {
         [] => {
             let rule = format!("{HOT_QUERIES} filters on it, in at least one query of {SHARE}");
-            return Ok((None, format!("after {queries} queries no column is worth sorting by; that takes {rule}")));
+            return Ok((None, format!("no column is worth sorting by yet; that takes {rule}")));
         }
         [only] if only == zipper.rules.key[0] => (names(&zipper.rules.key), Sort::Key),
         [_] => (names(&chosen), Sort::Columns(chosen)),

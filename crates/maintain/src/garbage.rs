@@ -151,6 +151,7 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64, orphans: bool) -> Resul
             doomed.retain(|path| !used.contains(path));
         }
         let store = &lake.store;
+        doomed.iter().for_each(|path| lake.forget_manifest(path));
         doomed.chunks(BATCH).try_for_each(|paths| stop.check().and_then(|()| store.delete_all(paths)))?;
         store.delete_all(&due.iter().map(|(_, list)| list.clone()).collect_vec())?;
         job.files_in = doomed.len() as u64;

@@ -20,6 +20,7 @@ mod shrink;
 pub mod sort;
 pub mod statistics;
 mod status;
+mod unreadable;
 mod verify;
 
 pub use erase::{Erased, erase};

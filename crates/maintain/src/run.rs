@@ -12,7 +12,7 @@ use crate::expire::{self, Expiry};
 use crate::index::Indexes;
 use crate::job::{Job, Stop, Task, counted};
 use crate::policy::Trigger;
-use crate::{Settings, compact, garbage, retain, shrink, statistics};
+use crate::{Settings, compact, garbage, retain, shrink, statistics, unreadable};
 
 const SIDES: [Side; 2] = [Side::History, Side::Log];
 /// How soon a job that lost a race is tried again.
@@ -26,7 +26,7 @@ pub struct Options<'a> {
     pub force: bool,
     /// Leave a tail that is small and young for later.
     pub patient: bool,
-    /// Look for orphans too, which takes a listing of the table's folders.
+    /// Look for orphans and for unreadable snapshots too, which takes a listing and a reading of all manifests.
     pub orphans: bool,
     pub stop: &'a AtomicBool,
     /// The time, in microseconds.
@@ -54,6 +54,7 @@ enum Stage {
     CompactAgain,
     Manifests,
     Index,
+    Unreadable,
     Statistics,
     Expire,
     Sweep,
@@ -76,6 +77,7 @@ pub fn maintain(view: &View, options: &Options) -> Result<Maintained> {
         CompactAgain,
         Manifests,
         Index,
+        Unreadable,
         Statistics,
         Expire,
         Sweep,
@@ -145,6 +147,8 @@ fn plan(
         Stage::CompactAgain => return compact::tasks(view, settings, false),
         Stage::Manifests => return each_side(&|side| manifests_task(view, side)),
         Stage::Index => return each_side(&|side| index_task(view, side)),
+        Stage::Unreadable if options.orphans => return each_side(&|side| unreadable::task(view, side)),
+        Stage::Unreadable => None,
         Stage::Statistics => statistics::due(view).then(|| {
             let job = Job::new("statistics", &view.zipper().history, "the current snapshot has none");
             Task::new(job, |view, _, _| statistics::publish(view))

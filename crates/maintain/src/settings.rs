@@ -30,11 +30,12 @@ const RETAIN_COLUMN: &str = "ziplake.retain.column.";
 pub(crate) const MAX_SNAPSHOTS: &str = "ziplake.expire.max-snapshots";
 
 #[rustfmt::skip]
-const KNOWN: [&str; 24] = [
+const KNOWN: [&str; 22] = [
     TRIGGER, THRESHOLD, MIN_FILES, COMMITS, DELETED_SHARE, DELETE_FILES, INLINE, ENGINE, ZIP_COMMITS, ZIP_BYTES,
     ZIP_DELAY, RETAIN_HISTORY, RETAIN_CHANGES, MAX_SNAPSHOTS, GRACE, SORT, index::BLOOM, index::BITMAP, index::AUTO,
-    property::WRITE_MODE, property::LATENESS, property::WATERMARK, property::FORMAT, OPEN_CODEC,
+    property::WRITE_MODE, property::LATENESS, OPEN_CODEC,
 ];
+const DURATIONS: [&str; 5] = [ZIP_DELAY, RETAIN_HISTORY, RETAIN_CHANGES, GRACE, property::LATENESS];
 
 pub struct Settings {
     pub(crate) policy: Policy,
@@ -114,17 +115,7 @@ impl Settings {
 /// Refuses a table with a setting that cannot be read, or with a `ziplake.` property that does not exist.
 pub fn check(zipper: &Zipper) -> Result<()> {
     let table = &zipper.history;
-    let is_known = |name: &&String| {
-        !name.starts_with("ziplake.")
-            || KNOWN.iter().chain(&property::RULES).any(|known| known == name)
-            || [RETAIN_COLUMN, property::STATE, property::ALIAS].iter().any(|prefix| name.starts_with(prefix))
-    };
-    if let Some(name) = table.metadata.properties().keys().find(|name| !is_known(name)) {
-        return Err(Error::Invalid(format!(
-            "there is no setting {name}; there are {}",
-            KNOWN[..KNOWN.len() - 2].join(", ")
-        )));
-    }
+    table.metadata.properties().iter().try_for_each(|(name, text)| check_spelling(name, text.trim()))?;
     if let Some(other) = table.text(property::WRITE_MODE).filter(|mode| !["mor", "cow"].contains(mode)) {
         return Err(Error::Invalid(format!("--write-mode cannot be {other:?}: use mor or cow")));
     }
@@ -139,4 +130,22 @@ pub fn check(zipper: &Zipper) -> Result<()> {
     Sort::of(zipper)?;
     zipper.watermark()?;
     Indexes::check(zipper)
+}
+
+/// Says what to write, where the parser of the value would only say what it stumbled on.
+fn check_spelling(name: &str, text: &str) -> Result<()> {
+    let own = [property::WATERMARK, property::FORMAT].iter().chain(&property::RULES);
+    let is_known = own.chain(&KNOWN).any(|known| *known == name)
+        || [RETAIN_COLUMN, property::STATE, property::ALIAS].iter().any(|prefix| name.starts_with(prefix));
+    if name.starts_with("ziplake.") && !is_known {
+        let known = KNOWN.join(", ");
+        return Err(Error::Invalid(format!("there is no setting {name}; there are {known}, {RETAIN_COLUMN}NAME")));
+    }
+    let is_size = name == ZIP_BYTES || name.starts_with("write.") && name.ends_with("-bytes");
+    let form = if DURATIONS.contains(&name) || name.starts_with(RETAIN_COLUMN) {
+        humantime::parse_duration(text).is_err().then_some("a duration with its unit, such as 15m or 400d")
+    } else {
+        (is_size && text.parse::<u64>().is_err()).then_some("a number of bytes without a unit, such as 67108864")
+    };
+    form.map_or(Ok(()), |form| Err(Error::Invalid(format!("{name} cannot be {text:?}: use {form}"))))
 }

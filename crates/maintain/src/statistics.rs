@@ -2,18 +2,17 @@
 //! for other engines' planners.
 
 use std::collections::{BTreeMap, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use iceberg::TableUpdate;
 use iceberg::spec::{BlobMetadata, Snapshot, StatisticsFile};
 use itertools::Itertools;
 use rayon::prelude::*;
-use uuid::Uuid;
 use ziplake_index::puffin::{self, Footer};
 use ziplake_index::{Blob, Damaged, Kind, Sketch};
 use ziplake_lake::store::file_name;
-use ziplake_lake::{Change, Entry, Error, Result, Staging, Table};
+use ziplake_lake::{Change, Entry, Error, Result, Staging, Table, seal};
 use ziplake_query::{Side, View};
 
 use crate::index::{self, Sidecars};
@@ -24,9 +23,9 @@ const PREFIX: &str = "ziplake-";
 /// About 32 MiB.
 const REMEMBERED_SKETCHES: usize = 2048;
 
-/// The sketches of partitions, by a hash of their columns and files, so that after a commit only the sidecars of
-/// the partitions that it changed are read.
-static PARTITIONS: Mutex<BTreeMap<u64, Arc<[Sketch]>>> = Mutex::new(BTreeMap::new());
+/// The latest sketches of each partition, so that after a commit only the sidecars of the partitions that it changed
+/// are read. By a hash of the partition, and with one of the columns and files that they are of.
+static PARTITIONS: Mutex<BTreeMap<u64, (u64, Arc<[Sketch]>)>> = Mutex::new(BTreeMap::new());
 
 fn failed(cause: Damaged) -> Error {
     Error::Corrupt(cause.to_string())
@@ -52,8 +51,8 @@ pub fn publish(view: &View) -> Result<bool> {
     sketches.retain(|(id, _)| history.metadata.current_schema().field_by_id(*id).is_some());
 
     let staging = Staging::new(lake, history);
-    let path = staging.claim(&format!("metadata/{PREFIX}{}-{}.stats", snapshot.snapshot_id(), Uuid::new_v4()));
-    let (statistics, bytes) = statistics_file(&path, snapshot, &sketches).map_err(failed)?;
+    let (statistics, bytes) = statistics_file(history, snapshot, &sketches).map_err(failed)?;
+    let path = staging.claim(&format!("metadata/{}", file_name(&statistics.statistics_path)));
     lake.store.write(vec![(path.clone(), bytes.into())])?;
 
     let mut replaced = Vec::new();
@@ -74,7 +73,7 @@ pub fn publish(view: &View) -> Result<bool> {
 }
 
 fn statistics_file(
-    path: &str,
+    history: &Table,
     snapshot: &Snapshot,
     sketches: &[(i32, Sketch)],
 ) -> ziplake_index::Result<(StatisticsFile, Vec<u8>)> {
@@ -97,7 +96,7 @@ fn statistics_file(
     let bytes = writer.finish()?;
     let file = StatisticsFile {
         snapshot_id,
-        statistics_path: path.to_owned(),
+        statistics_path: seal::path(&history.path(&format!("metadata/{PREFIX}{snapshot_id}-")), "stats", &bytes),
         file_size_in_bytes: bytes.len() as i64,
         file_footer_size_in_bytes: Footer::size(&bytes)? as i64,
         key_metadata: None,
@@ -129,9 +128,10 @@ pub(crate) fn sketches(view: &View) -> Result<Option<Vec<(i32, Sketch)>>> {
 
 fn of_partition(sidecars: &Sidecars, ids: &[i32], files: &[&Entry]) -> Result<Option<Arc<[Sketch]>>> {
     let partitions = || PARTITIONS.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut name = DefaultHasher::new();
-    (ids, files.iter().map(|file| file.path()).sorted().collect_vec()).hash(&mut name);
-    if let Some(known) = partitions().get(&name.finish()) {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    let name = hasher.hash_one((&sidecars.folder, files.first().map(|file| file.partition())));
+    let state = hasher.hash_one((ids, files.iter().map(|file| file.path()).sorted().collect_vec()));
+    if let Some((_, known)) = partitions().get(&name).filter(|(known, _)| *known == state) {
         return Ok(Some(known.clone()));
     }
     let of_file = |file: &&Entry| -> Result<Option<Vec<Sketch>>> {
@@ -145,10 +145,10 @@ fn of_partition(sidecars: &Sidecars, ids: &[i32], files: &[&Entry]) -> Result<Op
     }
     let (merged, mut partitions) = (Arc::<[Sketch]>::from(merged), partitions());
     // The names are hashes, so the first is a random one.
-    while partitions.values().map(|sketches| sketches.len()).sum::<usize>() > REMEMBERED_SKETCHES {
+    while partitions.values().map(|(_, sketches)| sketches.len()).sum::<usize>() > REMEMBERED_SKETCHES {
         partitions.pop_first();
     }
-    partitions.insert(name.finish(), merged.clone());
+    partitions.insert(name, (state, merged.clone()));
     Ok(Some(merged))
 }
 

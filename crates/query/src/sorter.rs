@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::{concat, concat_batches, interleave};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use itertools::Itertools;
@@ -246,16 +247,17 @@ fn spill(
     let failed = |error: std::io::Error| {
         Error::Unavailable(format!("a temporary file in {}: {error}", std::env::temp_dir().display()))
     };
+    let unwritten = |error| if let ArrowError::IoError(_, error) = error { failed(error) } else { error.into() };
     let key = Arc::new(Field::new("_key", DataType::LargeBinary, false));
     let stored = Arc::new(Schema::new([&schema.fields()[..], &[key]].concat()));
     let mut file = tempfile::tempfile().map_err(failed)?;
-    let mut writer = StreamWriter::try_new(BufWriter::new(&file), &stored)?;
+    let mut writer = StreamWriter::try_new(BufWriter::new(&file), &stored).map_err(unwritten)?;
     for rows in run {
         let rows = rows?;
         let columns = [rows.batch.columns(), &[Arc::new(rows.keys.array().clone())]].concat();
-        writer.write(&RecordBatch::try_new(stored.clone(), columns)?)?;
+        writer.write(&RecordBatch::try_new(stored.clone(), columns)?).map_err(unwritten)?;
     }
-    writer.into_inner()?.into_inner().map_err(|error| failed(error.into_error()))?;
+    writer.into_inner().map_err(unwritten)?.into_inner().map_err(|error| failed(error.into_error()))?;
     file.rewind().map_err(failed)?;
     Ok(StreamReader::try_new(BufReader::new(file), None)?.map(move |batch| {
         let mut batch = batch?;

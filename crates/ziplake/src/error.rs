@@ -31,12 +31,18 @@ impl Error {
     /// Its kind, which is stable where its message is not.
     pub fn kind(&self) -> ErrorKind {
         match self.0 {
-            Cause::Invalid(_) => ErrorKind::Invalid,
+            Cause::Invalid(_) | Cause::NoRows(_) => ErrorKind::Invalid,
             Cause::NotFound(_) => ErrorKind::NotFound,
             Cause::Conflict(_) => ErrorKind::Conflict,
             Cause::Unavailable(_) => ErrorKind::Unavailable,
             Cause::Missing(_) | Cause::Corrupt(_) => ErrorKind::Corrupt,
         }
+    }
+
+    /// Not part of the stable API: whether an input was refused only for having no row to create its table from.
+    #[doc(hidden)]
+    pub fn is_for_lack_of_rows(&self) -> bool {
+        matches!(self.0, Cause::NoRows(_))
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
 use ziplake_ingest::with_fresh_view;
-use ziplake_lake::{Clock, Error as Cause, TableName};
+use ziplake_lake::{Clock, TableName};
 use ziplake_maintain::sort::SORT;
-use ziplake_query::{Extent, Reader, Side, Zipper};
+use ziplake_query::{Extent, Reader};
 
 use crate::{Advice, Alter, Erased, Fault, Maintain, Maintained, Progress, Result, Rules, Status, View, Zipped};
 
@@ -28,16 +28,9 @@ struct Shared {
 
 impl Table {
     pub(crate) fn open(reader: &Reader, name: &TableName) -> Result<Table> {
-        let zipper = Zipper::load(&reader.lake, name)?;
-        let view = match ziplake_query::View::of(reader, zipper.clone()) {
+        let view = match ziplake_query::View::load(reader, name) {
             // `verify` and `rebuild` must work on such a table. Its next `view()` fails; until then it is read from its log.
-            Err(Cause::Missing(_) | Cause::Corrupt(_)) if zipper.frozen.is_none() => {
-                let history = ziplake_lake::Table { pointer: String::new(), ..zipper.history };
-                ziplake_query::View::of(
-                    reader,
-                    Zipper { stale: true, progress: Default::default(), history, ..zipper },
-                )?
-            }
+            Err(error) if error.is_damage() => ziplake_ingest::without_history(reader, name, &error)?,
             view => view?,
         };
         Ok(Table(Arc::new(Shared {
@@ -109,10 +102,10 @@ impl Table {
         )?))
     }
 
-    /// Removes a key for good, from the history, the log and the sidecars. All older snapshots go with it.
+    /// Removes a key for good, from the history, the log, the rejects and the sidecars. All older snapshots go with it.
     pub fn erase(&self, key: &[&str]) -> Result<Erased> {
         let view = self.view()?;
-        Ok(ziplake_maintain::erase(&view.inner, &ziplake_history::Keys::from_iter([view.key(key)?.0]))?)
+        Ok(ziplake_maintain::erase(&view.inner, &ziplake_history::Keys::from_iter([view.key(key)?.0]), key)?)
     }
 
     /// Runs the jobs that are due, once.
@@ -162,13 +155,7 @@ impl Table {
 
     /// Reads all of the table, and returns what is wrong with it.
     pub fn verify(&self) -> Result<Vec<Fault>> {
-        match with_fresh_view(&self.inner(), ziplake_maintain::verify) {
-            Err(error @ (Cause::Missing(_) | Cause::Corrupt(_))) => {
-                let side =
-                    if error.to_string().contains(ziplake_query::LOG_SUFFIX) { Side::Log } else { Side::History };
-                Ok(vec![Fault::of(&self.name(), side, error.to_string())])
-            }
-            faults => Ok(faults?),
-        }
+        let view = self.inner();
+        Ok(ziplake_maintain::verify(&view.reader, view.zipper().name())?)
     }
 }

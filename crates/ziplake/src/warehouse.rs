@@ -10,7 +10,7 @@ use ziplake_lake::{Lake, Lease};
 use ziplake_query::{LOG_SUFFIX, Reader};
 
 use crate::view::pour;
-use crate::{Config, Counters, Result, Rules, Sink, Table};
+use crate::{Config, Counters, Fault, Result, Rules, Sink, Table};
 
 /// The tables in a folder or a bucket, and their catalog. Everything starts here.
 ///
@@ -96,6 +96,12 @@ impl Warehouse {
         pour(ziplake_ingest::rejects_schema(), sink, |sink| {
             Ok(ziplake_ingest::read_rejects(&self.reader, &name, sink)?)
         })
+    }
+
+    /// Not part of the stable API: [`Table::verify`], also for a table that is too damaged to open.
+    #[doc(hidden)]
+    pub fn verify(&self, name: &str) -> Result<Vec<Fault>> {
+        Ok(ziplake_maintain::verify(&self.reader, &name.parse()?)?)
     }
 
     /// Removes a table, its log and its rejects, with all their files.

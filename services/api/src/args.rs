@@ -9,7 +9,7 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Debug, Clone, clap::Args)]
 pub struct ServeArgs {
     /// The address to listen on; any but loopback needs ZIPLAKE_TOKEN or ZIPLAKE_READ_TOKEN
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8181")]
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8181", value_parser = address)]
     pub listen: String,
 
     /// Leave zipping, compaction and indexing to a `ziplake worker` elsewhere
@@ -40,6 +40,11 @@ pub struct ServeArgs {
     /// The longest that a request may take to arrive, a feed reader may wait, and a shutdown may last
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = timeout, help_heading = "Limits")]
     pub timeout: Duration,
+}
+
+fn address(text: &str) -> Result<String, String> {
+    let port = text.rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
+    port.map(|_| text.to_owned()).ok_or_else(|| "give a host and a port, such as 127.0.0.1:8181".to_owned())
 }
 
 fn size(text: &str) -> Result<usize, String> {

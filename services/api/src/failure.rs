@@ -95,14 +95,7 @@ impl From<ziplake::Error> for Failure {
 
 impl From<ziplake_lake::Error> for Failure {
     fn from(error: ziplake_lake::Error) -> Failure {
-        use ziplake_lake::Error;
-        match error {
-            Error::Invalid(_) => Failure::invalid(error),
-            Error::NotFound(_) => Failure::no_table(error),
-            Error::Conflict(_) => Failure::conflict(error),
-            Error::Unavailable(_) => Failure::unavailable(error),
-            Error::Missing(_) | Error::Corrupt(_) => Failure::internal(error),
-        }
+        ziplake::Error::from(error).into()
     }
 }
 

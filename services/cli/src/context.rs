@@ -65,23 +65,26 @@ impl Context {
     }
 }
 
-/// If there is no such table, the failure names one of another namespace, letter case or nearly the same spelling.
 pub fn open_table(warehouse: &Warehouse, name: &str) -> Result<Table> {
-    let error = match warehouse.table(name) {
-        Err(error) if error.kind() == ErrorKind::NotFound => error,
-        table => return Ok(table?),
-    };
     let name = ziplake::source::full_name(name)?;
+    warehouse.table(&name).map_err(|error| with_similar_table(warehouse, &name, error))
+}
+
+/// If there is no such table, the failure names one of another namespace, letter case or nearly the same spelling.
+pub fn with_similar_table(warehouse: &Warehouse, name: &str, error: ziplake::Error) -> Failure {
+    if error.kind() != ErrorKind::NotFound {
+        return error.into();
+    }
     let bare = |name: &str| name.rsplit('.').next().unwrap_or_default().to_lowercase();
     let distance =
-        |table: &String| (strsim::osa_distance(&bare(table), &bare(&name)), strsim::osa_distance(table, &name));
+        |table: &String| (strsim::osa_distance(&bare(table), &bare(name)), strsim::osa_distance(table, name));
     let tables = warehouse.tables().unwrap_or_default();
     match tables
         .into_iter()
         .min_by_key(distance)
-        .filter(|table| *table != name && distance(table).0 <= bare(&name).len() / 4)
+        .filter(|table| table != name && distance(table).0 <= bare(name).len() / 4)
     {
-        Some(similar) => Err(Failure::Mistyped { name, similar }),
-        None => Err(error.into()),
+        Some(similar) => Failure::Mistyped { name: name.to_owned(), similar },
+        None => error.into(),
     }
 }

@@ -44,6 +44,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Failure::Engine(error) if error.kind() == ziplake::ErrorKind::Corrupt)
+    }
+
     pub fn is_usage(&self) -> bool {
         matches!(self, Failure::Usage(_))
     }

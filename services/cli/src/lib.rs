@@ -33,8 +33,12 @@ pub fn run() -> ExitCode {
         Err(error) => return messages::usage(&args::with_tip(error)).into(),
     };
     messages::start(cli.global.log_format, cli.command.is_daemon());
-    let exit = cli.command.run(&Context::new(cli.global)).unwrap_or_else(|failure| {
+    let ran = signals::survive_file_size_limit().and_then(|()| cli.command.run(&Context::new(cli.global)));
+    let exit = ran.unwrap_or_else(|failure| {
         messages::error(&failure.to_string());
+        if failure.is_damage() {
+            messages::note("`ziplake verify TABLE` names each damaged file, and what mends it");
+        }
         if failure.is_usage() { Exit::Usage } else { Exit::Failed }
     });
     exit.into()

@@ -1,10 +1,10 @@
-//! What SIGTERM and SIGINT do, where ending at once is not right.
+//! What signals do, where ending at once is not right.
 
 use std::path::PathBuf;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -13,6 +13,11 @@ use crate::failure::{Failure, Result};
 fn listen(handle: impl FnOnce(Signals) + Send + 'static) -> Result<()> {
     let signals = Signals::new([SIGINT, SIGTERM]).map_err(Failure::Signals)?;
     thread::Builder::new().spawn(move || handle(signals)).map(drop).map_err(Failure::Signals)
+}
+
+/// Turns a write beyond `ulimit -f` into an error like that of a full disk, with a message and a clean-up.
+pub fn survive_file_size_limit() -> Result<()> {
+    signal_hook::flag::register(SIGXFSZ, Arc::default()).map(drop).map_err(Failure::Signals)
 }
 
 /// The first signal arrives on the channel. A second one ends the process, for whoever cannot wait.

@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection, RowSe
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
 use rayon::prelude::*;
 
+use super::reader::guarded;
 use super::{ParquetFile, conform};
 use crate::store::Store;
 use crate::{Error, Result};
@@ -145,11 +146,11 @@ impl Iterator for Batches {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Result<RecordBatch>> {
-        let started = match self.rows_left {
-            0 => self.groups.next().map(|(group, rows)| self.start_group(group, rows))?,
-            _ => Ok(()),
-        };
-        let batch = started.and_then(|()| self.next_batch());
+        let (group, file) = (if self.rows_left == 0 { Some(self.groups.next()?) } else { None }, self.file.clone());
+        let batch = guarded(&file.path, || {
+            group.map_or(Ok(()), |(group, rows)| self.start_group(group, rows))?;
+            self.next_batch()
+        });
         if batch.is_err() {
             (self.rows_left, self.groups) = Default::default();
         }

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use parquet::file::metadata::{KeyValue, ParquetMetaData};
 use twox_hash::XxHash3_64;
 
+use super::Role;
 use crate::store::file_name;
 use crate::{Error, Result};
 
@@ -76,10 +77,21 @@ pub(super) struct Checksums {
 }
 
 impl Checksums {
-    /// Where the table starts, if the file has one. A tool that copies a footer's entries gives the copy another name.
-    pub fn start(path: &str, footer: &ParquetMetaData) -> Option<u64> {
-        let entry = footer.file_metadata().key_value_metadata()?.iter().find(|entry| entry.key == KEY)?;
-        entry.value.as_ref()?.strip_prefix(file_name(path))?.split(' ').nth(1)?.parse().ok()
+    /// Where the table starts, if the file has one. `tail` holds the footer, which is not safe to parse unchecked.
+    pub fn start(path: &str, tail: &[u8]) -> Option<u64> {
+        let name = format!("{} ", file_name(path));
+        let rest = &tail[memchr::memmem::rfind(tail, name.as_bytes())? + name.len()..];
+        str::from_utf8(rest.split(|&byte| byte == b' ').next()?).ok()?.parse().ok()
+    }
+
+    /// Refuses a file of ours that has the entry of another. A tool that copies entries gives the copy its own name.
+    pub fn check_absent(path: &str, footer: &ParquetMetaData) -> Result<()> {
+        let has_entry = footer.file_metadata().key_value_metadata().into_iter().flatten().any(|entry| entry.key == KEY);
+        let name = file_name(path);
+        match has_entry && (Role::of_name(name) != Role::Foreign || name.starts_with("deletes-")) {
+            true => Err(Error::damaged(path, "its footer is that of another file")),
+            false => Ok(()),
+        }
     }
 
     /// Checks `tail`, which is the file from `start` on.

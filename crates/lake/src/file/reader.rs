@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
@@ -44,14 +45,20 @@ pub struct Spans {
 
 impl ParquetFile {
     pub fn open(store: &dyn Store, entry: &Entry) -> Result<ParquetFile> {
+        guarded(entry.path(), || ParquetFile::parse(store, entry))
+    }
+
+    fn parse(store: &dyn Store, entry: &Entry) -> Result<ParquetFile> {
         let (path, size) = (entry.path(), entry.bytes());
         let damaged = |error| Error::damaged(path, error);
         let mut tail = Tail { store, path, size, start: size, bytes: Bytes::new() };
-        tail.reach(size.saturating_sub(TAIL))?;
+        let start = Checksums::start(path, &tail.with_footer()?);
+        let checksums = start.map(|start| Checksums::of(path, start, &tail.reach(start)?)).transpose()?;
         let decoder = ParquetMetaDataPushDecoder::try_new(size).map_err(damaged)?;
         let footer = tail.decode(decoder.with_page_index_policy(PageIndexPolicy::Skip))?;
-        let checksums = Checksums::start(path, &footer).map(|start| Checksums::of(path, start, &tail.reach(start)?));
-        let checksums = checksums.transpose()?;
+        if checksums.is_none() {
+            Checksums::check_absent(path, &footer)?;
+        }
         let decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(size, footer).map_err(damaged)?;
         let metadata = tail.decode(decoder.with_page_index_policy(PageIndexPolicy::Optional))?;
         let ends = metadata.row_groups().iter().scan(0u64, |end, group| {
@@ -194,6 +201,16 @@ impl Tail<'_> {
         Ok(self.bytes.slice((start.min(self.size) - self.start) as usize..))
     }
 
+    /// At least the footer, whose length stands before the file's last four bytes.
+    fn with_footer(&mut self) -> Result<Bytes> {
+        let length = match self.reach(self.size.saturating_sub(TAIL))?.last_chunk() {
+            Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) => Some(u64::from(u32::from_le_bytes([a, b, c, d]))),
+            _ => None,
+        };
+        let start = length.and_then(|length| self.size.checked_sub(length + 8));
+        self.reach(start.ok_or_else(|| Error::damaged(self.path, "it does not end in a footer"))?.min(self.start))
+    }
+
     fn decode(&mut self, mut decoder: ParquetMetaDataPushDecoder) -> Result<ParquetMetaData> {
         let (path, size) = (self.path, self.size);
         loop {
@@ -207,6 +224,11 @@ impl Tail<'_> {
             self.reach(start.ok_or_else(|| Error::damaged(path, "its footer points outside it"))?)?;
         }
     }
+}
+
+/// The Parquet library panics on some damage, which reaches it in files that have no checksums.
+pub(super) fn guarded<T>(path: &str, decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(Error::damaged(path, "it cannot be decoded")))
 }
 
 fn fetch(store: &dyn Store, path: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {

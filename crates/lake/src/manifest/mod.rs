@@ -11,10 +11,9 @@ use iceberg::spec::{ManifestContentType, ManifestFile, ManifestListWriter};
 use iceberg::spec::{ManifestWriterBuilder, Snapshot, UNASSIGNED_SEQUENCE_NUMBER};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
-use uuid::Uuid;
 
 use crate::runtime::block_on;
-use crate::{Entry, Error, Lake, Result, Table};
+use crate::{Entry, Error, Lake, Result, Table, seal};
 
 type Entries = Arc<[Arc<Entry>]>;
 
@@ -45,8 +44,14 @@ impl Lake {
     pub fn manifest_list(&self, snapshot: &Snapshot) -> Result<Arc<[ManifestFile]>> {
         let path = snapshot.manifest_list();
         self.manifests.lists.get_or_insert_with(path, || {
-            Ok(read::list(&self.store.read(path)?).map_err(|cause| Error::damaged(path, cause))?.into())
+            Ok(read::list(&seal::read(&*self.store, path)?).map_err(|cause| Error::damaged(path, cause))?.into())
         })
+    }
+
+    /// Frees the memory of a manifest or a list that no snapshot has any more.
+    pub fn forget_manifest(&self, path: &str) {
+        self.manifests.lists.remove(path);
+        self.manifests.manifests.remove(path);
     }
 
     /// The live entries of a manifest of `table`.
@@ -59,7 +64,8 @@ impl Lake {
             return Ok(entries);
         }
         // Outside the cache's lock: it runs on rayon's threads, which may be waiting for this very manifest.
-        let live = read::entries(&self.store.read(path)?, manifest, table).map_err(|cause| Error::damaged(path, cause));
+        let live = read::entries(&seal::read(&*self.store, path)?, manifest, table)
+            .map_err(|cause| Error::damaged(path, cause));
         let entries: Entries = live?.into_iter().map(Arc::new).collect();
         self.manifests.manifests.insert(path.clone(), entries.clone());
         Ok(entries)
@@ -84,11 +90,10 @@ impl Draft<'_> {
         let metadata = &table.metadata;
         let spec = metadata.partition_spec_by_id(spec_id);
         let spec = spec.ok_or_else(|| Error::Corrupt(format!("{} has no partition spec {spec_id}", table.name)))?;
-        let (memory, path) =
-            (FileIO::new_with_memory(), table.path(&format!("metadata/manifest-{}.avro", Uuid::new_v4())));
+        let (memory, start) = (FileIO::new_with_memory(), table.path("metadata/manifest-"));
         let schema = metadata.current_schema().clone();
         let builder =
-            ManifestWriterBuilder::new(memory.new_output(&path)?, Some(snapshot_id), schema, (**spec).clone());
+            ManifestWriterBuilder::new(memory.new_output(&start)?, Some(snapshot_id), schema, (**spec).clone());
         let mut writer = match content {
             ManifestContentType::Data => builder.build_v2_data(),
             ManifestContentType::Deletes => builder.build_v2_deletes(),
@@ -104,19 +109,24 @@ impl Draft<'_> {
             // Despite its name, this adds an entry with the status DELETED.
             writer.add_delete_file(entry.file.clone(), entry.sequence.unwrap_or_default(), entry.file_sequence)?;
         }
-        block_on(async { Ok((writer.write_manifest_file().await?, memory.new_input(&path)?.read().await?)) })
+        block_on(async {
+            let (file, bytes) = (writer.write_manifest_file().await?, memory.new_input(&start)?.read().await?);
+            Ok((ManifestFile { manifest_path: seal::path(&start, "avro", &bytes), ..file }, bytes))
+        })
     }
 }
 
-pub(crate) fn encode_list(snapshot: &Snapshot, manifests: Vec<ManifestFile>) -> Result<Bytes> {
-    let (memory, path) = (FileIO::new_with_memory(), snapshot.manifest_list());
+/// The path and the bytes of the list of the table's next snapshot, which has this id.
+pub(crate) fn encode_list(table: &Table, id: i64, manifests: Vec<ManifestFile>) -> Result<(String, Bytes)> {
+    let (memory, start) = (FileIO::new_with_memory(), table.path(&format!("metadata/snap-{id}-0-")));
     block_on(async {
-        let out = memory.new_output(path)?.writer().await?;
-        let (id, parent) = (snapshot.snapshot_id(), snapshot.parent_snapshot_id());
-        let mut writer = ManifestListWriter::v2(out, id, parent, snapshot.sequence_number());
+        let out = memory.new_output(&start)?.writer().await?;
+        let (parent, sequence) = (table.metadata.current_snapshot_id(), table.metadata.next_sequence_number());
+        let mut writer = ManifestListWriter::v2(out, id, parent, sequence);
         writer.add_manifests(manifests.into_iter())?;
         writer.close().await?;
-        Ok(memory.new_input(path)?.read().await?)
+        let bytes = memory.new_input(&start)?.read().await?;
+        Ok((seal::path(&start, "avro", &bytes), bytes))
     })
 }
 

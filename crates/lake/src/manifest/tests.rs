@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
 use iceberg::spec::{DataContentType, DataFileBuilder, DataFileFormat, Datum, FormatVersion, Literal, Manifest};
-use iceberg::spec::{ManifestList, NestedField, Operation, PrimitiveType, Schema, SortOrder, Summary};
+use iceberg::spec::{ManifestList, NestedField, PrimitiveType, Schema, SortOrder};
 use iceberg::spec::{TableMetadataBuilder, Transform, UnboundPartitionSpec};
 
 use super::*;
@@ -57,13 +57,7 @@ fn manifests_and_lists_read_as_the_iceberg_library_reads_them() {
     let stamps = |entry: &Entry| (entry.snapshot_id, entry.sequence, entry.file_sequence);
     assert_eq!((ours.len(), stamps(&ours[0]), stamps(&ours[1])), (399, (9, Some(2), Some(4)), (5, Some(2), Some(3))));
 
-    let snapshot = Snapshot::builder()
-        .with_snapshot_id(9)
-        .with_sequence_number(4)
-        .with_timestamp_ms(0)
-        .with_manifest_list("file:///t/list.avro")
-        .with_summary(Summary { operation: Operation::Append, additional_properties: HashMap::new() });
-    let bytes = encode_list(&snapshot.build(), vec![listed]).unwrap();
+    let (_, bytes) = encode_list(&table, 9, vec![listed]).unwrap();
     let theirs = ManifestList::parse_with_version(&bytes, FormatVersion::V2).unwrap();
     assert_eq!(read::list(&bytes).unwrap(), theirs.entries());
 }

@@ -1,4 +1,4 @@
-//! Races, lost replies, damage, and other engines' rows. Each race is staged: the rival runs just before a commit.
+//! Races, lost replies, and other engines' rows. Each race is staged: the rival runs just before a commit.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -271,50 +271,4 @@ fn no_row_of_another_engine_jams_the_table() {
     shop.maintain(|options| options.force = true);
     shop.table().rebuild(&Rules::default()).unwrap();
     assert_eq!(shop.rows(), expected);
-}
-
-#[test]
-fn damage_to_the_history_is_reported_and_rebuilt() {
-    for (folder, ending, remove) in
-        [("data", ".parquet", true), ("data", ".parquet", false), ("metadata", ".avro", true)]
-    {
-        let shop = Shop::of_names();
-        shop.names("1,a,2025-01-01\n1,b,2025-02-01");
-        let before = shop.rows();
-        for file in
-            shop.files(&format!("shop/users/{folder}")).iter().filter(|file| file.to_string_lossy().ends_with(ending))
-        {
-            if remove {
-                std::fs::remove_file(file)
-            } else {
-                std::fs::write(file, &std::fs::read(file).unwrap()[..100])
-            }
-            .unwrap();
-        }
-        let shop = Shop { warehouse: Warehouse::open(shop.folder.path()).unwrap(), ..shop };
-        let read = shop.table().view().and_then(|view| view.history(&view.key(&["1"])?));
-        assert_eq!(read.unwrap_err().kind(), ErrorKind::Corrupt);
-        assert_eq!(shop.table().verify().unwrap()[0].mend, "ziplake rebuild shop.users");
-        shop.table().rebuild(&Rules::default()).unwrap();
-        assert_eq!(shop.rows(), before);
-    }
-}
-
-#[test]
-fn verify_notices_rows_that_were_edited() {
-    let shop = Shop::of_names();
-    shop.names("1,a,2025-01-01\n2,a,2025-01-01");
-    shop.names("1,b,2025-02-01");
-    let lake = shop.warehouse.lake();
-    let history = lake.load(&TABLE.parse().unwrap()).unwrap();
-    let files = lake.files(&history).unwrap();
-    let remove = files.data.iter().flat_map(|file| &file.deletes).map(|delete| delete.path().to_owned()).collect();
-    let change = Change { remove, ..Change::default() };
-    Staging::new(lake, &history).commit(|_| Ok(change.clone())).unwrap();
-
-    let faults: Vec<_> = shop.table().verify().unwrap().into_iter().map(|fault| fault.fault).collect();
-    assert!(
-        faults.len() == 3 && faults[1].contains("several open") && faults[2].contains("not the fold of the log"),
-        "{faults:?}"
-    );
 }

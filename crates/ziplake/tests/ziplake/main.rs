@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bulk;
+mod damage;
 mod faults;
 mod history;
 mod indexes;

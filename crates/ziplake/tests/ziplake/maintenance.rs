@@ -148,6 +148,9 @@ fn an_erased_key_is_in_no_byte_of_the_warehouse() {
         shop.names(&format!("1,{name},2025-0{day}-01\n{},kept,2025-0{day}-01", day + 1));
         shop.maintain(|_| {});
     }
+    let bad = "id,name,_event_time\n1,secret again,someday\n11,kept,someday\n";
+    assert_eq!(shop.ingest_with(bad, |options| options.quarantine = true).rejected, 2);
+    let rejected = shop.files("shop/users__rejects/data");
     let holding = || {
         shop.files("shop")
             .into_iter()
@@ -156,7 +159,12 @@ fn an_erased_key_is_in_no_byte_of_the_warehouse() {
     };
     assert!(holding().len() > 6);
     let erased = shop.table().erase(&["1"]).unwrap();
-    assert_eq!((erased.events, erased.versions, holding()), (3, 3, vec![]));
+    assert_eq!((erased.events, erased.versions, erased.rejects, holding()), (3, 3, 1, vec![]));
+    let rejects = crate::shop::collect(|sink| shop.warehouse.rejects(TABLE, sink));
+    let rejects = rejects.iter().map(|row| (row["line"].as_i64().unwrap(), row["record"].as_str()));
+    assert_eq!(rejects.collect::<Vec<_>>(), [(2, None), (3, Some("11,kept,someday"))]);
+    // Rejects are compressed, so a search of their bytes proves nothing.
+    assert!(rejected.len() == 1 && !rejected[0].exists());
     assert_eq!(shop.rows().len(), 3);
     shop.assert_sound();
 }

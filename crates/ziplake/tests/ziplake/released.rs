@@ -204,6 +204,13 @@ fn a_sidecar_of_a_newer_format_is_not_used() {
         let view = warehouse.table("rules.plain").unwrap().view().unwrap();
         assert_eq!(view.history(&view.key(&["1"]).unwrap()).unwrap().num_rows(), 3);
         assert_eq!(warehouse.counters().bloom_checks > 0, used, "{version}");
+        let table = warehouse.table("rules.plain").unwrap();
+        let faults = table.verify().unwrap();
+        assert_eq!(faults.is_empty(), used);
+        assert!(
+            faults.iter().all(|fault| fault.fault.contains("in a newer format") && fault.mend.contains("maintain"))
+        );
+        table.maintain(&Maintain::default()).unwrap();
         assert_holds(&warehouse, "rows.txt");
     }
 }

@@ -174,5 +174,5 @@ fn ingest(app: &App, name: &str, input: Input, options: &Ingest) -> Reply<Pushed
 /// Whether sound messages were refused only because none had a row from which to create the table.
 fn is_only_chatter(error: &ziplake::Error, options: &Ingest) -> bool {
     let strict_debezium = options.reading.format.as_deref() == Some("debezium") && !options.quarantine;
-    strict_debezium && error.to_string().starts_with("the input holds no valid row")
+    strict_debezium && error.is_for_lack_of_rows()
 }

@@ -6,7 +6,7 @@ use ziplake::arrow::datatypes::DataType::{Int64, Utf8};
 
 use super::summary::zip_facts;
 use crate::args::{KeyArg, RuleArgs, TableArg};
-use crate::context::Context;
+use crate::context::{Context, with_similar_table};
 use crate::failure::{Exit, Result};
 use crate::progress;
 use crate::words::{count, facts, printable};
@@ -23,10 +23,10 @@ pub struct Verify {
 impl Verify {
     pub fn run(self, context: &Context) -> Result {
         let output = context.output()?;
-        let table = context.table(&self.table.name)?;
-        let faults = progress::during("verifying", |_| table.verify())?;
+        let (warehouse, name) = (context.warehouse()?, ziplake::source::full_name(&self.table.name)?);
+        let faults = progress::during("verifying", |_| warehouse.verify(&name));
+        let faults = faults.map_err(|error| with_similar_table(&warehouse, &name, error))?;
         output.report(&faults, &[("fault", Utf8), ("mend", Utf8)], || {
-            let name = table.name();
             if faults.is_empty() {
                 return format!("{} has no faults.", printable(&name));
             }
@@ -66,6 +66,8 @@ impl Rebuild {
 }
 
 /// Remove one key for good, from the history, the log, old snapshots and sidecars
+///
+/// Rejected records in which the key's values are found, as typed here, lose their text.
 #[derive(Args)]
 #[command(after_help = "Examples:
   ziplake erase shop.users 4")]
@@ -81,16 +83,14 @@ impl Erase {
         let output = context.output()?;
         let table = context.table(&self.table.name)?;
         let erased = progress::during("erasing", |_| table.erase(&self.key.parts()))?;
-        output.report(&[&erased], &[("events", Int64), ("versions", Int64)], || {
+        output.report(&[&erased], &["events", "versions", "rejects"].map(|name| (name, Int64)), || {
             let (name, key) = (table.name(), &self.key);
-            let text = match (erased.events, erased.versions) {
+            let (events, versions) = (count(erased.events, "event"), count(erased.versions, "version"));
+            let text = match (erased.events + erased.versions, erased.rejects) {
                 (0, 0) => format!("{name} holds nothing of key {key}."),
-                (events, versions) => {
-                    format!(
-                        "Erased key {key} from {name}: {} and {}.",
-                        count(events, "event"),
-                        count(versions, "version")
-                    )
+                (_, 0) => format!("Erased key {key} from {name}: {events} and {versions}."),
+                (_, rejects) => {
+                    format!("Erased key {key} from {name}: {events}, {versions} and {}.", count(rejects, "reject"))
                 }
             };
             printable(&text).into_owned()

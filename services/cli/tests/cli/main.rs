@@ -3,9 +3,11 @@
 
 mod docs;
 mod formats;
+mod kills;
 mod main_job;
 mod mistakes;
 mod operate;
+mod outputs;
 mod shell;
 mod statuses;
 mod untrusted;

@@ -125,11 +125,16 @@ fn advice_follows_the_queries() {
 fn verify_names_a_fault_and_a_mend_that_works() {
     let shell = Shell::with_users();
     assert!(shell.ok("ziplake verify shop.users").contains("no faults"));
-    let lost = shell.lose_a_file();
-    let report = shell.exits(1, "ziplake verify shop.users").stdout;
-    assert!(report.contains(&lost), "{report}");
-    shell.ok(report.lines().find_map(|line| line.strip_prefix("  mend ")).unwrap());
-    shell.ok("ziplake verify shop.users");
+    let lose_the_metadata = |shell: &Shell| shell.ok("rm warehouse/shop/users/metadata/*.json; printf metadata.json");
+    for lose in [Shell::lose_a_file, lose_the_metadata] {
+        let lost = lose(&shell);
+        let said = shell.exits(1, "ziplake scan shop.users --all").stderr;
+        assert!(said.contains(&lost) && said.contains("ziplake verify"), "{said}");
+        let report = shell.exits(1, "ziplake verify shop.users").stdout;
+        assert!(report.contains(&lost), "{report}");
+        shell.ok(report.lines().find_map(|line| line.strip_prefix("  mend ")).unwrap());
+        shell.ok("ziplake verify shop.users");
+    }
 }
 
 #[test]

@@ -19,6 +19,7 @@ fn wrong_usage_is_2_and_touches_nothing() {
         "ingest t examples/users.jsonl --grain hour",
         "ingest t examples/users.jsonl --memory lots",
         "worker --concurrency 0",
+        "serve --listen 8181",
     ] {
         let ran = shell.exits(2, &format!("ziplake {line}"));
         assert!(ran.stdout.is_empty() && !ran.stderr.is_empty(), "{line}");
@@ -54,6 +55,8 @@ fn a_failure_is_1_and_names_its_cause() {
         ("get shop.users one", "one"),
         ("get shop.users 1 --at someday", "someday"),
         ("scan shop.users --select colour", "colour"),
+        ("alter shop.users --set ziplake.lateness=soon", "such as 15m"),
+        ("alter shop.users --set write.target-file-size-bytes=64MB", "a number of bytes"),
     ] {
         assert!(shell.exits(1, &format!("ziplake {line}")).stderr.contains(cause), "{line}");
     }

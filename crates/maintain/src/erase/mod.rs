@@ -1,6 +1,9 @@
-//! Erases a key for good: from the log and the history, and then from every older snapshot and file.
+//! Erases a key for good: from the log, the history and the rejects, and then from every older snapshot and file.
+
+mod rejects;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
@@ -12,9 +15,10 @@ use ziplake_history::Keys;
 use ziplake_ingest::{with_fresh_view, zip};
 use ziplake_lake::file::Role;
 use ziplake_lake::store::file_name;
-use ziplake_lake::{Change, Error, FENCE, Result, Staging};
-use ziplake_query::{Extent, Side, View};
+use ziplake_lake::{Change, Error, FENCE, Lake, Result, Staging, Table};
+use ziplake_query::{Extent, REJECTS_SUFFIX, Reader, Side, View};
 
+use self::rejects::Search;
 use crate::garbage;
 use crate::rewrite::{check_no_new_deletes, rewrite};
 
@@ -25,14 +29,19 @@ const ROUNDS: usize = 10;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Erased {
+    /// Rows of the log.
     pub events: u64,
+    /// Rows of the history.
     pub versions: u64,
+    /// Rejected records that held the key, and have lost their text.
+    pub rejects: u64,
 }
 
-/// Erases the one key in `key`. If this is interrupted, running it again finishes the work.
-pub fn erase(view: &View, key: &Keys) -> Result<Erased> {
+/// Erases the one key in `key`, whose values read as `text`. If this is interrupted, running it again finishes the work.
+pub fn erase(view: &View, key: &Keys, text: &[&str]) -> Result<Erased> {
     let view = &view.refresh()?;
-    for table in [&view.zipper().log, &view.zipper().history] {
+    let rejects = view.reader.lake.find(&view.zipper().name().with_suffix(REJECTS_SUFFIX))?;
+    for table in [&view.zipper().log, &view.zipper().history].into_iter().chain(&rejects) {
         if let Some(name) = table.references()?.into_keys().find(|name| name != "main") {
             return Err(Error::Invalid(format!(
                 "the tag or branch {name} of {} would keep the key; drop it first",
@@ -41,6 +50,9 @@ pub fn erase(view: &View, key: &Keys) -> Result<Erased> {
         }
     }
     let mut erased = Erased::default();
+    if let Some(rejects) = &rejects {
+        erased.rejects = erase_from_rejects(&view.reader, rejects, &Search::new(view.zipper(), text)?)?;
+    }
     for _ in 0..ROUNDS {
         zip(view, Extent::Pending, &|_, _| Ok(()))?;
         // The log first: a zip that starts after that cannot bring the key back, and one under way hits the fence.
@@ -63,15 +75,33 @@ fn is_zipped(view: &View, key: &Keys) -> Result<bool> {
 }
 
 fn erase_from(view: &View, side: Side, key: &Keys) -> Result<u64> {
-    let lake = &view.reader.lake;
+    purge(&view.reader.lake, view.zipper().table(side), || with_fresh_view(view, |view| remove_rows(view, side, key)))
+}
+
+fn erase_from_rejects(reader: &Reader, table: &Table, search: &Search) -> Result<u64> {
+    purge(&reader.lake, table, || {
+        let staging = Staging::new(&reader.lake, &reader.lake.reload(table)?);
+        let (change, records) = rejects::blank(reader, &staging, search)?;
+        let change = fenced(change);
+        Ok((staging.commit(|_| Ok(change.clone()))?, records))
+    })
+}
+
+/// Makes every writer that began before this change start again.
+fn fenced(mut change: Change) -> Change {
+    change.properties.insert(FENCE.to_owned(), Uuid::new_v4().to_string());
+    change
+}
+
+/// Runs `remove`, which makes a fenced commit and counts its rows, and then deletes all that the table held before.
+fn purge(lake: &Arc<Lake>, table: &Table, remove: impl FnOnce() -> Result<(Table, u64)>) -> Result<u64> {
     // Listed before the fence goes up, so that none of ziplake's own among them can still be committed afterwards.
     let own = |path: &String| {
         let name = file_name(path);
         Role::of_name(name) != Role::Foreign || name.starts_with("manifest-") || path.contains("/_index/")
     };
-    let mut doomed: HashSet<String> =
-        garbage::stored(lake, view.zipper().table(side))?.into_iter().filter(own).collect();
-    let (table, rows) = with_fresh_view(view, |view| remove_rows(view, side, key))?;
+    let mut doomed: HashSet<String> = garbage::stored(lake, table)?.into_iter().filter(own).collect();
+    let (table, rows) = remove()?;
 
     // The commit's own manifests still hold the bounds of the files that it removed.
     let scrub = Change { same_rows: true, fresh_manifests: true, ..Change::default() };
@@ -95,7 +125,7 @@ fn erase_from(view: &View, side: Side, key: &Keys) -> Result<u64> {
     Ok(rows)
 }
 
-fn remove_rows(view: &View, side: Side, key: &Keys) -> Result<(ziplake_lake::Table, u64)> {
+fn remove_rows(view: &View, side: Side, key: &Keys) -> Result<(Table, u64)> {
     let (zipper, lake) = (view.zipper(), &view.reader.lake);
     let (mut holding, mut live_rows) = (Vec::new(), 0);
     for file in view.files(side) {
@@ -106,12 +136,11 @@ fn remove_rows(view: &View, side: Side, key: &Keys) -> Result<(ziplake_lake::Tab
         }
     }
     let staging = Staging::new(lake, zipper.table(side));
-    let mut change = rewrite(view, &staging, &holding, |batch| {
+    let change = fenced(rewrite(view, &staging, &holding, |batch| {
         let others: BooleanArray =
             Keys::of(&batch, &zipper.rules.key)?.iter().map(|other| Some(other != key.get(0))).collect();
         Ok(filter_record_batch(&batch, &others)?)
-    })?;
-    change.properties.insert(FENCE.to_owned(), Uuid::new_v4().to_string());
+    })?);
     let seen = view.files(side).iter().map(|file| file.entry().path()).sorted().collect_vec();
     let table = staging.commit(|table| {
         let files = lake.files(table)?;

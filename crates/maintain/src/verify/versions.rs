@@ -1,0 +1,90 @@
+//! What must hold for a history's rows: the invariants of versions, and that they are the fold of the log.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use arrow::array::RecordBatch;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use itertools::Itertools;
+use roaring::RoaringBitmap;
+use ziplake_history::Keys;
+use ziplake_history::version::instants;
+use ziplake_lake::Result;
+use ziplake_query::{Extent, Side, Sorter, View};
+
+use crate::job::counted;
+
+/// A sentence for each invariant that is broken.
+pub(super) fn invariants(view: &View) -> Result<Vec<String>> {
+    let (zipper, schema) = (view.zipper(), view.read_schema(Side::History));
+    let mut sorter = Sorter::new(view.reader.memory);
+    view.sort_by_key(&mut sorter, 0, view.files(Side::History).iter().collect())?;
+    let (mut empty, mut overlapping, mut open_twice) = (0, 0, 0);
+    for chunk in sorter.chunks()? {
+        let batch = chunk?.unsorted(0, &schema)?;
+        let (keys, width) = (Keys::of(&batch, &zipper.rules.key)?, zipper.source.len());
+        let (starts, ends) = (instants(batch.column(width))?, instants(batch.column(width + 1))?);
+        for rows in keys.order().chunk_by(|&a, &b| keys.same(a, b)) {
+            let spans = rows.iter().map(|&row| (starts[row as usize], ends[row as usize])).sorted().collect_vec();
+            empty += spans.iter().filter(|(from, to)| from >= to).count();
+            overlapping += spans.windows(2).filter(|pair| pair[0].1 > pair[1].0).count();
+            open_twice += usize::from(spans.iter().filter(|(_, to)| *to == zipper.rules.open_end()).count() > 1);
+        }
+    }
+    let counts = [
+        (empty, "empty version", ""),
+        (overlapping, "version", " overlapping the next"),
+        (open_twice, "key", " with several open versions"),
+    ];
+    let broken = counts.into_iter().filter(|&(count, ..)| count > 0);
+    Ok(broken.map(|(count, noun, how)| format!("the history has {}{how}", counted(count, noun))).collect())
+}
+
+/// Folding the whole log must change the history just as zipping what is pending would.
+pub(super) fn against_log(view: &View) -> Result<Option<String>> {
+    let (whole, pending) = (Difference::of(view, Extent::Everything)?, Difference::of(view, Extent::Pending)?);
+    Ok((whole != pending).then(|| {
+        let (wrong, lacking) =
+            (whole.rows_removed().abs_diff(pending.rows_removed()), whole.added.abs_diff(pending.added));
+        let how = match (wrong, lacking) {
+            (0, 0) => "a version that a pending event follows is wrong".to_owned(),
+            _ => format!("it has {} too many, and lacks {lacking}", counted(wrong as usize, "row")),
+        };
+        format!("the history is not the fold of the log: {how}")
+    }))
+}
+
+/// What a refold would change, in bounded memory.
+#[derive(Default, PartialEq)]
+struct Difference {
+    removed: BTreeMap<u32, RoaringBitmap>,
+    added: usize,
+    /// Of the added rows, in any order.
+    digest: u64,
+}
+
+impl Difference {
+    fn of(view: &View, extent: Extent) -> Result<Difference> {
+        let mut all = Difference::default();
+        for step in view.refold(extent)? {
+            let step = step?;
+            step.removed.iter().for_each(|origin| _ = all.removed.entry(origin.file).or_default().insert(origin.row));
+            all.added += step.added.num_rows();
+            all.digest ^= digest(&step.added)?;
+        }
+        Ok(all)
+    }
+
+    fn rows_removed(&self) -> u64 {
+        self.removed.values().map(RoaringBitmap::len).sum()
+    }
+}
+
+fn digest(rows: &RecordBatch) -> Result<u64> {
+    let (options, mut hashers) = (FormatOptions::new().with_null("\0"), vec![DefaultHasher::new(); rows.num_rows()]);
+    for column in rows.columns() {
+        let values = ArrayFormatter::try_new(column, &options)?;
+        hashers.iter_mut().enumerate().for_each(|(row, hasher)| values.value(row).to_string().hash(hasher));
+    }
+    Ok(hashers.iter().fold(0, |all, hasher| all ^ hasher.finish()))
+}
