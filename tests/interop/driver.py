@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import time
+import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -19,23 +20,52 @@ USERS = "shop.users"
 LOG = "shop.users__changes"
 
 
+class Worker:
+    def __init__(self, machine):
+        self.machine, self.path, self.process = machine, machine.folder / f"{uuid.uuid4()}.log", None
+
+    def start(self):
+        environment = self.machine.environment | {"ZIPLAKE_LOG": "ziplake=debug"}
+        with self.path.open("w") as log:
+            self.process = subprocess.Popen([*self.machine.program, "worker"], env=environment, stderr=log)
+
+    def log(self):
+        assert self.process.poll() is None, self.path.read_text()
+        return self.path.read_text()
+
+
 class Ziplake:
     def __init__(self, folder):
         self.folder = folder
         self.warehouse = folder / "warehouse"
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("ZIPLAKE_")}
         self.environment["ZIPLAKE_WAREHOUSE"] = str(self.warehouse)
+        self.program = [BINARY]
+
+    def run(self, *words, stdin=None, **environment):
+        command, environment = [*self.program, *map(str, words)], self.environment | environment
+        return subprocess.run(command, env=environment, input=stdin, capture_output=True, timeout=600)
 
     def __call__(self, *words):
-        result = subprocess.run([BINARY, *map(str, words)], env=self.environment, capture_output=True, timeout=600)
+        result = self.run(*words)
         assert result.returncode == 0, f"ziplake {words}\n{result.stdout.decode()}{result.stderr.decode()}"
         return result.stdout
+
+    def refused(self, *words, **environment):
+        """All that a command which must fail prints, at the most talkative."""
+        result = self.run(*words, **{"ZIPLAKE_LOG": "trace"} | environment)
+        assert result.returncode == 1, result
+        return (result.stdout + result.stderr).decode()
 
     def report(self, *words):
         return [json.loads(line) for line in self(*words, "-o", "json").splitlines()]
 
     def rows(self, *words):
         return pq.read_table(pa.BufferReader(self(*words, "-o", "parquet"))).to_pylist()
+
+    def parquet(self, events):
+        pq.write_table(events, self.folder / "events.parquet")
+        return self.folder / "events.parquet"
 
     def ingest(self, events, *options):
         with NamedTemporaryFile(dir=self.folder, suffix=".parquet") as file:
@@ -60,7 +90,7 @@ class Ziplake:
             with suppress(requests.ConnectionError):
                 return requests.get(f"http://{address}/healthz", timeout=30).ok
 
-        command = [BINARY, "serve", "--listen", address, *options]
+        command = [*self.program, "serve", "--listen", address, *options]
         with subprocess.Popen(command, env=self.environment | environment) as server:
             self.pid = server.pid
             try:
@@ -68,6 +98,18 @@ class Ziplake:
                 yield f"http://{address}"
             finally:
                 server.kill()
+
+    @contextmanager
+    def working(self, start=True):
+        worker = Worker(self)
+        if start:
+            worker.start()
+        try:
+            yield worker
+        finally:
+            if worker.process:
+                worker.process.kill()
+                worker.process.wait()
 
 
 def wait_until(condition):

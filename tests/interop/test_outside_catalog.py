@@ -8,7 +8,6 @@ import pytest
 from pyiceberg.catalog import load_catalog
 
 from driver import LOG, USERS, wait_until
-from machine import ziplake  # noqa: F401
 from servers.rest import CLIENT, SECRET, WAREHOUSE, rest, rest_server, start_front  # noqa: F401
 from source import in_order
 

@@ -1,17 +1,20 @@
 """What only PostgreSQL brings as a catalog: TLS, outages, commit events, and leases between machines."""
 # ruff: noqa: F811
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import requests
 from pyiceberg.catalog import load_catalog
 
-from driver import USERS, wait_until
-from machine import ziplake  # noqa: F401
+from driver import LOG, USERS, wait_until
 from servers.postgres import USER, database, postgres  # noqa: F401
 from source import in_order
 
 LISTENERS = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%'"
 HOLDERS = "SELECT split_part(holder, ' ', 2) FROM ziplake_leases"
+STUCK = """FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name = 'ziplake' AND wait_event_type = 'Lock'"""
 
 
 @pytest.fixture
@@ -84,20 +87,32 @@ def test_a_server_and_a_worker_outlast_an_outage(lake, source):
     lake("verify", USERS)
 
 
+def test_a_catalog_that_stops_during_a_commit_loses_nothing(lake, source):
+    before, command = source.versions(), ("ingest", USERS, lake.parquet(source.month(2)))
+    lock = "SELECT 1 FROM iceberg_tables WHERE table_name = 'users__changes' FOR UPDATE"
+    with ThreadPoolExecutor() as pool, lake.database.holding(lock):
+        said = pool.submit(lake.refused, *command)
+        wait_until(lambda: lake.database.sql(f"SELECT 1 {STUCK}"))
+        with lake.database.server.stopped():
+            assert f"the commit to {LOG} may or may not have happened" in said.result()
+    assert in_order(lake.rows("scan", USERS, "--all")) == before
+    lake(*command)
+    assert in_order(lake.rows("scan", USERS, "--all")) == source.versions()
+    lake("verify", USERS)
+
+
 def test_a_worker_takes_over_from_a_killed_one(lake, source):
     lake.ingest(source.month(2), "--defer")
-    ours = "datname = current_database() AND application_name = 'ziplake'"
-    stuck = f"FROM pg_stat_activity WHERE {ours} AND wait_event_type = 'Lock'"
     with lake.working(start=False) as first, lake.working(start=False) as second:
         # With the history's row locked, the first worker stays in the middle of its zip.
         with lake.database.holding("SELECT 1 FROM iceberg_tables WHERE table_name = 'users' FOR UPDATE"):
             first.start()
-            wait_until(lambda: lake.database.sql(f"SELECT 1 {stuck}"))
+            wait_until(lambda: lake.database.sql(f"SELECT 1 {STUCK}"))
             second.start()
             wait_until(lambda: "another worker has the table" in second.log())
             assert lake.database.sql(HOLDERS) == [str(first.process.pid)]
             first.process.kill()
-            lake.database.sql(f"SELECT pg_terminate_backend(pid, 60000) {stuck}")
+            lake.database.sql(f"SELECT pg_terminate_backend(pid, 60000) {STUCK}")
             assert lake.pending() == 200
         wait_until(lambda: lake.pending() == 0 and not lake.database.sql(HOLDERS))
     assert in_order(lake.rows("scan", USERS, "--all")) == source.versions()

@@ -3,7 +3,6 @@
 import itertools
 import random
 import ssl
-import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,12 +10,11 @@ from datetime import UTC, datetime
 from threading import Barrier, BrokenBarrierError, Lock
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import requests
 from pyiceberg.catalog import load_catalog
 
-from driver import BINARY, LOG, USERS, Ziplake, wait_until
+from driver import LOG, USERS, Ziplake, wait_until
 from servers.loopback import certify
 from servers.proxy import Proxy
 from servers.seaweedfs import ACCESS_KEY, SECRET_KEY, bucket, seaweedfs  # noqa: F401
@@ -41,16 +39,6 @@ class OnS3(Ziplake):
             "ZIPLAKE_CATALOG": f"sqlite:{folder}/catalog.db",
             "ZIPLAKE_DISK_CACHE": str(self.cache),
         }
-
-    def failure(self, *words, **environment):
-        """What a command that must fail says."""
-        result = subprocess.run([BINARY, *words], env=self.environment | environment, capture_output=True, timeout=600)
-        assert result.returncode == 1, result
-        return (result.stdout + result.stderr).decode()
-
-    def parquet(self, events):
-        pq.write_table(events, self.folder / "events.parquet")
-        return self.folder / "events.parquet"
 
     def history(self, *options):
         return in_order(self.rows("scan", USERS, "--all", *options))
@@ -200,7 +188,7 @@ def test_the_disk_cache_hides_no_change_in_the_store(ziplake, proxy, source, tmp
             if path.endswith(kind):
                 ziplake.server.put(path, bytes(size))
         assert ziplake.history() == source.versions()
-        assert f"{kind} is damaged" in ziplake.failure("verify", USERS)
+        assert f"{kind} is damaged" in ziplake.refused("verify", USERS)
         if folder == "data":
             ziplake("rebuild", USERS)
 
@@ -229,7 +217,7 @@ def test_a_large_file_goes_up_in_parts_or_not_at_all(ziplake, proxy):
     command = ("ingest", USERS, ziplake.parquet(events), "--key", "id", "--defer", *UNCOMPRESSED)
 
     proxy.fault = lambda request: "deny" if "partNumber=2" in request.query else None
-    assert "AccessDenied" in ziplake.failure(*command)
+    assert "AccessDenied" in ziplake.refused(*command)
     assert [request.method for request in proxy.take() if request.query.startswith("uploadId=")] == ["DELETE"]
     assert not [path for path in ziplake.objects() if path.endswith(".parquet")]
 
@@ -274,13 +262,28 @@ def test_a_store_that_stops_during_an_ingest_loses_nothing(ziplake, proxy, sourc
             return "drop"
 
     proxy.fault = stop_at_the_commit
-    said = ziplake.failure(*command, ZIPLAKE_LOG="info")
+    said = ziplake.refused(*command, ZIPLAKE_LOG="info")
     assert f"cannot write {ziplake.warehouse}/" in said and "trying again" in said
     assert f"S3 at {proxy.endpoint} is unreachable: Connection refused" in said
 
     ziplake.environment["AWS_ENDPOINT_URL"] = ziplake.server.endpoint
     assert ziplake.history() == before
     ziplake(*command)
+    assert ziplake.history() == source.versions()
+    ziplake("verify", USERS)
+
+
+def test_a_store_that_is_down_is_not_taken_for_damage(ziplake, proxy, source):
+    ziplake.ingest(source.month(1))
+    proxy.stop()
+    commands = [("scan", USERS), ("verify", USERS), ("rebuild", USERS), ("maintain", USERS), ("erase", USERS, 7)]
+    with ThreadPoolExecutor(len(commands)) as pool:
+        results = pool.map(lambda words: ziplake.run(*words, "--disk-cache-size", 0), commands)
+    for result in results:
+        assert (result.returncode, result.stdout) == (1, b"")
+        assert f"S3 at {proxy.endpoint} is unreachable" in result.stderr.decode()
+
+    ziplake.environment["AWS_ENDPOINT_URL"] = ziplake.server.endpoint
     assert ziplake.history() == source.versions()
     ziplake("verify", USERS)
 
@@ -322,7 +325,7 @@ def test_a_refusal_names_the_service_and_the_cause_and_no_secret(ziplake, proxy,
     ziplake.environment = {
         name: value for name, value in (ziplake.environment | environment).items() if value is not None
     }
-    said = ziplake.failure("create", USERS, "--key", "id", "--columns", "id bigint")
+    said = ziplake.refused("create", USERS, "--key", "id", "--columns", "id bigint")
     assert f"S3 at {proxy.endpoint} {expected}" in said
     assert SECRET_KEY not in said and TOKEN not in said
     assert len(proxy.take()) == (0 if expected == "needs credentials" else 1)
@@ -339,7 +342,7 @@ def test_tls_with_a_private_authority_and_keys_from_a_profile(ziplake, source, t
     del ziplake.environment["AWS_ACCESS_KEY_ID"], ziplake.environment["AWS_SECRET_ACCESS_KEY"]
     with Proxy(ziplake.server.port, tls) as secure:
         ziplake.environment |= {"AWS_ENDPOINT_URL": secure.endpoint, "AWS_PROFILE": "lake"}
-        said = ziplake.failure("create", USERS, "--key", "id", "--columns", "id bigint", ZIPLAKE_LOG="info")
+        said = ziplake.refused("create", USERS, "--key", "id", "--columns", "id bigint", ZIPLAKE_LOG="info")
         assert "trying again" not in said
         assert f"S3 at {secure.endpoint} is unreachable: invalid peer certificate" in said
         assert secure.take() == []
@@ -350,13 +353,13 @@ def test_tls_with_a_private_authority_and_keys_from_a_profile(ziplake, source, t
 
 def test_wrong_settings_are_refused_before_any_request(ziplake, proxy):
     hidden = {"ZIPLAKE_WAREHOUSE": "s3://key:hunter2@lake", "ZIPLAKE_CATALOG": "postgres://ann:hunter2@127.0.0.1/lake"}
-    said = ziplake.failure("tables", **hidden)
+    said = ziplake.refused("tables", **hidden)
     assert "s3://BUCKET/FOLDER" in said and "hunter2" not in said
     (ziplake.folder / "file").touch()
-    assert "as the disk cache" in ziplake.failure("tables", "--disk-cache", ziplake.folder / "file")
-    assert "AWS_CA_BUNDLE names" in ziplake.failure("tables", AWS_CA_BUNDLE=str(ziplake.folder / "file"))
+    assert "as the disk cache" in ziplake.refused("tables", "--disk-cache", ziplake.folder / "file")
+    assert "AWS_CA_BUNDLE names" in ziplake.refused("tables", AWS_CA_BUNDLE=str(ziplake.folder / "file"))
     del ziplake.environment["ZIPLAKE_CATALOG"]
-    assert "needs a catalog" in ziplake.failure("tables")
+    assert "needs a catalog" in ziplake.refused("tables")
     ziplake.environment |= hidden
     assert b"hunter2" not in ziplake("--help")
     assert proxy.take() == []
