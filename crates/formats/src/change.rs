@@ -18,6 +18,8 @@ const POSITION_LIMIT: u128 = 10u128.pow(38);
 
 pub(crate) const NO_TIME: &str = "the event has no time; give one with --at, or name its column with --time-column";
 
+pub(crate) const NO_NAME: &str = "a column has no name";
+
 /// One change to one row, or a truncate.
 #[derive(Clone, Copy)]
 pub(crate) struct Change<'a> {
@@ -221,7 +223,8 @@ pub(crate) fn null_key(column: &str) -> Fault {
 }
 
 pub(crate) fn unknown_column(name: &str) -> Fault {
-    Fault::Outgrown(format!("the table has no column {name}"))
+    // No table can gain such a column, so a survey would not help.
+    if name.trim().is_empty() { NO_NAME.into() } else { Fault::Outgrown(format!("the table has no column {name}")) }
 }
 
 pub(crate) fn repeated_column(name: &str) -> Fault {

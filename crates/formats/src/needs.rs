@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field};
 use ziplake_history::event::Op;
 
-use crate::change::{Change, repeated_column};
+use crate::change::{Change, NO_NAME, repeated_column};
 use crate::error::{Fault, excerpt};
 use crate::limits::{MAX_COLUMNS, MAX_TYPE_NESTING};
 use crate::names::Names;
@@ -141,7 +141,7 @@ impl Table {
             return Ok(column);
         }
         if name.trim().is_empty() {
-            return Err("a column has no name".into());
+            return Err(NO_NAME.into());
         }
         if self.needs.len() >= MAX_COLUMNS {
             return Err(format!("the column {} is beyond the limit of {MAX_COLUMNS} columns", excerpt(name)));

@@ -140,7 +140,7 @@ impl Value<'_> {
         }
         let text = self.digits(dialect)?;
         let float: f32 = text.parse().ok()?;
-        Digits::parse(&text)?.survives(float, 6).then_some(float)
+        Digits::parse(&text)?.denotes_single(float).then_some(float)
     }
 
     #[inline]

@@ -64,10 +64,18 @@ impl<'a> Digits<'a> {
 
     /// Whether this is how `float` prints, in its shortest form or as `%.17g` and the like write it.
     pub fn denotes(&self, float: f64) -> bool {
-        self.survives(float, 15) || {
-            let count = self.significant().1;
-            (1..=17).contains(&count) && self.is_printed_as(&format!("{float:.*e}", count - 1))
-        }
+        self.survives(float, 15) || self.is_rounded_from(float, 17)
+    }
+
+    /// Whether this is a shortest text of `float`. One that lies halfway has two, and printers differ on which to take.
+    pub fn denotes_single(&self, float: f32) -> bool {
+        let shortest = || Digits::parse(&format!("{float:e}")).map_or(0, |digits| digits.significant().1);
+        self.survives(float, 6) || self.is_rounded_from(float, shortest())
+    }
+
+    fn is_rounded_from(&self, float: impl LowerExp, most_digits: usize) -> bool {
+        let count = self.significant().1;
+        (1..=most_digits).contains(&count) && self.is_printed_as(&format!("{float:.*e}", count - 1))
     }
 }
 

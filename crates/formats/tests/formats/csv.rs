@@ -128,3 +128,11 @@ fn a_header_alone_gives_columns() {
     let loaded = load("id,name\n", &at());
     assert_eq!((&*loaded.columns, loaded.rows.len()), ("id string, name string", 0));
 }
+
+#[test]
+fn a_table_within_a_quoted_value_does_not_choose_the_separator() {
+    for lines in [3, 80] {
+        let pasted = "a;b;c\n".repeat(lines);
+        assert_eq!(load(format!("id,note\n1,\"{pasted}\"\n"), &at()).rows, [format!("upsert 1|{pasted}")]);
+    }
+}

@@ -101,3 +101,10 @@ fn nested_values_get_nested_types() {
         [r#"upsert 1|{x: 1, y: ~}|[]|{}|{"a":1}|~"#, "upsert 2|{x: ~, y: [0.5, ~]}|[{k: v}]|{}|[2]|~"]
     );
 }
+
+#[test]
+fn a_column_without_a_name_is_a_bad_record() {
+    let text = "{\"id\":1}\n{\"id\":2,\" \":3,\"more\":4}";
+    assert_refused(text, &at(), &["in:2", "no name"]);
+    assert_eq!(load(text, &quarantine()).rejected_lines(), [2]);
+}

@@ -74,3 +74,10 @@ fn arrays_convert_without_loss() {
     assert_mentions(to("double", Arc::new(Int64Array::from(vec![(1 << 53) + 1]))).unwrap_err(), &["9007199254740993"]);
     assert_mentions(to("int", Arc::new(StringArray::from(vec!["00501"]))).unwrap_err(), &["leading zeros"]);
 }
+
+#[test]
+fn a_float_with_two_shortest_texts_reads_from_either() {
+    let read = |text| parse_values(&[Some(text)], &parse_type("float").unwrap(), chrono_tz::UTC);
+    assert_eq!([read("2025032.2").unwrap(), read("2025032.3").unwrap()], [0; 2].map(|_| read("2025032.25").unwrap()));
+    assert!(read("2025032.24").is_err() && read("16777217").is_err());
+}

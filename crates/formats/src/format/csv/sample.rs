@@ -1,5 +1,6 @@
 //! The first rows of a file, and what they show of how it was saved.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use itertools::Itertools;
@@ -14,7 +15,7 @@ use crate::value::time::Moment;
 use crate::{DateOrder, Error, Options};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-const ROWS_FOR_DELIMITER: usize = 50;
+const LINES_FOR_DELIMITER: u64 = 50;
 const SAMPLED_ROWS: usize = 1000;
 const SAMPLED_BYTES: usize = 256 << 10;
 
@@ -29,7 +30,9 @@ pub(super) struct Row {
     /// Trimmed. Of a row that is too wide, only enough to show that.
     pub fields: Vec<String>,
     pub is_blank: bool,
+    /// The first, and how many it spans.
     line: u64,
+    lines: u64,
     fault: Option<&'static str>,
 }
 
@@ -51,12 +54,21 @@ pub(super) fn style(text: &mut Text, options: &Options) -> Result<(Style, Framin
     while !text.head().1 && !text.head().0.contains(&newline) {
         text.read_more()?;
     }
-    // The right delimiter gives the most rows the same number of fields.
+    // The right delimiter puts the most lines into rows of one width. It is lines that count, since a wrong one sees
+    // no quotes, and takes each line of a quoted value for a row.
     let score = |&delimiter: &u8| {
-        let rows = rows(text, Style::new(delimiter), framing(delimiter)).filter(|row| !row.is_blank);
-        let widths =
-            rows.take(ROWS_FOR_DELIMITER).filter(|row| row.fault.is_none()).map(|row| row.fields.len()).counts();
-        widths.into_iter().map(|(width, rows)| (rows, width)).max().filter(|&(_, width)| width > 1)
+        let (mut left, mut widths) = (LINES_FOR_DELIMITER, HashMap::<usize, u64>::new());
+        let mut rows = rows(text, Style::new(delimiter), framing(delimiter)).filter(|row| !row.is_blank);
+        while left > 0
+            && let Some(row) = rows.next()
+        {
+            let lines = row.lines.min(left);
+            left -= lines;
+            if row.fault.is_none() {
+                *widths.entry(row.fields.len()).or_default() += lines;
+            }
+        }
+        widths.into_iter().map(|(width, lines)| (lines, width)).max().filter(|&(_, width)| width > 1)
     };
     match options.delimiter.or(declared).or_else(|| DELIMITERS.into_iter().rev().max_by_key(score)) {
         Some(delimiter) if delimiter.is_ascii() && !b"\"\r\n".contains(&delimiter) => {
@@ -75,8 +87,9 @@ fn rows(text: &Text, style: Style, framing: Framing) -> impl Iterator<Item = Row
             fields.extend((fields.len() <= MAX_COLUMNS).then(|| field.trim().to_owned()));
         });
         let is_blank = fields.iter().all(String::is_empty);
-        let row = Row { span, text: written, fields, is_blank, line, fault: split.err() };
-        line += 1 + memchr::memchr_iter(framing.newline(), bytes).count() as u64;
+        let lines = 1 + memchr::memchr_iter(framing.newline(), bytes).count() as u64;
+        let row = Row { span, text: written, fields, is_blank, line, lines, fault: split.err() };
+        line += lines;
         row
     })
 }
