@@ -1,11 +1,16 @@
 //! What all requests share, and the routes.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use axum::http::{Method, StatusCode, Uri};
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 use tokio::sync::watch;
+use tracing::Instrument;
 use ziplake::Warehouse;
 use ziplake_sources::Sources;
 
@@ -73,8 +78,26 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         .merge(console::router())
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
-        .layer(middleware::from_fn_with_state(app.clone(), observe::around))
+        .layer(middleware::from_fn_with_state(app.clone(), around))
         .with_state(app.clone())
+}
+
+/// Goes around every request: its span, its admission and its metrics.
+async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let (start, matched) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
+    let route = matched.as_ref().map_or("unknown", MatchedPath::as_str);
+    // Without the query, which holds keys.
+    let span = tracing::info_span!("request", method = %request.method(), path = request.uri().path());
+    let mut response = match app.tokens.admit(route, &request) {
+        Ok(()) => next.run(request).instrument(span.clone()).await,
+        Err(failure) => failure.into_response(),
+    };
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+
+    let (status, seconds) = (response.status(), start.elapsed().as_secs_f64());
+    tracing::debug!(parent: &span, status = status.as_u16(), seconds, "answered");
+    app.metrics.answered(route, status, seconds);
+    response
 }
 
 async fn no_route(uri: Uri) -> Failure {

@@ -1,15 +1,11 @@
-//! What goes around every request (its span, its admission, its metrics), liveness, and the page for Prometheus.
+//! What monitoring asks for: liveness, and the metrics for Prometheus.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use axum::extract::{MatchedPath, Request, State};
-use axum::http::{HeaderValue, header};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::extract::State;
+use axum::http::StatusCode;
 use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram, with_local_recorder};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
-use tracing::Instrument;
 use ziplake::Job;
 
 use crate::app::{App, blocking};
@@ -35,6 +31,11 @@ impl Metrics {
         Metrics(recorder)
     }
 
+    pub fn answered(&self, route: &str, status: StatusCode, seconds: f64) {
+        let labels = [("route", route.to_owned()), ("status", status.as_str().to_owned())];
+        with_local_recorder(&self.0, || histogram!("ziplake_http_request_duration_seconds", &labels).record(seconds));
+    }
+
     pub fn pushed(&self, events: u64) {
         with_local_recorder(&self.0, || counter!("ziplake_pushed_events_total").increment(events));
     }
@@ -50,26 +51,6 @@ impl Metrics {
     pub fn tidy(&self) {
         self.0.handle().run_upkeep();
     }
-}
-
-pub(crate) async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let (start, matched) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
-    let route = matched.as_ref().map_or("unknown", MatchedPath::as_str);
-    // Without the query, which holds keys.
-    let span = tracing::info_span!("request", method = %request.method(), path = request.uri().path());
-    let mut response = match app.tokens.admit(route, &request) {
-        Ok(()) => next.run(request).instrument(span.clone()).await,
-        Err(failure) => failure.into_response(),
-    };
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-
-    let (status, seconds) = (response.status(), start.elapsed().as_secs_f64());
-    tracing::debug!(parent: &span, status = status.as_u16(), seconds, "answered");
-    with_local_recorder(&app.metrics.0, || {
-        let labels = [("route", route.to_owned()), ("status", status.as_str().to_owned())];
-        histogram!("ziplake_http_request_duration_seconds", &labels).record(seconds);
-    });
-    response
 }
 
 /// Liveness

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::Serialize;
-use ziplake_ingest::without_history;
+use ziplake_ingest::{command, without_history};
 use ziplake_lake::{Error, Lake, Result, TableName};
 use ziplake_query::{LOG_SUFFIX, Planned, Reader, Side, View};
 
@@ -52,11 +52,11 @@ pub fn verify(reader: &Reader, name: &TableName) -> Result<Vec<Fault>> {
 }
 
 fn describe(name: &TableName, error: &Error, mend: Mend) -> Fault {
-    let name = name.to_string().replace('$', "\\$");
+    let run = |verb| command(&[verb, &name.to_string()]).trim_matches('`').to_owned();
     let mend = match mend {
         Mend::Backup => "restore the file from a backup".to_owned(),
-        Mend::Rebuild => format!("ziplake rebuild {name}"),
-        Mend::Maintain => format!("ziplake maintain {name}"),
+        Mend::Rebuild => run("rebuild"),
+        Mend::Maintain => run("maintain"),
     };
     Fault { fault: error.to_string(), mend }
 }
