@@ -101,7 +101,7 @@ fn columns(text: &str, depth: usize) -> Result<Vec<Field>, String> {
             Some(quote @ ('"' | '`')) => part[1..].split_once(quote),
             _ => part.split_once(|c: char| c == ':' || c.is_whitespace()),
         }
-        .filter(|(name, _)| !name.is_empty() && !(name.contains('"') && name.contains('`')))
+        .filter(|(name, _)| !(name.is_empty() || name.contains('"') && name.contains('`')))
         .ok_or_else(|| format!("\"{part}\" is not a name and a type, such as \"id bigint\""))?;
         if !seen.insert(fold(name)) {
             return Err(format!("the column {name} is listed twice"));
