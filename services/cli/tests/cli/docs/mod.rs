@@ -14,7 +14,7 @@ use crate::shell::{Shell, repository};
 fn pages() -> Vec<(String, String)> {
     let manual = fs::read_dir(repository().join("docs")).unwrap();
     let manual = manual.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    let others = ["README.md", "CONTRIBUTING.md", "examples/README.md"].map(String::from);
+    let others = ["README.md", "CONTRIBUTING.md", "examples/README.md", "fuzz/README.md"].map(String::from);
     manual
         .filter(|page| page.ends_with(".md"))
         .chain(others)
