@@ -125,7 +125,7 @@ impl Import<'_> {
         let staging = Staging::new(&job.reader.lake, &destination.zipper.log);
         let (mut appender, mut seams) = (Appender::new(job.reader, &destination, &staging)?, Seams::default());
         let schema = Arc::new(Schema::new([&target.fields[..], &event_fields()].concat()));
-        for chunk in sorter.chunks()? {
+        for chunk in sorter.chunks() {
             let rows = chunk?.unsorted(0, &schema)?;
             appender.push(&self.events(zipper, &rows, &places, job.request.now + FUTURE, &mut seams)?)?;
         }

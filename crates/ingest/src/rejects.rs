@@ -84,7 +84,7 @@ impl Rejects {
         }
         let staging = Staging::new(lake, &lake.load(&name)?);
         let mut writer = TableWriter::new(&staging, Layout::new(&staging.table, Role::Append, &[])?);
-        self.held.sorted()?.try_for_each(|batch| writer.write(&batch?))?;
+        self.held.sorted().try_for_each(|batch| writer.write(&batch?))?;
         let change = Change { add: writer.finish()?, ..Change::default() };
         staging.commit(|_| Ok(change.clone())).map(drop)
     }

@@ -72,7 +72,7 @@ impl<'a> SortingWriter<'a> {
     pub fn finish(mut self, mut written: impl FnMut(usize)) -> Result<Vec<Entry>> {
         self.write_held()?;
         written(self.rows_written);
-        pipelined(self.sorter.sorted()?, |batch| {
+        pipelined(self.sorter.sorted(), |batch| {
             self.writer.write(&batch)?;
             written(batch.num_rows());
             Ok(true)
@@ -88,5 +88,5 @@ pub fn merge<'a>(
 ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + 'a> {
     let mut sorter = Sorter::new(view.reader.memory);
     view.sort_by_key(&mut sorter, 0, files)?;
-    sorter.sorted()
+    Ok(sorter.sorted())
 }

@@ -3,7 +3,7 @@
 //! It takes no lock. Rows that a zip deletes from its inputs meanwhile are deleted from its outputs in its own commit,
 //! so neither has to wait for the other.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -15,7 +15,7 @@ use ziplake_history::{Grain, Keys};
 use ziplake_ingest::{definition_lags, merge};
 use ziplake_lake::file::{Layout, Role, TableWriter, deletes};
 use ziplake_lake::{Change, Entry, Error, Files, Result, Staging};
-use ziplake_query::{Keyed, Planned, Side, Sorter, View, in_turn, origins, pipelined};
+use ziplake_query::{Keyed, Origin, Planned, Side, Sorter, View, in_turn, origins, pipelined};
 
 use crate::job::{Job, Stop, Task};
 use crate::partitions::{cluster_role, partitions};
@@ -86,7 +86,7 @@ fn compact(view: &View, side: Side, files: &[&Planned], seal: bool, stop: Stop) 
     let write = |batch: RecordBatch| {
         stop.check()?;
         if side == Side::History {
-            moves.note(&batch, &writer, view)?;
+            moves.note(&batch, &writer)?;
         }
         writer.write(&batch.project(&columns)?).map(|()| true)
     };
@@ -98,7 +98,7 @@ fn compact(view: &View, side: Side, files: &[&Planned], seal: bool, stop: Stop) 
                 let batch = stop.check().and(batch)?;
                 sorter.push(0, Keyed { keys: keys(&batch)?, batch })?;
             }
-            pipelined(sorter.sorted()?, write)?;
+            pipelined(sorter.sorted(), write)?;
         }
     }
     let mut add = writer.finish()?;
@@ -144,26 +144,17 @@ fn start_order(view: &View) -> Order<'_> {
     })
 }
 
-/// Where each row of the inputs went.
+/// Where each row of the inputs went: for each partition that is written, the origins of its rows, in order.
 #[derive(Default)]
-struct Moves {
-    /// For each partition that is written: its number, and how many rows it has got.
-    partitions: BTreeMap<Vec<Option<i32>>, (u32, u32)>,
-    /// By input file and row: the number of the partition, and the row's place in it.
-    places: HashMap<u32, Vec<(u32, u32)>>,
-}
+struct Moves(BTreeMap<Vec<Option<i32>>, Vec<Vec<Origin>>>);
 
 impl Moves {
-    fn note(&mut self, batch: &RecordBatch, writer: &TableWriter, view: &View) -> Result<()> {
-        let origin = origins(batch);
+    fn note(&mut self, batch: &RecordBatch, writer: &TableWriter) -> Result<()> {
         for (values, rows) in writer.rows_by_partition(batch)? {
-            let fresh = (self.partitions.len() as u32, 0);
-            let (number, written) = self.partitions.entry(values).or_insert(fresh);
-            for origin in rows.into_iter().map(|row| origin(row as usize)) {
-                let rows = || vec![(0, 0); view.files(Side::History)[origin.file as usize].entry().rows() as usize];
-                self.places.entry(origin.file).or_insert_with(rows)[origin.row as usize] = (*number, *written);
-                *written += 1;
-            }
+            self.0
+                .entry(values)
+                .or_default()
+                .push(rows.into_iter().map(|row| row as usize).map(origins(batch)).collect());
         }
         Ok(())
     }
@@ -175,28 +166,27 @@ impl Moves {
         inputs: &[&Planned],
         now: &Files,
         outputs: &[Entry],
-    ) -> Result<BTreeMap<usize, RoaringBitmap>> {
-        // The writer returns its files by partition, in the order of their values, so one count runs through them all.
-        let (mut firsts, mut total) = (vec![0; self.partitions.len()], 0u64);
-        for &(number, rows) in self.partitions.values() {
-            firsts[number as usize] = total;
-            total += u64::from(rows);
-        }
-        let starts = outputs.iter().scan(0, |end, file| Some(std::mem::replace(end, *end + file.rows()))).collect_vec();
-
-        let (live, mut deleted) = (now.by_path(), BTreeMap::<usize, RoaringBitmap>::new());
+    ) -> Result<Vec<(usize, RoaringBitmap)>> {
+        let lost = |what: &str| Error::Conflict(format!("another writer changed {what} during its compaction"));
+        let (live, mut gone) = (now.by_path(), BTreeMap::new());
         for input in inputs {
-            let lost =
-                || Error::Conflict(format!("another writer changed {} during its compaction", input.entry().path()));
-            let current = live.get(input.entry().path()).ok_or_else(lost)?;
-            for row in view.reader.deleted(current)? - view.deleted(input)? {
-                let &(number, place) =
-                    self.places.get(&input.index).and_then(|places| places.get(row as usize)).ok_or_else(lost)?;
-                let place = firsts[number as usize] + u64::from(place);
-                let output = starts.partition_point(|&start| start <= place) - 1;
-                deleted.entry(output).or_default().insert((place - starts[output]) as u32);
-            }
+            let current = live.get(input.entry().path()).ok_or_else(|| lost(input.entry().path()))?;
+            let rows = view.reader.deleted(current)? - view.deleted(input)?;
+            gone.extend((!rows.is_empty()).then_some((input.index, rows)));
         }
-        Ok(deleted)
+        if gone.is_empty() {
+            return Ok(Vec::new());
+        }
+        // The writer returns its files by partition, in the order of their values, so one count runs through them all.
+        let mut written = self.0.values().flatten().flatten();
+        let is_gone = |origin: &Origin| gone.get(&origin.file).is_some_and(|rows| rows.contains(origin.row));
+        let of_file = |file: &Entry| {
+            written.by_ref().take(file.rows() as usize).positions(is_gone).map(|row| row as u32).collect()
+        };
+        let deleted = outputs.iter().map(of_file).enumerate().filter(|(_, rows): &(_, RoaringBitmap)| !rows.is_empty());
+        let deleted = deleted.collect_vec();
+        let all_found = deleted.iter().map(|(_, rows)| rows.len()).sum::<u64>()
+            == gone.values().map(RoaringBitmap::len).sum::<u64>();
+        if all_found { Ok(deleted) } else { Err(lost("a file")) }
     }
 }

@@ -51,7 +51,7 @@ fn run(view: &View, wide: &TableWide, horizon: i64, stop: Stop, job: &mut Job) -
     let mut rows = SortingWriter::new(table_writer(&staging, zipper, role)?, zipper, memory);
     let mut sorter = Sorter::new(memory);
     view.sort_by_key(&mut sorter, 0, files.clone())?;
-    for chunk in sorter.chunks()? {
+    for chunk in sorter.chunks() {
         let events = stop.check().and(chunk)?.unsorted(0, &zipper.events)?;
         if horizon > i64::MIN {
             rows.push(state_before(view, wide, &events, horizon)?)?;

@@ -31,7 +31,7 @@ impl View {
         })?;
         pushed?;
 
-        for chunk in sorter.chunks()? {
+        for chunk in sorter.chunks() {
             let batch = chunk?.unsorted(0, &zipper.versions)?;
             let (keys, cells) = (Keys::of(&batch, key)?, Cells::new(&batch.columns()[..width], &[])?);
             let (starts, ends) = (instants(batch.column(width))?, instants(batch.column(width + 1))?);

@@ -5,6 +5,7 @@
 
 pub mod bounds;
 mod cache;
+mod chunk;
 mod diff;
 mod feed;
 mod fetch;
@@ -27,6 +28,7 @@ pub mod usage;
 mod view;
 mod zipper;
 
+pub use chunk::{Chunk, Keyed};
 pub use filter::Filter;
 pub use first_load::LoadedGroup;
 pub use lookup::Row;
@@ -34,7 +36,7 @@ pub use reader::{Counters, Reader, ranges};
 pub use refold::{Extent, Step};
 pub use scan::{Scan, When};
 pub use sidecar::sidecar_path;
-pub use sorter::{Chunk, Keyed, Sorter};
+pub use sorter::Sorter;
 pub use stream::{Origin, in_turn, origins, pipelined};
 pub use sweep::Sweep;
 pub use timelines::Timelines;

@@ -62,7 +62,7 @@ impl View {
         };
         let on_all_cores =
             move |chunk: Result<Chunk>| chunk?.shards().into_par_iter().map(refold).collect::<Result<Vec<_>>>();
-        Ok(sorter.chunks()?.map(on_all_cores).flatten_ok())
+        Ok(sorter.chunks().map(on_all_cores).flatten_ok())
     }
 
     /// The difference for some keys, which are sorted and distinct. None if the tail does not bear on them.

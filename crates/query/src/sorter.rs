@@ -6,128 +6,35 @@ use std::collections::VecDeque;
 use std::io::{BufReader, BufWriter, Seek};
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::compute::{concat, concat_batches, interleave};
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use itertools::Itertools;
-use rayon::prelude::*;
-use ziplake_history::Keys;
-use ziplake_lake::file::batch_bytes;
+use itertools::{Either, Itertools};
 use ziplake_lake::{Error, Result};
+
+use crate::chunk::{Chunk, Keyed, sort};
 
 /// A merge holds one batch of each spilled run.
 const SPILLED_BATCH_BYTES: usize = 1 << 20;
-
-/// Fewer rows than this are not worth a thread.
-const SHARD_ROWS: usize = 1 << 10;
-
-/// Rows, and the keys to sort them by.
-#[derive(Clone)]
-pub struct Keyed {
-    pub keys: Keys,
-    pub batch: RecordBatch,
-}
-
-impl Keyed {
-    pub(crate) fn slice(&self, rows: std::ops::Range<usize>) -> Keyed {
-        Keyed { batch: self.batch.slice(rows.start, rows.len()), keys: self.keys.slice(rows) }
-    }
-
-    fn bytes(&self) -> usize {
-        batch_bytes(&self.batch) + self.keys.len() * 32
-    }
-}
-
-/// Of each of a sorter's two inputs, every row in a range of keys, in no particular order.
-#[derive(Default)]
-pub struct Chunk([Vec<Keyed>; 2]);
-
-impl Chunk {
-    pub fn rows(&self, input: usize) -> usize {
-        self.0[input].iter().map(|rows| rows.keys.len()).sum()
-    }
-
-    /// The same rows, cut by key into a few chunks for each core, if they are many and lie in sorted parts.
-    pub fn shards(self) -> Vec<Chunk> {
-        let parts = || self.0.iter().flatten();
-        let count = ((self.rows(0) + self.rows(1)) / SHARD_ROWS).min(2 * rayon::current_num_threads());
-        if count < 2 || !parts().all(|part| part.keys.is_sorted()) {
-            return vec![self];
-        }
-        let sample = parts().flat_map(|part| part.keys.iter()).step_by(SHARD_ROWS / 64).sorted().collect_vec();
-        let bound = |keys: &Keys, shard: usize| match sample.get(sample.len() * shard / count) {
-            _ if shard == 0 => 0,
-            Some(bound) => keys.partition_point(0..keys.len(), |key| key < *bound),
-            None => keys.len(),
-        };
-        let shard = |shard: usize| {
-            let slice = |part: &Keyed| part.slice(bound(&part.keys, shard)..bound(&part.keys, shard + 1));
-            Chunk(self.0.each_ref().map(|parts| parts.iter().map(slice).filter(|part| !part.keys.is_empty()).collect()))
-        };
-        (0..count).map(shard).filter(|shard| shard.rows(0) + shard.rows(1) > 0).collect()
-    }
-
-    pub fn unsorted(&mut self, input: usize, schema: &SchemaRef) -> Result<RecordBatch> {
-        Ok(concat_batches(schema, std::mem::take(&mut self.0[input]).iter().map(|rows| &rows.batch))?)
-    }
-
-    /// In order, in batches of moderate size. Rows with equal keys that were pushed in one run keep their order.
-    pub fn sorted(&mut self, input: usize) -> Result<impl Iterator<Item = Result<Keyed>> + Send + use<>> {
-        sort(std::mem::take(&mut self.0[input]), 16 << 20)
-    }
-
-    /// In order, as one batch; None if there is no row.
-    pub fn in_order(&mut self, input: usize) -> Result<Option<Keyed>> {
-        let parts: Vec<Keyed> = sort(std::mem::take(&mut self.0[input]), 1 << 32)?.try_collect()?;
-        let Some(first) = parts.first() else { return Ok(None) };
-        let batch = concat_batches(first.batch.schema_ref(), parts.iter().map(|part| &part.batch))?;
-        Ok(Some(Keyed { keys: keys_of(&parts)?, batch }))
-    }
-}
-
-fn keys_of(parts: &[Keyed]) -> Result<Keys> {
-    let arrays = parts.iter().map(|part| part.keys.array() as &dyn Array).collect_vec();
-    Ok(if parts.is_empty() { Keys::from_iter::<[&[u8]; 0]>([]) } else { concat(&arrays)?.as_binary().clone().into() })
-}
-
-fn sort(parts: Vec<Keyed>, batch_bytes: usize) -> Result<impl Iterator<Item = Result<Keyed>> + Send> {
-    let keys = keys_of(&parts)?;
-    if keys.is_sorted() {
-        let sliced = parts.into_iter().flat_map(move |part| {
-            let (rows, step) = (part.keys.len(), (part.keys.len() * batch_bytes / part.bytes().max(1)).max(1));
-            (0..rows).step_by(step).map(move |start| Ok(part.slice(start..rows.min(start + step))))
-        });
-        return Ok(itertools::Either::Left(sliced));
-    }
-    let order = keys.order();
-    let step = (order.len() * batch_bytes / parts.iter().map(Keyed::bytes).sum::<usize>()).max(1);
-    let starts = parts.iter().scan(0, |end, part| Some(std::mem::replace(end, *end + part.keys.len()))).collect_vec();
-    let part_of =
-        parts.iter().zip(0u32..).flat_map(|(part, at)| std::iter::repeat_n(at, part.keys.len())).collect_vec();
-    Ok(itertools::Either::Right((0..order.len()).step_by(step).map(move |start| {
-        let rows = &order[start..order.len().min(start + step)];
-        let locate = |&row: &u32| {
-            let part = part_of[row as usize] as usize;
-            (part, row as usize - starts[part])
-        };
-        let places = rows.iter().map(locate).collect_vec();
-        let gather = |column| interleave(&parts.iter().map(|part| &**part.batch.column(column)).collect_vec(), &places);
-        let columns =
-            (0..parts[0].batch.num_columns()).into_par_iter().map(gather).collect::<std::result::Result<_, _>>()?;
-        let keys = keys.take(rows.to_vec())?;
-        Ok(Keyed { keys, batch: RecordBatch::try_new(parts[0].batch.schema(), columns)? })
-    })))
-}
+/// Each spilled run is an open file, so this many of one size are merged into one.
+const MOST_RUNS: usize = 64;
 
 struct Run<'a> {
     input: usize,
+    /// Of a spilled run, how often its rows have been merged.
+    merges: Option<u32>,
     /// None once it has ended.
     rest: Option<Box<dyn Iterator<Item = Result<Keyed>> + Send + 'a>>,
     ahead: VecDeque<Keyed>,
     last_key: Vec<u8>,
+}
+
+impl<'a> Run<'a> {
+    fn new(input: usize, merges: Option<u32>, rows: impl Iterator<Item = Result<Keyed>> + Send + 'a) -> Run<'a> {
+        Run { input, merges, rest: Some(Box::new(rows)), ahead: VecDeque::new(), last_key: Vec::new() }
+    }
 }
 
 pub struct Sorter<'a> {
@@ -151,7 +58,7 @@ impl<'a> Sorter<'a> {
         if self.buffered > self.memory * 2 / 5 {
             for (input, parts) in std::mem::take(&mut self.buffers).0.into_iter().enumerate() {
                 if let Some(schema) = parts.first().map(|part| part.batch.schema()) {
-                    self.add_sorted(input, spill(schema, sort(parts, SPILLED_BATCH_BYTES)?)?);
+                    self.spill(input, &schema, &mut sort(parts, SPILLED_BATCH_BYTES), 0)?;
                 }
             }
             self.buffered = 0;
@@ -161,30 +68,50 @@ impl<'a> Sorter<'a> {
 
     /// Adds a large batch that is in order already, and gets it out of memory.
     pub fn push_run(&mut self, input: usize, rows: Keyed) -> Result<()> {
-        let run = spill(rows.batch.schema(), sort(vec![rows], SPILLED_BATCH_BYTES)?)?;
-        self.add_sorted(input, run);
-        Ok(())
+        self.spill(input, &rows.batch.schema(), &mut sort(vec![rows], SPILLED_BATCH_BYTES), 0)
+    }
+
+    fn spill(
+        &mut self,
+        input: usize,
+        schema: &SchemaRef,
+        rows: &mut dyn Iterator<Item = Result<Keyed>>,
+        merges: u32,
+    ) -> Result<()> {
+        self.runs.push(Run::new(input, Some(merges), through_file(schema.clone(), rows)?));
+        let alike = |run: &Run| (run.input, run.merges) == (input, Some(merges));
+        if self.runs.iter().filter(|run| alike(run)).count() < MOST_RUNS {
+            return Ok(());
+        }
+        let merge = Sorter { runs: self.runs.extract_if(.., |run| alike(run)).collect(), ..Sorter::new(self.memory) };
+        let merged = merge.chunks().map_ok(|mut chunk| sort(std::mem::take(&mut chunk.0[input]), SPILLED_BATCH_BYTES));
+        self.spill(input, schema, &mut merged.flatten_ok().map(Result::flatten), merges + 1)
     }
 
     /// Adds rows that are in order already. They are not read before the merge reaches them.
     pub fn add_sorted(&mut self, input: usize, rows: impl Iterator<Item = Result<Keyed>> + Send + 'a) {
-        self.runs.push(Run { input, rest: Some(Box::new(rows)), ahead: VecDeque::new(), last_key: Vec::new() });
+        self.runs.push(Run::new(input, None, rows));
     }
 
     /// All rows, in chunks of rising keys. No key is in two chunks.
-    pub fn chunks(mut self) -> Result<impl Iterator<Item = Result<Chunk>> + Send + 'a> {
+    pub fn chunks(mut self) -> impl Iterator<Item = Result<Chunk>> + Send + 'a {
         let mut only = Some(std::mem::take(&mut self.buffers)).filter(|_| self.buffered > 0);
         if !self.runs.is_empty() || self.buffered > self.chunk_bytes() {
             for (input, parts) in only.take().unwrap_or_default().0.into_iter().enumerate() {
-                self.add_sorted(input, sort(parts, self.chunk_bytes() / 4)?);
+                self.add_sorted(input, sort(parts, self.chunk_bytes() / 4));
             }
         }
-        Ok(only.map(Ok).into_iter().chain(std::iter::from_fn(move || self.next_chunk().transpose())))
+        only.map(Ok).into_iter().chain(std::iter::from_fn(move || self.next_chunk().transpose()))
     }
 
     /// All rows of the first input, in order.
-    pub fn sorted(self) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + 'a> {
-        Ok(self.chunks()?.map(|chunk| chunk?.sorted(0)).flatten_ok().map(|rows| Ok(rows??.batch)))
+    pub fn sorted(self) -> impl Iterator<Item = Result<RecordBatch>> + Send + 'a {
+        let chunks = if self.runs.is_empty() {
+            Either::Left([Ok(self.buffers)].into_iter())
+        } else {
+            Either::Right(self.chunks())
+        };
+        chunks.map_ok(|mut chunk| chunk.sorted(0)).flatten_ok().map(|rows| Ok(rows??.batch))
     }
 
     fn chunk_bytes(&self) -> usize {
@@ -240,10 +167,10 @@ impl<'a> Sorter<'a> {
 }
 
 /// Writes a run to a temporary file without a name, which no crash can leave behind, and reads it back.
-fn spill(
+fn through_file(
     schema: SchemaRef,
-    run: impl Iterator<Item = Result<Keyed>>,
-) -> Result<impl Iterator<Item = Result<Keyed>> + Send> {
+    run: &mut dyn Iterator<Item = Result<Keyed>>,
+) -> Result<impl Iterator<Item = Result<Keyed>> + Send + use<>> {
     let failed = |error: std::io::Error| {
         Error::Unavailable(format!("a temporary file in {}: {error}", std::env::temp_dir().display()))
     };
@@ -271,11 +198,35 @@ mod tests {
     use arrow::array::{ArrayRef, Int64Array};
     use arrow::datatypes::Int64Type;
 
+    use ziplake_history::Keys;
+
     use super::*;
 
     fn keyed(values: Vec<i64>) -> Keyed {
         let batch = RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(values)) as ArrayRef)]).unwrap();
         Keyed { keys: Keys::of(&batch, &[0]).unwrap(), batch }
+    }
+
+    #[test]
+    fn thousands_of_spilled_runs_keep_few_files_open() {
+        let (mut sorter, runs) = (Sorter::new(1 << 20), 4_300);
+        for run in 0..runs {
+            sorter.push_run(0, keyed(vec![run, run + runs])).unwrap();
+            assert!(sorter.runs.len() < 2 * MOST_RUNS);
+        }
+        let values =
+            |batch: Result<RecordBatch>| batch.unwrap().column(0).as_primitive::<Int64Type>().values().to_vec();
+        assert_eq!(sorter.sorted().flat_map(values).collect_vec(), (0..2 * runs).collect_vec());
+    }
+
+    #[test]
+    fn many_sorted_parts_that_overlap_merge_range_by_range() {
+        let mut sorter = Sorter::new(1 << 30);
+        (0..7).for_each(|part| sorter.push(0, keyed((0..30_000).map(|row| (row * 7 + part) / 2).collect())).unwrap());
+        let values =
+            |batch: Result<RecordBatch>| batch.unwrap().column(0).as_primitive::<Int64Type>().values().to_vec();
+        let batches = sorter.sorted().map(values).collect_vec();
+        assert!(batches.len() > 2 && batches.concat().into_iter().eq((0..210_000).map(|row| row / 2)));
     }
 
     #[test]
@@ -286,10 +237,10 @@ mod tests {
         sorter.add_sorted(0, (0..100).map(|tens| Ok(keyed((tens * 10..tens * 10 + 10).collect()))));
 
         let values = |chunk: Result<Chunk>| {
-            let batches = chunk.unwrap().sorted(0).unwrap().map(|rows| rows.unwrap().batch);
+            let batches = chunk.unwrap().sorted(0).map(|rows| rows.unwrap().batch);
             batches.flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values().to_vec()).collect_vec()
         };
-        let chunks = sorter.chunks().unwrap().map(values).collect_vec();
+        let chunks = sorter.chunks().map(values).collect_vec();
         assert!(chunks.len() > 5 && chunks.iter().tuple_windows().all(|(a, b)| a.last() < b.first()));
         assert_eq!(chunks.concat(), (0..1_000).flat_map(|value| [value; 6]).collect_vec());
     }

@@ -56,7 +56,7 @@ impl<'a> Sweep<'a> {
     ) -> Result<impl Iterator<Item = Result<(RecordBatch, RecordBatch)>> + Send + use<>> {
         let Sweep { view, probes, mut results, .. } = self;
         let most = view.lookups_at_once() / 2 + 1;
-        let whole = probes.chunks()?.map(|chunk| chunk?.in_order(0)).filter_map(Result::transpose);
+        let whole = probes.chunks().map(|chunk| chunk?.in_order(0)).filter_map(Result::transpose);
         let slices = whole.map_ok(|probes| {
             let all = probes.keys.len();
             (0..all).step_by(most).map(move |start| probes.slice(start..all.min(start + most)))
@@ -76,6 +76,6 @@ impl<'a> Sweep<'a> {
         let pair = |mut chunk: Chunk| {
             Ok(chunk.in_order(ROWS)?.zip(chunk.in_order(VERSIONS)?).map(|(rows, found)| (rows.batch, found.batch)))
         };
-        Ok(results.chunks()?.filter_map(move |chunk| chunk.and_then(pair).transpose()))
+        Ok(results.chunks().filter_map(move |chunk| chunk.and_then(pair).transpose()))
     }
 }

@@ -4,11 +4,12 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
-use arrow::compute::{concat_batches, interleave};
+use arrow::compute::concat_batches;
 use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use ziplake_columns::gather;
 use ziplake_history::version::instants;
 use ziplake_history::{Instant, Keys};
 use ziplake_lake::Result;
@@ -81,7 +82,7 @@ impl Timelines {
                 self.batches.iter().map(|batch| batch.column(column)).chain(rows.contains(&none).then_some(&null));
             match &parts.map(|part| &**part).collect_vec()[..] {
                 [] => Ok(null.slice(0, 0)),
-                parts => interleave(parts, &rows),
+                parts => gather(parts, &rows),
             }
         };
         let tasks = columns.par_iter().with_min_len(columns_per_task(rows.len())).with_max_len(1);

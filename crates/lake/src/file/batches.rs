@@ -1,16 +1,17 @@
 //! Decodes chosen rows and columns of a Parquet file, fetching only the pages that hold them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::{Field, SchemaRef};
-use itertools::Itertools;
+use bytes::Bytes;
+use itertools::{Either, Itertools};
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection, RowSelectionPolicy};
-use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
 use rayon::prelude::*;
 
 use super::reader::guarded;
@@ -32,10 +33,44 @@ pub struct Batches {
     /// For each column of the schema, the file's.
     columns: Vec<Option<usize>>,
     groups: std::vec::IntoIter<(usize, Vec<Range<usize>>)>,
-    /// The current row group's columns, shared out among readers so that they decode on all cores.
-    readers: Vec<(Vec<usize>, ParquetRecordBatchReader)>,
+    current: Option<Group>,
+}
+
+/// A row group that is being read.
+struct Group {
+    index: usize,
+    /// Those that are left.
+    rows: VecDeque<Range<usize>>,
     batch_rows: usize,
-    rows_left: usize,
+    shares: Vec<Share>,
+    parallel: bool,
+    /// Without it, each flat column fetches its own pages, on the thread that decodes them.
+    fetched: Option<Fetched>,
+}
+
+/// The columns that one task decodes.
+enum Share {
+    Flat(usize),
+    Library(Vec<usize>, ParquetRecordBatchReader),
+}
+
+/// Parts of the file, each with its place, in order.
+struct Fetched(Vec<(u64, Bytes)>);
+
+impl Fetched {
+    fn new(file: &ParquetFile, store: &dyn Store, ranges: impl Iterator<Item = Range<u64>>) -> Result<Fetched> {
+        let near = |a: Range<u64>, b: Range<u64>| {
+            if b.start <= a.end + GAP { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) }
+        };
+        let ranges = ranges.sorted_by_key(|range| range.start).coalesce(near).collect_vec();
+        let pieces = if ranges.is_empty() { Vec::new() } else { file.fetch(store, &ranges)? };
+        Ok(Fetched(ranges.iter().map(|range| range.start).zip(pieces).collect()))
+    }
+
+    fn get(&self, range: Range<u64>) -> Option<&[u8]> {
+        let (start, bytes) = self.0[..self.0.partition_point(|(start, _)| *start <= range.start)].last()?;
+        bytes.get((range.start - start) as usize..range.end.checked_sub(*start)? as usize)
+    }
 }
 
 impl Batches {
@@ -59,86 +94,126 @@ impl Batches {
             file: file.clone(),
             store: store.clone(),
             schema: schema.clone(),
-            readers: Vec::new(),
-            batch_rows: 0,
-            rows_left: 0,
+            current: None,
         }
     }
 
-    fn start_group(&mut self, group: usize, rows: Vec<Range<usize>>) -> Result<()> {
-        let stored = self.file.metadata.metadata().row_group(group);
-        let total = stored.num_rows() as usize;
-        self.rows_left = rows.iter().map(Range::len).sum();
-        // A dictionary hides a column's size in memory; count each value as 16 bytes at least.
-        let row_bytes = (stored.total_byte_size() as u64 / total as u64).max(16 * self.columns.len() as u64).max(1);
-        self.batch_rows = ((BATCH_BYTES / row_bytes) as usize).clamp(1, self.rows_left);
+    fn start_group(&self, index: usize, rows: Vec<Range<usize>>) -> Result<Group> {
+        let (file, stored) = (&*self.file, self.file.metadata.metadata().row_group(index));
+        let count: usize = rows.iter().map(Range::len).sum();
+        // A dictionary hides a column's size in memory, where the file does not give it; so count 16 bytes a value at least.
+        let sizes = stored
+            .columns()
+            .iter()
+            .map(|chunk| chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(chunk.uncompressed_size()));
+        let row_bytes =
+            (sizes.fold(0, i64::saturating_add) as u64 / stored.num_rows() as u64).max(16 * self.columns.len() as u64);
+        let batch_rows = ((BATCH_BYTES / row_bytes.max(1)) as usize).clamp(1, count);
 
         let columns = self.columns.iter().flatten().copied().sorted().dedup().collect_vec();
-        let touched = rows.last().map_or(0, |last| last.end - rows[0].start).min(self.rows_left * 64);
-        let shares = if touched * columns.len() < PARALLEL_CELLS { 1 } else { 4 * rayon::current_num_threads() };
-        let sparse = self.rows_left < total / 8;
-        let selection =
-            (self.rows_left < total).then(|| RowSelection::from_consecutive_ranges(rows.into_iter(), total));
-        let (file, batch_rows) = (&self.file, self.batch_rows);
-        let damaged = |error| Error::damaged(&file.path, error);
-        let plan = |share: &[usize]| {
-            let mut builder = ParquetPushDecoderBuilder::new_with_metadata(file.metadata.clone())
-                .with_row_groups(vec![group])
-                .with_projection(ProjectionMask::roots(file.metadata.parquet_schema(), share.iter().copied()))
-                .with_batch_size(batch_rows);
-            if let Some(selection) = &selection {
-                let policy = if sparse { RowSelectionPolicy::Selectors } else { RowSelectionPolicy::default() };
-                builder = builder.with_row_selection(selection.clone()).with_row_selection_policy(policy);
-            }
-            let mut decoder = builder.build().map_err(damaged)?;
-            let near = |a: Range<u64>, b: Range<u64>| {
-                if b.start <= a.end + GAP { Ok(a.start..a.end.max(b.end)) } else { Err((a, b)) }
-            };
-            match decoder.try_next_reader().map_err(damaged)? {
-                DecodeResult::NeedsData(ranges) => {
-                    Ok((decoder, ranges.into_iter().sorted_by_key(|range| range.start).coalesce(near).collect_vec()))
-                }
-                _ => Err(Error::damaged(&file.path, "a row group is missing")),
-            }
-        };
-        let shares = columns.chunks(columns.len().div_ceil(shares).max(1)).collect_vec();
-        let plans: Vec<_> = shares.iter().map(|share| plan(share)).try_collect()?;
+        let touched = rows.last().map_or(0, |last| last.end - rows[0].start).min(count * 64);
+        let parallel = touched * columns.len() >= PARALLEL_CELLS;
+        let (flat, others): (Vec<_>, Vec<_>) = columns.into_iter().partition(|&at| file.flat(index, at).is_some());
+        let tasks = if parallel { 4 * rayon::current_num_threads() } else { 1 };
+        let others = others.chunks(others.len().div_ceil(tasks).max(1));
+        let plans: Vec<_> = others.clone().map(|share| self.plan(index, share, &rows, batch_rows)).try_collect()?;
+
         // All at once, which on an object store is one round trip.
-        let ranges = plans.iter().flat_map(|(_, ranges)| ranges).cloned().collect_vec();
-        let mut pieces = file.fetch(&*self.store, &ranges)?.into_iter();
-        for (share, (mut decoder, ranges)) in shares.into_iter().zip(plans) {
-            let own = pieces.by_ref().take(ranges.len()).collect();
-            decoder.push_ranges(ranges, own).map_err(damaged)?;
-            match decoder.try_next_reader().map_err(damaged)? {
-                DecodeResult::Data(reader) => self.readers.push((share.to_vec(), reader)),
-                _ => return Err(Error::damaged(&file.path, "its page index does not match its pages")),
+        let ahead = !parallel || self.store.is_remote();
+        let pages =
+            flat.iter().filter(|_| ahead).filter_map(|&at| file.flat(index, at)).flat_map(|flat| flat.ranges(&rows));
+        let fetched = Fetched::new(file, &*self.store, pages.chain(plans.iter().flat_map(|plan| plan.1.clone())))?;
+        let mut shares = flat.into_iter().map(Share::Flat).collect_vec();
+        for (share, (mut decoder, _)) in others.zip(plans) {
+            let (ranges, pieces) =
+                fetched.0.iter().map(|(at, bytes)| (*at..at + bytes.len() as u64, bytes.clone())).unzip();
+            match decoder.push_ranges(ranges, pieces).and_then(|()| decoder.try_next_reader()) {
+                Ok(DecodeResult::Data(reader)) => shares.push(Share::Library(share.to_vec(), reader)),
+                Ok(_) => return Err(Error::damaged(&file.path, "its page index does not match its pages")),
+                Err(error) => return Err(Error::damaged(&file.path, error)),
             }
         }
-        Ok(())
+        Ok(Group { index, rows: rows.into(), batch_rows, shares, parallel, fetched: ahead.then_some(fetched) })
     }
 
-    fn next_batch(&mut self) -> Result<RecordBatch> {
-        let (rows, path) = (self.batch_rows.min(self.rows_left), &self.file.path);
-        self.rows_left -= rows;
-        let decode = |(share, reader): &mut (Vec<usize>, ParquetRecordBatchReader)| match reader.next() {
-            Some(Ok(batch)) if batch.num_rows() == rows => {
-                Ok(share.iter().copied().zip(batch.into_parts().1).collect())
-            }
-            Some(Err(error)) => Err(Error::damaged(path, error)),
-            _ => Err(Error::damaged(path, "a column is cut short")),
-        };
-        let decoded: Vec<Vec<_>> = self.readers.par_iter_mut().map(decode).collect::<Result<_>>()?;
-        if self.rows_left == 0 {
-            self.readers.clear();
+    /// The library's decoder for some columns of a row group, and the bytes that it needs.
+    fn plan(
+        &self,
+        group: usize,
+        columns: &[usize],
+        rows: &[Range<usize>],
+        batch_rows: usize,
+    ) -> Result<(ParquetPushDecoder, Vec<Range<u64>>)> {
+        let (file, count) = (&self.file, rows.iter().map(Range::len).sum::<usize>());
+        let total = file.groups[group].len();
+        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(file.metadata.clone())
+            .with_row_groups(vec![group])
+            .with_projection(ProjectionMask::roots(file.metadata.parquet_schema(), columns.iter().copied()))
+            .with_batch_size(batch_rows);
+        if count < total {
+            let policy = if count < total / 8 { RowSelectionPolicy::Selectors } else { RowSelectionPolicy::default() };
+            let selection = RowSelection::from_consecutive_ranges(rows.iter().cloned(), total);
+            builder = builder.with_row_selection(selection).with_row_selection_policy(policy);
         }
+        let damaged = |error| Error::damaged(&file.path, error);
+        let mut decoder = builder.build().map_err(damaged)?;
+        match decoder.try_next_reader().map_err(damaged)? {
+            DecodeResult::NeedsData(ranges) => Ok((decoder, ranges)),
+            _ => Err(Error::damaged(&file.path, "a row group is missing")),
+        }
+    }
+
+    fn next_batch(&self, group: &mut Group) -> Result<RecordBatch> {
+        let (file, store, path, (rows, count)) = (&*self.file, &*self.store, &self.file.path, group.take_rows());
+        let decode = |share: &mut Share| match share {
+            &mut Share::Flat(column) => {
+                let unsound = || Error::damaged(path, "a page is not what the footer says");
+                let flat = file.flat(group.index, column).ok_or_else(unsound)?;
+                let fetched = match &group.fetched {
+                    Some(fetched) => fetched,
+                    None => &Fetched::new(file, store, flat.ranges(&rows))?,
+                };
+                Ok(vec![(column, flat.decode(&rows, &|range| fetched.get(range)).ok_or_else(unsound)?)])
+            }
+            Share::Library(columns, reader) => match reader.next() {
+                Some(Ok(batch)) if batch.num_rows() == count => {
+                    Ok(columns.iter().copied().zip(batch.into_parts().1).collect())
+                }
+                Some(Err(error)) => Err(Error::damaged(path, error)),
+                _ => Err(Error::damaged(path, "a column is cut short")),
+            },
+        };
+        let decoded: Vec<Vec<_>> = match group.parallel {
+            true => group.shares.par_iter_mut().with_max_len(1).map(decode).collect::<Result<_>>()?,
+            false => group.shares.iter_mut().map(decode).try_collect()?,
+        };
         let decoded: HashMap<usize, ArrayRef> = decoded.into_iter().flatten().collect();
         let column = |(field, column): (&Arc<Field>, &Option<usize>)| match column.and_then(|at| decoded.get(&at)) {
             Some(array) => conform(array, field.data_type()),
-            None => Ok(new_null_array(field.data_type(), rows)),
+            None => Ok(new_null_array(field.data_type(), count)),
         };
         let columns = self.schema.fields().iter().zip(&self.columns).map(column).collect::<Result<_>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
         RecordBatch::try_new_with_options(self.schema.clone(), columns, &options).map_err(|e| Error::damaged(path, e))
+    }
+}
+
+impl Group {
+    /// The rows of the next batch, and their number.
+    fn take_rows(&mut self) -> (Vec<Range<usize>>, usize) {
+        let (mut taken, mut count) = (Vec::new(), 0);
+        while count < self.batch_rows
+            && let Some(mut rows) = self.rows.pop_front()
+        {
+            let end = rows.start + self.batch_rows - count;
+            if end < rows.end {
+                self.rows.push_front(end..rows.end);
+                rows.end = end;
+            }
+            count += rows.len();
+            taken.push(rows);
+        }
+        (taken, count)
     }
 }
 
@@ -146,13 +221,15 @@ impl Iterator for Batches {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Result<RecordBatch>> {
-        let (group, file) = (if self.rows_left == 0 { Some(self.groups.next()?) } else { None }, self.file.clone());
-        let batch = guarded(&file.path, || {
-            group.map_or(Ok(()), |(group, rows)| self.start_group(group, rows))?;
-            self.next_batch()
+        let group = self.current.take().map(Either::Left).or_else(|| self.groups.next().map(Either::Right))?;
+        let batch = guarded(&self.file.clone().path, || {
+            let mut group = group.either(Ok, |(index, rows)| self.start_group(index, rows))?;
+            let batch = self.next_batch(&mut group)?;
+            self.current = Some(group).filter(|group| !group.rows.is_empty());
+            Ok(batch)
         });
         if batch.is_err() {
-            (self.rows_left, self.groups) = Default::default();
+            self.groups = Default::default();
         }
         Some(batch)
     }

@@ -2,10 +2,9 @@
 //! conflicts.
 
 use std::collections::HashMap;
-use std::iter::repeat_n;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, DictionaryArray, Int32Array, Int64Array, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use iceberg::metadata_columns::{RESERVED_FIELD_ID_DELETE_FILE_PATH as PATH, RESERVED_FIELD_ID_DELETE_FILE_POS as POS};
 use iceberg::spec::{DataContentType, Datum};
@@ -14,7 +13,7 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet::file::properties::WriterProperties;
 use roaring::RoaringBitmap;
 
-use super::layout::compression;
+use super::layout::codec_of_deletes;
 use super::partitioned::data_path;
 use super::writer::FileWriter;
 use super::{ParquetFile, metrics};
@@ -23,32 +22,35 @@ use crate::{Entry, Error, Result, Staging};
 
 const GROUP_ROWS: usize = 1 << 20;
 
-fn schema(path_type: Option<DataType>) -> SchemaRef {
+/// The one path stands so many times in an array, which then serves again and again.
+const PATHS: usize = 512;
+
+fn schema(with_path: bool) -> SchemaRef {
     let field = |name, data_type, id: i32| {
         Field::new(name, data_type, false)
             .with_metadata([(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())].into())
     };
-    let path = path_type.map(|data_type| field("file_path", data_type, PATH));
+    let path = with_path.then(|| field("file_path", DataType::Utf8, PATH));
     Arc::new(Schema::new([field("pos", DataType::Int64, POS)].into_iter().chain(path).rev().collect_vec()))
 }
 
 /// Writes a file that deletes `rows` of `target`.
 pub fn write(staging: &Staging, target: &Entry, rows: &RoaringBitmap) -> Result<Entry> {
-    static SCHEMA: LazyLock<SchemaRef> =
-        LazyLock::new(|| schema(Some(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into()))));
+    let (schema, paths): (_, ArrayRef) = (schema(true), Arc::new(StringArray::from(vec![target.path(); PATHS])));
     let properties = WriterProperties::builder()
-        .set_compression(compression(&staging.table)?)
+        .set_compression(codec_of_deletes(&staging.table, staging.lake.store.is_remote())?)
         .set_column_dictionary_enabled("pos".into(), false)
         .set_statistics_truncate_length(None)
         .build();
     let path = staging.claim(&data_path(staging, target.partition(), "deletes"));
-    let mut file = FileWriter::new(&*staging.lake.store, path.clone(), &SCHEMA, properties)?;
+    let mut file = FileWriter::new(&*staging.lake.store, path.clone(), &schema, properties)?;
     for group in &rows.iter().chunks(GROUP_ROWS) {
-        let positions = Int64Array::from_iter_values(group.map(i64::from).collect_vec());
-        let same = Int32Array::from_iter_values(repeat_n(0, positions.len()));
-        let paths = DictionaryArray::try_new(same, Arc::new(StringArray::from(vec![target.path()])))?;
-        let columns: Vec<ArrayRef> = vec![Arc::new(paths), Arc::new(positions)];
-        file.write_group(&[RecordBatch::try_new(SCHEMA.clone(), columns)?])?;
+        let positions: ArrayRef = Arc::new(Int64Array::from(group.map(i64::from).collect_vec()));
+        let batch = |start: usize| {
+            let rows = paths.len().min(positions.len() - start);
+            RecordBatch::try_new(schema.clone(), vec![paths.slice(0, rows), positions.slice(start, rows)])
+        };
+        file.write_group(&(0..positions.len()).step_by(paths.len()).map(batch).try_collect::<_, Vec<_>, _>()?)?;
     }
     let (bytes, footer) = file.finish()?;
     let bound = |row: Option<u32>| {
@@ -64,7 +66,7 @@ pub fn read(store: &Arc<dyn Store>, deletes: &Entry, target: &Entry) -> Result<R
     let shared = deletes.target().is_none();
     let file = Arc::new(ParquetFile::open(&**store, deletes)?);
     let mut rows = Vec::new();
-    for batch in file.read(store, &schema(shared.then_some(DataType::Utf8)), &file.groups) {
+    for batch in file.read(store, &schema(shared), &file.groups) {
         let batch = batch?;
         let paths = shared.then(|| batch.column(0).as_string::<i32>());
         let positions = batch.column(usize::from(shared)).as_primitive::<Int64Type>().values();

@@ -18,8 +18,8 @@ use crate::{Entry, Error, Result, Table};
 const CODEC: &str = "write.parquet.compression-codec";
 /// The codec of the open versions. Every zip unpacks most of their pages, so speed counts for more than size there.
 pub const OPEN_CODEC: &str = "ziplake.open-codec";
-/// Files that start with fewer rows are too small for their unpacking to matter.
-const LARGE_GROUP: usize = 1 << 16;
+/// Files that start with fewer rows, and fewer cells, are too small for their unpacking to matter.
+const LARGE_GROUP: (usize, usize) = (1 << 16, 1 << 21);
 /// The bytes that snappy must save on each value.
 const WORTH_PACKING: usize = 20;
 pub(crate) const SORTED_BY: &str = "ziplake.sorted-by";
@@ -88,9 +88,9 @@ impl Layout {
         let count =
             |name, default| Ok::<_, Error>(table.property::<std::num::NonZeroUsize>(name)?.map_or(default, Into::into));
         let page_rows = count("write.parquet.page-row-limit", 2048)?;
-        let codec = compression(table)?;
+
         let properties = WriterProperties::builder()
-            .set_compression(codec)
+            .set_compression(codec_of(table, CODEC)?)
             .set_data_page_row_count_limit(page_rows)
             .set_write_batch_size(page_rows.min(1024))
             .set_data_page_size_limit(count("write.parquet.page-size-bytes", 256 << 10)?)
@@ -101,11 +101,7 @@ impl Layout {
             sorted: true,
             target_bytes: target_size(table)?,
             as_open: false,
-            open_codec: match (table.text(OPEN_CODEC), codec) {
-                (Some(_), _) => codec_of(table, OPEN_CODEC)?,
-                (None, Compression::ZSTD(_)) => Compression::SNAPPY,
-                (None, chosen) => chosen,
-            },
+            open_codec: open_codec(table)?,
             group_rows: count("write.parquet.row-group-limit", 128 << 10)?,
             properties,
         })
@@ -124,8 +120,9 @@ impl Layout {
         if open {
             properties = properties.set_compression(self.open_codec);
         }
+        let large = rows >= LARGE_GROUP.0 || rows * sample.num_columns() >= LARGE_GROUP.1;
         // From an object store, every byte costs more than its unpacking.
-        let may_stay_unpacked = open && !remote && self.open_codec == Compression::SNAPPY && rows >= LARGE_GROUP;
+        let may_stay_unpacked = open && large && !remote && self.open_codec == Compression::SNAPPY;
         for (field, column) in sample.schema_ref().fields().iter().zip(sample.columns()) {
             let path = || ColumnPath::from(field.name().as_str());
             if !field.data_type().is_nested() && !repeats(column) {
@@ -144,8 +141,18 @@ impl Layout {
     }
 }
 
-pub(crate) fn compression(table: &Table) -> Result<Compression> {
-    codec_of(table, CODEC)
+fn open_codec(table: &Table) -> Result<Compression> {
+    Ok(match (table.text(OPEN_CODEC), codec_of(table, CODEC)?) {
+        (Some(_), _) => codec_of(table, OPEN_CODEC)?,
+        (None, Compression::ZSTD(_)) => Compression::SNAPPY,
+        (None, chosen) => chosen,
+    })
+}
+
+/// Every zip reads all delete files of the open versions, so they are packed as those are.
+pub(crate) fn codec_of_deletes(table: &Table, remote: bool) -> Result<Compression> {
+    open_codec(table)
+        .map(|codec| if codec == Compression::SNAPPY && !remote { Compression::UNCOMPRESSED } else { codec })
 }
 
 fn codec_of(table: &Table, property: &str) -> Result<Compression> {

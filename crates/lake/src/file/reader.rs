@@ -16,6 +16,8 @@ use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 
+use ziplake_columns::{Chunk, Flat};
+
 use super::checksums::Checksums;
 use super::conform::{conform, field_id};
 use super::{Batches, Encoded};
@@ -168,10 +170,18 @@ impl ParquetFile {
                     .filter(|index| !matches!(index, ColumnIndexMetaData::NONE)),
                 offset_index,
             };
-            Ok((pages.next().unwrap_or_default(), about))
+            Ok(Chunk { pages: pages.next().into_iter().collect(), about })
         };
-        let mut column = |leaves: Vec<usize>| leaves.into_iter().map(&mut leaf).collect::<Result<_>>().map(Encoded);
+        let mut column = |leaves: Vec<usize>| leaves.into_iter().map(&mut leaf).collect::<Result<Encoded>>();
         wanted.into_iter().map(|leaves| leaves.map(&mut column).transpose()).collect()
+    }
+
+    /// A flat column of a row group, if ziplake wrote the file.
+    pub(super) fn flat(&self, group: usize, column: usize) -> Option<Flat<'_>> {
+        let (parquet, leaves) = (self.metadata.metadata(), self.metadata.parquet_schema());
+        let leaf = (column..leaves.num_columns()).find(|&leaf| leaves.get_column_root_idx(leaf) == column)?;
+        let pages = self.checksums.as_ref().and(parquet.offset_index())?.get(group)?.get(leaf)?.page_locations();
+        Flat::new(parquet.row_group(group).column(leaf), pages, self.metadata.schema().field(column).data_type())
     }
 
     /// Bytes of the row groups, checked if the file has checksums.

@@ -1,10 +1,10 @@
 //! A warehouse in a local folder, through opendal.
 //!
-//! Reads are direct: opendal hands each call to another thread, and these come by the hundred.
+//! Reads, listings and the writes of data files are direct: opendal copies the bytes and hands each call to another thread.
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,6 +14,7 @@ use bytes::Bytes;
 use opendal::services::Fs;
 use opendal::{ErrorKind, Operator};
 use rayon::prelude::*;
+use walkdir::WalkDir;
 
 use super::{Store, Upload, Version, below, outside};
 use crate::runtime::{block_on, block_on_all};
@@ -91,9 +92,9 @@ impl Store for Folder {
         let read = |range: &Range<u64>| {
             let length = range.end.checked_sub(range.start).filter(|_| range.end <= size);
             let length = length.ok_or_else(|| Error::damaged(path, "it is cut short"))?;
-            let mut bytes = vec![0; length as usize];
+            let mut bytes = Vec::with_capacity(length as usize);
             file.seek(SeekFrom::Start(range.start)).map_err(failed)?;
-            file.read_exact(&mut bytes).map_err(failed)?;
+            (&file).take(length).read_to_end(&mut bytes).map_err(failed)?;
             self.bytes_read.fetch_add(length, Relaxed);
             Ok(bytes.into())
         };
@@ -126,12 +127,13 @@ impl Store for Folder {
     }
 
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>> {
-        let relative = self.relative(path)?;
-        let writer = block_on(async { self.operator.writer(relative).await.map_err(|error| failure(path, &error)) })?;
-        Ok(Box::new(FolderUpload { writer, path: path.to_owned(), local: self.path.join(relative), unsynced: 0 }))
+        let local = self.path.join(self.relative(path)?);
+        let file = local.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| File::create(&local));
+        let file = file.map_err(|error| local_failure(path, &error))?;
+        Ok(Box::new(FolderUpload { file, path: path.to_owned(), local, unsynced: 0 }))
     }
 
-    /// opendal syncs a file as it closes it, but not the folders that name it.
+    /// A file is synced as it is closed, but not the folders that name it.
     fn settle(&self, paths: &[String]) -> Result<()> {
         let mut folders = BTreeSet::new();
         for path in paths {
@@ -155,12 +157,15 @@ impl Store for Folder {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let relative = format!("{}/", self.relative(folder)?);
-        let entries = block_on(async {
-            self.operator.list_with(&relative).recursive(true).await.map_err(|e| failure(folder, &e))
-        })?;
-        let files = entries.into_iter().filter(|entry| entry.metadata().is_file());
-        Ok(files.map(|entry| format!("{}/{}", self.root, entry.path())).collect())
+        let mut files = Vec::new();
+        for entry in WalkDir::new(self.path.join(self.relative(folder)?)).min_depth(1) {
+            match entry.map_err(|error| local_failure(folder, &error.into())) {
+                Ok(entry) if entry.file_type().is_file() => files.push(format!("file://{}", entry.path().display())),
+                Ok(_) | Err(Error::Missing(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(files)
     }
 
     fn list_dated(&self, folder: &str) -> Result<Vec<(String, SystemTime)>> {
@@ -173,7 +178,7 @@ impl Store for Folder {
 }
 
 struct FolderUpload {
-    writer: opendal::Writer,
+    file: File,
     path: String,
     local: PathBuf,
     unsynced: usize,
@@ -182,20 +187,19 @@ struct FolderUpload {
 impl Upload for FolderUpload {
     fn write(&mut self, bytes: Bytes) -> Result<()> {
         self.unsynced += bytes.len();
-        block_on(async {
-            self.writer.write(bytes).await.map_err(|error| failure(&self.path, &error))?;
-            if self.unsynced > SYNC_AHEAD {
-                // Only so that the disk works while the rest is encoded. The sync that counts is that of the close.
-                let local = self.local.clone();
-                tokio::task::spawn_blocking(move || File::open(local)?.sync_data());
-                self.unsynced = 0;
-            }
-            Ok(())
-        })
+        self.file.write_all(&bytes).map_err(|error| local_failure(&self.path, &error))?;
+        if self.unsynced > SYNC_AHEAD {
+            // Only so that the disk works while the rest is encoded. It has its own handle, so that it cannot use up
+            // the report of a failed write: the sync that counts is the last.
+            let local = self.local.clone();
+            _ = std::thread::Builder::new().spawn(move || File::open(local)?.sync_data());
+            self.unsynced = 0;
+        }
+        Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
-        block_on(async { self.writer.close().await.map(drop).map_err(|error| failure(&self.path, &error)) })
+        self.file.sync_all().map_err(|error| local_failure(&self.path, &error))
     }
 }
 

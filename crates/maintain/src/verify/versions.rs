@@ -20,7 +20,7 @@ pub(super) fn invariants(view: &View) -> Result<Vec<String>> {
     let mut sorter = Sorter::new(view.reader.memory);
     view.sort_by_key(&mut sorter, 0, view.files(Side::History).iter().collect())?;
     let (mut empty, mut overlapping, mut open_twice) = (0, 0, 0);
-    for chunk in sorter.chunks()? {
+    for chunk in sorter.chunks() {
         let batch = chunk?.unsorted(0, &schema)?;
         let (keys, width) = (Keys::of(&batch, &zipper.rules.key)?, zipper.source.len());
         let (starts, ends) = (instants(batch.column(width))?, instants(batch.column(width + 1))?);

@@ -58,7 +58,7 @@ impl Encoder {
                     Some(writer) => writer,
                     None => started.insert(Box::new(Parquet::new(rows.schema_ref())?)),
                 };
-                out.write(&writer.write(rows)?)?;
+                writer.write(rows, out)?;
             }
         }
         Ok(!out.is_closed())
@@ -67,7 +67,7 @@ impl Encoder {
     pub fn finish(self, out: &mut Destination) -> Result<()> {
         match self {
             Encoder::Table(preview) => preview.finish(out),
-            Encoder::Parquet(Some(writer)) => out.write(&writer.finish()?),
+            Encoder::Parquet(Some(writer)) => writer.finish(out),
             Encoder::Json | Encoder::Csv { .. } | Encoder::Parquet(None) => Ok(()),
         }
     }

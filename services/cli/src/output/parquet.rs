@@ -1,29 +1,25 @@
-//! A result as a Parquet file, with its columns encoded on all cores.
+//! A result as a Parquet file.
 
 use std::sync::Arc;
 
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, ZstdLevel};
-use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
-use parquet::file::writer::SerializedFileWriter;
-use rayon::prelude::*;
 use ziplake::arrow::array::RecordBatch;
-use ziplake::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use ziplake::arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use ziplake_columns::{Writer, batch_bytes};
 
-const GROUP_BYTES: usize = 64 << 20;
+use super::destination::Destination;
+use crate::failure::Result;
+
+/// A row group ends with the batch that brings its rows to this much memory.
+const GROUP_BYTES: usize = 24 << 20;
 /// Small, so that a column of distinct values soon gives up its dictionary.
 const DICTIONARY_BYTES: usize = 128 << 10;
-const GROUP_ROWS: usize = 1 << 20;
 
 pub struct Parquet {
-    file: SerializedFileWriter<Vec<u8>>,
-    factory: ArrowRowGroupWriterFactory,
-    schema: SchemaRef,
-    /// Of the row group under way: a writer for each leaf, and how many rows they have got.
-    leaves: Vec<ArrowColumnWriter>,
-    rows: usize,
+    writer: Writer,
+    held: Vec<RecordBatch>,
+    held_bytes: usize,
 }
 
 impl Parquet {
@@ -33,46 +29,30 @@ impl Parquet {
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .build();
         let schema = Arc::new(Schema::new(schema.fields().iter().map(exported).collect::<Vec<_>>()));
-        let writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties))?;
-        let (file, factory) = writer.into_serialized_writer()?;
-        Ok(Parquet { file, factory, schema, leaves: Vec::new(), rows: 0 })
+        Ok(Parquet { writer: Writer::new(&schema, properties, true)?, held: Vec::new(), held_bytes: 0 })
     }
 
-    /// Returns the bytes that are ready.
-    pub fn write(&mut self, rows: &RecordBatch) -> Result<Vec<u8>> {
-        if self.leaves.is_empty() {
-            self.leaves = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
-        }
-        let columns = self.schema.fields().par_iter().zip(rows.columns());
-        let values = columns.map(|(field, column)| compute_leaves(field, column)).collect::<Result<Vec<_>>>()?;
-        let values: Vec<_> = values.into_iter().flatten().collect();
-        self.leaves.par_iter_mut().zip(values).with_max_len(1).try_for_each(|(leaf, values)| leaf.write(&values))?;
-        self.rows += rows.num_rows();
-        if self.rows >= GROUP_ROWS
-            || self.leaves.iter().map(ArrowColumnWriter::memory_size).sum::<usize>() > GROUP_BYTES
-        {
-            self.end_group()?;
-        }
-        Ok(std::mem::take(self.file.inner_mut()))
+    pub fn write(&mut self, rows: &RecordBatch, out: &mut Destination) -> Result<()> {
+        self.held.extend((rows.num_rows() > 0).then(|| rows.clone()));
+        self.held_bytes += batch_bytes(rows);
+        if self.held_bytes >= GROUP_BYTES { self.end_group(out) } else { Ok(()) }
     }
 
-    fn end_group(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.rows) > 0 {
-            let mut group = self.file.next_row_group()?;
-            self.leaves.drain(..).try_for_each(|leaf| leaf.close()?.append_to_row_group(&mut group))?;
-            group.close()?;
+    fn end_group(&mut self, out: &mut Destination) -> Result<()> {
+        self.held_bytes = 0;
+        match &std::mem::take(&mut self.held)[..] {
+            [] => Ok(()),
+            batches => self.writer.write_group(batches)?.iter().try_for_each(|piece| out.write(piece)),
         }
-        Ok(())
     }
 
-    /// Returns the last bytes.
-    pub fn finish(mut self) -> Result<Vec<u8>> {
-        self.end_group()?;
-        self.file.into_inner()
+    pub fn finish(mut self, out: &mut Destination) -> Result<()> {
+        self.end_group(out)?;
+        out.write(&self.writer.finish()?.0)
     }
 }
 
-/// A field without its Iceberg id, which means nothing outside its table, and with uuids marked as such.
+/// A field without its Iceberg id, which means nothing outside its table.
 fn exported(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(exported).collect()),
@@ -80,7 +60,5 @@ fn exported(field: &FieldRef) -> FieldRef {
         DataType::Map(entries, sorted) => DataType::Map(exported(entries), *sorted),
         other => other.clone(),
     };
-    let mark =
-        (data_type == DataType::FixedSizeBinary(16)).then(|| ("ARROW:extension:name".into(), "arrow.uuid".into()));
-    Arc::new(Field::new(field.name(), data_type, field.is_nullable()).with_metadata(mark.into_iter().collect()))
+    Arc::new(Field::new(field.name(), data_type, field.is_nullable()))
 }
