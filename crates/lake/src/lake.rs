@@ -12,6 +12,7 @@ use uuid::Uuid;
 
 use crate::catalog::{Catalog, Current, Proposal, Site};
 use crate::manifest::ManifestCache;
+use crate::recent::Recent;
 use crate::store::Store;
 use crate::table::metadata_version;
 use crate::{Clock, Error, Outcome, Result, SystemClock, Table, TableName, seal};
@@ -23,6 +24,7 @@ pub struct Lake {
     pub catalog: Arc<dyn Catalog>,
     pub clock: Arc<dyn Clock>,
     pub(crate) manifests: ManifestCache,
+    recent: Recent,
     commits: Arc<Commits>,
     listening: Once,
 }
@@ -48,6 +50,7 @@ impl Lake {
             catalog,
             clock: Arc::new(SystemClock),
             manifests: ManifestCache::default(),
+            recent: Recent::default(),
             commits: Arc::default(),
             listening: Once::new(),
         }
@@ -86,6 +89,16 @@ impl Lake {
         self.find_newer(name, None)
     }
 
+    /// Two tables, of which the second is as new as the first. They are parsed side by side.
+    pub fn find_both(&self, first: &TableName, second: &TableName) -> Result<(Option<Table>, Option<Table>)> {
+        let open = |name, current: Option<Current>| current.map(|current| self.open(name, current)).transpose();
+        let currents = (self.catalog.current(first)?, self.catalog.current(second)?);
+        match rayon::join(|| open(first, currents.0), || open(second, currents.1)) {
+            (Ok(first), Ok(second)) => Ok((first, second)),
+            _ => Ok((self.find(first)?, self.find(second)?)),
+        }
+    }
+
     pub fn load(&self, name: &TableName) -> Result<Table> {
         self.find(name)?.ok_or_else(|| no_table(name))
     }
@@ -98,16 +111,25 @@ impl Lake {
     fn find_newer(&self, name: &TableName, known: Option<&Table>) -> Result<Option<Table>> {
         let mut missing = None;
         loop {
-            let Some(Current { pointer, metadata }) = self.catalog.current(name)? else { return Ok(None) };
+            let Some(current) = self.catalog.current(name)? else { return Ok(None) };
+            let pointer = current.pointer.clone();
             if let Some(known) = known.filter(|known| known.pointer == pointer) {
                 return Ok(Some(known.clone()));
             }
-            match metadata.map_or_else(|| self.read_metadata(&pointer).map(Arc::new), Ok) {
+            match self.open(name, current) {
                 // Later commits may have trimmed the file since the pointer was read.
                 Err(Error::Missing(_)) if missing.as_ref() != Some(&pointer) => missing = Some(pointer),
-                read => return Ok(Some(Table { name: name.clone(), metadata: read?, pointer })),
+                table => return table.map(Some),
             }
         }
+    }
+
+    fn open(&self, name: &TableName, Current { pointer, metadata }: Current) -> Result<Table> {
+        let known = metadata.or_else(|| self.recent.get(&pointer));
+        let metadata = known.map_or_else(|| self.read_metadata(&pointer).map(Arc::new), Ok)?;
+        let table = Table { name: name.clone(), metadata, pointer };
+        self.recent.keep(&table);
+        Ok(table)
     }
 
     pub fn read_metadata(&self, path: &str) -> Result<TableMetadata> {
@@ -186,6 +208,7 @@ impl Lake {
         };
         match &outcome {
             Outcome::Committed(table) => {
+                self.recent.keep(table);
                 self.announce();
                 if table.text(DELETE_OLD_METADATA) == Some("true") && !self.catalog.writes_metadata() {
                     let own_folder = base.path("");

@@ -16,6 +16,7 @@ mod lease;
 pub mod manifest;
 mod name;
 mod next_snapshot;
+mod recent;
 mod restart;
 mod runtime;
 pub mod seal;

@@ -54,7 +54,7 @@ pub fn advise(view: &View) -> Result<Advice> {
     let indexes = Indexes::given(zipper, &usage)?;
     let mut distinct = statistics::published(&zipper.history);
     if statistics::due(view) {
-        let fresh = statistics::sketches(view)?.into_iter().flatten();
+        let fresh = statistics::sketches(view, false)?.into_iter().flatten();
         distinct.extend(fresh.map(|(id, sketch)| (id, sketch.distinct_values())));
     }
     let describe = |id: i32| {

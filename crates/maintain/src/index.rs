@@ -39,9 +39,9 @@ fn sound() -> MutexGuard<'static, BTreeMap<String, HashSet<u64>>> {
     SOUND.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Has the table's sidecars checked again, as one turned out to be damaged.
+/// Has all of the table's sidecars checked at the next look.
 pub(crate) fn distrust(sidecars: &Sidecars) {
-    sound().remove(&sidecars.folder);
+    sound().insert(sidecars.folder.clone(), HashSet::new());
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -124,11 +124,15 @@ impl Indexes {
 
     /// The files whose sidecar is absent, is damaged or lacks an index. A process reads a sound sidecar only once;
     /// after that, one listing tells that it is still there.
-    pub fn missing(&self, view: &View, side: Side) -> Result<Vec<Arc<Entry>>> {
+    ///
+    /// A process that makes one commit must not read them all. So unless it is `thorough`, its first look reads one, a
+    /// different one with each commit, and the others only if that fails.
+    pub fn missing(&self, view: &View, side: Side, thorough: bool) -> Result<Vec<Arc<Entry>>> {
         let sidecars = Sidecars::of(view, side)?;
         let listed = view.reader.lake.store.list(&sidecars.folder)?;
         let listed: HashSet<&str> = listed.iter().filter_map(|path| file_name(path).strip_suffix(".puffin")).collect();
-        let (known, token) = (sound().get(&sidecars.folder).cloned().unwrap_or_default(), self.tokens());
+        let (known, token) = (sound().get(&sidecars.folder).cloned(), self.tokens());
+        let (first_look, known) = (known.is_none(), known.unwrap_or_default());
         let is_sound = |file: &Entry| -> Result<bool> {
             if !listed.contains(file.name()) || known.contains(&token(file)) {
                 return Ok(listed.contains(file.name()));
@@ -136,8 +140,16 @@ impl Indexes {
             let sidecar = sidecars.read(file)?.and_then(|sidecar| sidecar.ok());
             Ok(sidecar.is_some_and(|sidecar| self.0.iter().all(|index| index.is_in(&sidecar.contents))))
         };
-        let files = view.files(side).par_iter().map(|file| file.entry()).filter(|file| sidecars.path(file).is_some());
-        let checked = files.map(|file| Ok((file, is_sound(file)?)));
+        let files = view.files(side).iter().map(|file| file.entry()).filter(|file| sidecars.path(file).is_some());
+        if first_look && !thorough {
+            let (present, absent): (Vec<_>, Vec<_>) = files.clone().partition(|file| listed.contains(file.name()));
+            let turn = view.zipper().log.sequence() as usize % present.len().max(1);
+            if present.get(turn).map_or(Ok(true), |file| is_sound(file))? {
+                distrust(&sidecars);
+                return Ok(absent.into_iter().cloned().collect());
+            }
+        }
+        let checked = files.collect_vec().into_par_iter().map(|file| Ok((file, is_sound(file)?)));
         let checked: Vec<_> = view.reader.lake.store.overlap(|| checked.collect::<Result<_>>())?;
         let (good, bad): (Vec<_>, Vec<_>) = checked.into_iter().partition(|(_, sound)| *sound);
         sound().insert(sidecars.folder, good.into_iter().map(|(file, _)| token(file)).collect());

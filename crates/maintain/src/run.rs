@@ -146,12 +146,13 @@ fn plan(
         Stage::Compact => return compact::tasks(view, settings, options.force),
         Stage::CompactAgain => return compact::tasks(view, settings, false),
         Stage::Manifests => return each_side(&|side| manifests_task(view, side)),
-        Stage::Index => return each_side(&|side| index_task(view, side)),
+        Stage::Index => return each_side(&|side| index_task(view, side, options.orphans)),
         Stage::Unreadable if options.orphans => return each_side(&|side| unreadable::task(view, side)),
         Stage::Unreadable => None,
         Stage::Statistics => statistics::due(view).then(|| {
             let job = Job::new("statistics", &view.zipper().history, "the current snapshot has none");
-            Task::new(job, |view, _, _| statistics::publish(view))
+            let thorough = options.orphans;
+            Task::new(job, move |view, _, _| statistics::publish(view, thorough))
         }),
         Stage::Expire => return each_side(&|side| expire::task(view, side, now / 1000)),
         Stage::Sweep => return each_side(&|side| garbage::task(view, side, now / 1000, options.orphans)),
@@ -209,9 +210,9 @@ fn manifests_task(view: &View, side: Side) -> Result<Option<Task>> {
     }))
 }
 
-fn index_task(view: &View, side: Side) -> Result<Option<Task>> {
+fn index_task(view: &View, side: Side, thorough: bool) -> Result<Option<Task>> {
     let indexes = Indexes::of(view, side)?;
-    let files = indexes.missing(view, side)?;
+    let files = indexes.missing(view, side, thorough)?;
     let count = files.len() as u64;
     let reason = format!("{} without a sidecar, or an index in it", counted(files.len(), "file"));
     let job = Job { files_in: count, files_out: count, ..Job::new("index", view.zipper().table(side), reason) };

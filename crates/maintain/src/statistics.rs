@@ -1,31 +1,23 @@
 //! Counts of distinct values, merged from the sidecars' theta sketches and published as Iceberg table statistics
 //! for other engines' planners.
 
-use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::HashMap;
 
 use iceberg::TableUpdate;
-use iceberg::spec::{BlobMetadata, Snapshot, StatisticsFile};
+use iceberg::spec::{BlobMetadata, Snapshot, SnapshotRef, StatisticsFile};
 use itertools::Itertools;
 use rayon::prelude::*;
 use ziplake_index::puffin::{self, Footer};
 use ziplake_index::{Blob, Damaged, Kind, Sketch};
 use ziplake_lake::store::file_name;
-use ziplake_lake::{Change, Entry, Error, Result, Staging, Table, seal};
-use ziplake_query::{Side, View};
+use ziplake_lake::{Change, Error, Result, Staging, Table, seal};
+use ziplake_query::{Planned, Side, View};
 
 use crate::index::{self, Sidecars};
 
 const NDV: &str = "ndv";
 /// Starts the name of our statistics files. Those of other engines are left alone.
 const PREFIX: &str = "ziplake-";
-/// About 32 MiB.
-const REMEMBERED_SKETCHES: usize = 2048;
-
-/// The latest sketches of each partition, so that after a commit only the sidecars of the partitions that it changed
-/// are read. By a hash of the partition, and with one of the columns and files that they are of.
-static PARTITIONS: Mutex<BTreeMap<u64, (u64, Arc<[Sketch]>)>> = Mutex::new(BTreeMap::new());
 
 fn failed(cause: Damaged) -> Error {
     Error::Corrupt(cause.to_string())
@@ -43,12 +35,10 @@ pub fn due(view: &View) -> bool {
 
 /// Gives the history's current snapshot its statistics, in place of those of older ones, in a commit that adds no
 /// snapshot. False if nothing is due, if a file has no sidecar yet, or if the history has moved on.
-pub fn publish(view: &View) -> Result<bool> {
+pub fn publish(view: &View, thorough: bool) -> Result<bool> {
     let (lake, history) = (&view.reader.lake, &view.zipper().history);
     let Some(snapshot) = bare_snapshot(history).filter(|_| due(view)) else { return Ok(false) };
-    let Some(mut sketches) = sketches(view)? else { return Ok(false) };
-    // A new column reaches the stored schema only with the next zip.
-    sketches.retain(|(id, _)| history.metadata.current_schema().field_by_id(*id).is_some());
+    let Some(sketches) = sketches(view, thorough)? else { return Ok(false) };
 
     let staging = Staging::new(lake, history);
     let (statistics, bytes) = statistics_file(history, snapshot, &sketches).map_err(failed)?;
@@ -114,42 +104,51 @@ pub(crate) fn published(history: &Table) -> HashMap<i32, u64> {
 }
 
 /// A sketch of the whole history for each sketched field id; None while a file has none.
-pub(crate) fn sketches(view: &View) -> Result<Option<Vec<(i32, Sketch)>>> {
-    let ids = index::sketches(view.zipper()).into_iter().flat_map(|index| index.ids).collect_vec();
+///
+/// Unless it is `thorough`, the files that are new since the last statistics are added to those, so that a small commit
+/// costs the same in a table of any size. That forgets no value, so it is not done if the new files are most of the rows.
+pub(crate) fn sketches(view: &View, thorough: bool) -> Result<Option<Vec<(i32, Sketch)>>> {
+    let history = &view.zipper().history;
+    let mut ids = index::sketches(view.zipper()).into_iter().flat_map(|index| index.ids).collect_vec();
+    // A new column reaches the stored schema only with the next zip.
+    ids.retain(|&id| history.metadata.current_schema().field_by_id(id).is_some());
+
+    let (mut files, mut total) = (view.files(Side::History).iter().collect_vec(), merge(ids.len(), &[])?);
+    if let Some((sequence, earlier)) = (!thorough).then(|| last_published(view, &ids)).flatten() {
+        let (new, old): (Vec<_>, Vec<_>) = files.iter().partition(|file| file.live.sequence() > sequence);
+        let rows = |files: &[&Planned]| files.iter().map(|file| file.entry().rows()).sum::<u64>();
+        if rows(&new) < rows(&old) {
+            (files, total) = (new, earlier);
+        }
+    }
     let sidecars = Sidecars::of(view, Side::History)?;
-    let files = view.files(Side::History).iter().map(|file| &**file.entry());
-    let mut total = merge(ids.len(), &[])?;
-    for files in files.into_group_map_by(|file| file.partition()).values() {
-        let Some(partition) = of_partition(&sidecars, &ids, files)? else { return Ok(None) };
-        total = merge(ids.len(), &[&total, &partition])?;
+    let of_file = |file: &&Planned| -> Result<Option<Vec<Sketch>>> {
+        let sidecar =
+            sidecars.read(file.entry())?.and_then(|read| read.inspect_err(|_| index::distrust(&sidecars)).ok());
+        Ok(sidecar.and_then(|sidecar| ids.iter().map(|&id| sidecar.blob(&[id])).collect()))
+    };
+    for files in files.chunks(32) {
+        let Some(read) = files.par_iter().map(of_file).collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
+        total = merge(ids.len(), &[&total].into_iter().chain(&read).map(Vec::as_slice).collect_vec())?;
     }
     Ok(Some(ids.into_iter().zip(total).collect()))
 }
 
-fn of_partition(sidecars: &Sidecars, ids: &[i32], files: &[&Entry]) -> Result<Option<Arc<[Sketch]>>> {
-    let partitions = || PARTITIONS.lock().unwrap_or_else(PoisonError::into_inner);
-    let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    let name = hasher.hash_one((&sidecars.folder, files.first().map(|file| file.partition())));
-    let state = hasher.hash_one((ids, files.iter().map(|file| file.path()).sorted().collect_vec()));
-    if let Some((_, known)) = partitions().get(&name).filter(|(known, _)| *known == state) {
-        return Ok(Some(known.clone()));
-    }
-    let of_file = |file: &&Entry| -> Result<Option<Vec<Sketch>>> {
-        let sidecar = sidecars.read(file)?.and_then(|read| read.inspect_err(|_| index::distrust(sidecars)).ok());
-        Ok(sidecar.and_then(|sidecar| ids.iter().map(|&id| sidecar.blob(&[id])).collect()))
+/// The sequence number and the sketches of our statistics of an earlier snapshot, if they are sound and have all `ids`.
+fn last_published(view: &View, ids: &[i32]) -> Option<(i64, Vec<Sketch>)> {
+    let history = &view.zipper().history;
+    let ours = |snapshot: &SnapshotRef| {
+        let path = &history.metadata.statistics_for_snapshot(snapshot.snapshot_id())?.statistics_path;
+        file_name(path).starts_with(PREFIX).then(|| (snapshot.sequence_number(), path))
     };
-    let mut merged = Vec::new();
-    for files in files.chunks(32) {
-        let Some(read) = files.par_iter().map(of_file).collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
-        merged = merge(ids.len(), &read.iter().chain([&merged]).map(Vec::as_slice).collect_vec())?;
-    }
-    let (merged, mut partitions) = (Arc::<[Sketch]>::from(merged), partitions());
-    // The names are hashes, so the first is a random one.
-    while partitions.values().map(|(_, sketches)| sketches.len()).sum::<usize>() > REMEMBERED_SKETCHES {
-        partitions.pop_first();
-    }
-    partitions.insert(name, (state, merged.clone()));
-    Ok(Some(merged))
+    let (sequence, path) = history.ancestry().find_map(ours)?;
+    let bytes = seal::read(&*view.reader.lake.store, path).ok()?;
+    let footer = Footer::parse(&bytes).ok()?;
+    let sketch = |&id: &i32| {
+        let range = footer.blobs.iter().find(|blob| blob.fields == [id])?.range();
+        Sketch::from_bytes(bytes.get(range.start as usize..range.end as usize)?).ok()
+    };
+    Some((sequence, ids.iter().map(sketch).collect::<Option<_>>()?))
 }
 
 /// Unites the parts' sketches, column by column.

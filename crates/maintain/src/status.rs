@@ -77,7 +77,7 @@ pub fn status(view: &View, now: i64) -> Result<Status> {
     let zipper = view.zipper();
     let policy = Settings::of(zipper)?.policy;
     let of_side = |side| {
-        let unindexed = Indexes::of(view, side)?.missing(view, side)?;
+        let unindexed = Indexes::of(view, side)?.missing(view, side, true)?;
         let unindexed: HashSet<&str> = unindexed.iter().map(|file| file.path()).collect();
         let describe = |Members { label, planned, files, .. }| {
             let deletes: BTreeMap<_, _> =

@@ -47,10 +47,10 @@ pub struct Zipper {
 impl Zipper {
     pub fn find(lake: &Lake, name: &TableName) -> Result<Option<Zipper>> {
         // The history first: the log that is read after it then holds all that it has zipped.
-        let Some(history) = lake.find(name)? else { return Ok(None) };
-        match lake.find(&name.with_suffix(LOG_SUFFIX))? {
-            Some(log) => Zipper::new(log, history).map(Some),
-            None => {
+        match lake.find_both(name, &name.with_suffix(LOG_SUFFIX))? {
+            (None, _) => Ok(None),
+            (Some(history), Some(log)) => Zipper::new(log, history).map(Some),
+            (_, None) => {
                 let text = name.to_string();
                 let cause = match (text.strip_suffix(LOG_SUFFIX), text.strip_suffix(REJECTS_SUFFIX)) {
                     (Some(table), _) => {
