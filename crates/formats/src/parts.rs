@@ -1,9 +1,10 @@
 //! Cuts inputs into parts and works on those in parallel, keeping their order and a bound on memory.
 
+use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
-use rayon::prelude::*;
+use itertools::Itertools;
 
 use crate::format::Reader;
 use crate::format::messages::MessageReader;
@@ -130,51 +131,52 @@ impl<'a> Parts<'a> {
 
     /// Runs `work` on every part, and gives each result to `deliver` on this thread, in order.
     ///
-    /// While the pool works on one wave of parts, this thread delivers the wave before and reads the wave after.
+    /// This thread reads a bounded number of parts ahead, on which the pool works meanwhile. A failure to read comes in
+    /// its turn, so that a fault earlier in the input is the one reported.
     pub fn process<T: Send>(
         mut self,
         work: impl Fn(&Part) -> T + Sync,
         mut deliver: impl FnMut(&Part, T, u64) -> Result<ControlFlow<()>, Error>,
     ) -> Result<(), Error> {
-        let (mut unreadable, mut wave, mut done) = (None, Vec::new(), Vec::new());
-        self.fill(&mut wave, &mut unreadable);
-        while !wave.is_empty() || !done.is_empty() {
-            let (parts, finished) = (std::mem::take(&mut wave), std::mem::take(&mut done));
-            let run = |(part, read): (Part, u64)| (work(&part), part, read);
-            let flow = rayon::in_place_scope(|scope| {
-                // A small request is answered sooner without a hand-over to the pool.
-                if parts.len() <= 1 {
-                    done.extend(parts.into_iter().map(run));
-                } else {
-                    scope.spawn(|_| done = parts.into_par_iter().with_max_len(1).map(run).collect());
-                }
-                for (result, part, read) in finished {
-                    if deliver(&part, result, read)?.is_break() {
-                        return Ok(ControlFlow::Break(()));
-                    }
-                }
-                self.fill(&mut wave, &mut unreadable);
-                Ok::<_, Error>(ControlFlow::Continue(()))
-            })?;
-            if flow.is_break() {
-                return Ok(());
-            }
+        let mut parts =
+            std::iter::from_fn(|| self.next_part().transpose()).take_while_inclusive(Result::is_ok).fuse().peekable();
+        let Some(first) = parts.next().transpose()? else { return Ok(()) };
+        // A small request is answered sooner without a hand-over to the pool.
+        if parts.peek().is_none() {
+            return deliver(&first.0, work(&first.0), first.1).map(drop);
         }
-        unreadable.map_or(Ok(()), Err)
-    }
-
-    /// A failure to read waits in `unreadable`, so that a fault earlier in the input is the one reported.
-    fn fill(&mut self, wave: &mut Vec<(Part, u64)>, unreadable: &mut Option<Error>) {
-        let mut room = rayon::current_num_threads().min(16) * 2;
-        while room > 0 && unreadable.is_none() {
-            match self.next_part() {
-                Ok(Some(part)) => {
-                    room = room.saturating_sub(if matches!(part.0, Part::Parquet(..)) { 2 } else { 1 });
-                    wave.push(part);
+        let (mut parts, work) = (std::iter::once(Ok(first)).chain(parts), &work);
+        let weight = |part: &Part| if matches!(part, Part::Parquet(..)) { 2 } else { 1 };
+        rayon::in_place_scope_fifo(|scope| {
+            let (mut under_way, mut load) = (VecDeque::new(), 0);
+            loop {
+                while load < 3 * rayon::current_num_threads().min(16)
+                    && let Some(part) = parts.next()
+                {
+                    load += part.as_ref().map_or(0, |(part, _)| weight(part));
+                    let (sender, receiver) = mpsc::channel();
+                    scope.spawn_fifo(move |_| _ = sender.send(part.map(|(part, read)| (work(&part), part, read))));
+                    under_way.push_back(receiver);
                 }
-                Ok(None) => break,
-                Err(error) => *unreadable = Some(error),
+                // A task that ends without a result has panicked, which the scope passes on.
+                let Some((result, part, read)) = under_way.pop_front().and_then(receive).transpose()? else {
+                    return Ok(());
+                };
+                load -= weight(&part);
+                if deliver(&part, result, read)?.is_break() {
+                    return Ok(());
+                }
             }
+        })
+    }
+}
+
+/// Waits for a task. A thread of the pool works meanwhile, as the task may be queued behind it.
+fn receive<T>(result: mpsc::Receiver<T>) -> Option<T> {
+    loop {
+        match result.try_recv() {
+            Err(mpsc::TryRecvError::Empty) if rayon::yield_now() == Some(rayon::Yield::Executed) => {}
+            ready => return ready.ok().or_else(|| result.recv().ok()),
         }
     }
 }
