@@ -5,6 +5,7 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, LargeBinaryArray, RecordBatch, UInt32Array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
@@ -22,6 +23,13 @@ pub struct Keys(LargeBinaryArray);
 
 type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 
+/// Most keys take eight bytes. Pages of them share these offsets, which so cost no memory, and no wait for it.
+static EIGHTS: LazyLock<OffsetBuffer<i64>> = LazyLock::new(|| OffsetBuffer::from_repeated_length(8, 4096));
+
+fn eights(rows: usize) -> OffsetBuffer<i64> {
+    if rows < EIGHTS.len() { EIGHTS.slice(0, rows) } else { OffsetBuffer::from_repeated_length(8, rows) }
+}
+
 impl Keys {
     pub fn of(batch: &RecordBatch, key: &[usize]) -> Result<Keys> {
         Keys::encode(&key.iter().map(|&column| batch.column(column).clone()).collect::<Vec<_>>())
@@ -32,8 +40,7 @@ impl Keys {
             && let Some(integers) = only.as_primitive_opt::<Int64Type>().filter(|_| only.null_count() == 0)
         {
             let bytes = integers.values().iter().map(|&value| integer(value)).collect::<Vec<_>>().into_flattened();
-            let offsets = OffsetBuffer::from_repeated_length(8, only.len());
-            return Ok(Keys(LargeBinaryArray::try_new(offsets, bytes.into(), None)?));
+            return Ok(Keys(LargeBinaryArray::try_new(eights(only.len()), bytes.into(), None)?));
         }
         let rows = columns.first().map_or(0, |column| column.len());
         let encoders = columns.iter().map(encoder).collect::<Result<Vec<_>>>()?;
@@ -47,7 +54,9 @@ impl Keys {
             }
             offsets.push(bytes.len() as i64);
         }
-        Ok(Keys(LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), None)?))
+        let even = offsets.iter().zip(0..).all(|(&offset, row)| offset == 8 * row);
+        let offsets = if even { eights(rows) } else { OffsetBuffer::new(offsets.into()) };
+        Ok(Keys(LargeBinaryArray::try_new(offsets, bytes.into(), None)?))
     }
 
     /// Appends one part of a key, as [`Keys::encode`] would.
@@ -63,8 +72,10 @@ impl Keys {
     /// The first eight bytes of a key as a number, which never falls as keys rise.
     #[inline]
     pub fn head(key: &[u8]) -> u64 {
-        let padded = || std::array::from_fn(|at| key.get(at).copied().unwrap_or(0));
-        u64::from_be_bytes(key.first_chunk().copied().unwrap_or_else(padded))
+        match key.first_chunk() {
+            Some(head) => u64::from_be_bytes(*head),
+            None => key.iter().rfold(0, |head, &byte| head >> 8 | u64::from(byte) << 56),
+        }
     }
 
     pub fn can_encode(data_type: &DataType) -> bool {
@@ -73,6 +84,11 @@ impl Keys {
 
     pub fn len(&self) -> usize {
         self.0.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        let shared = self.0.offsets().as_ptr() == EIGHTS.as_ptr();
+        self.0.values().capacity() + if shared { 0 } else { size_of_val(self.0.value_offsets()) }
     }
 
     pub fn is_empty(&self) -> bool {

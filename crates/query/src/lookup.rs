@@ -22,6 +22,15 @@ pub struct Row {
     pub row: usize,
 }
 
+/// Asks memory for all text of a row at once. Its reader would wait for each value in turn, which is much of a warm
+/// lookup.
+#[inline]
+fn summon_text(batch: &RecordBatch, row: usize) {
+    let texts = batch.columns().iter().take(32).filter_map(|column| column.as_string_opt::<i32>());
+    let firsts = texts.filter_map(|texts| texts.value_data().get(texts.value_offsets()[row] as usize));
+    std::hint::black_box(firsts.fold(0, |all, first| all | first));
+}
+
 impl View {
     /// The version of an encoded key that is valid at `at`.
     pub fn get(&self, key: &[u8], at: Instant) -> Result<Option<Row>> {
@@ -59,6 +68,7 @@ impl View {
                         continue;
                     }
                     let batch = self.rows_of(&page, file, rows)?;
+                    summon_text(&batch, offset as usize);
                     if valid(&batch, offset as usize) {
                         return Ok(Some(Row { batch, row: offset as usize }));
                     }

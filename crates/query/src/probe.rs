@@ -85,7 +85,7 @@ impl PageKeys {
     }
 
     fn memory(&self) -> usize {
-        self.keys.array().get_array_memory_size() + self.rows.as_ref().map_or(0, |rows| rows.len() * 4)
+        self.keys.memory() + self.rows.as_ref().map_or(0, |rows| rows.len() * 4)
     }
 
     /// The rows of the page that hold `key`.
