@@ -18,6 +18,8 @@ use crate::index::{self, Sidecars};
 const NDV: &str = "ndv";
 /// Starts the name of our statistics files. Those of other engines are left alone.
 const PREFIX: &str = "ziplake-";
+/// In commits.
+const AFRESH_EVERY: i64 = 100;
 
 fn failed(cause: Damaged) -> Error {
     Error::Corrupt(cause.to_string())
@@ -106,7 +108,8 @@ pub(crate) fn published(history: &Table) -> HashMap<i32, u64> {
 /// A sketch of the whole history for each sketched field id; None while a file has none.
 ///
 /// Unless it is `thorough`, the files that are new since the last statistics are added to those, so that a small commit
-/// costs the same in a table of any size. That forgets no value, so it is not done if the new files are most of the rows.
+/// costs the same in a table of any size. That forgets no value, so it is not done for long, nor if the new files are
+/// most of the rows.
 pub(crate) fn sketches(view: &View, thorough: bool) -> Result<Option<Vec<(i32, Sketch)>>> {
     let history = &view.zipper().history;
     let mut ids = index::sketches(view.zipper()).into_iter().flat_map(|index| index.ids).collect_vec();
@@ -117,7 +120,7 @@ pub(crate) fn sketches(view: &View, thorough: bool) -> Result<Option<Vec<(i32, S
     if let Some((sequence, earlier)) = (!thorough).then(|| last_published(view, &ids)).flatten() {
         let (new, old): (Vec<_>, Vec<_>) = files.iter().partition(|file| file.live.sequence() > sequence);
         let rows = |files: &[&Planned]| files.iter().map(|file| file.entry().rows()).sum::<u64>();
-        if rows(&new) < rows(&old) {
+        if rows(&new) < rows(&old) && sequence / AFRESH_EVERY == history.sequence() / AFRESH_EVERY {
             (files, total) = (new, earlier);
         }
     }

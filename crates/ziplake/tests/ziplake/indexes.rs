@@ -322,6 +322,26 @@ fn statistics_follow_the_current_snapshot() {
 }
 
 #[test]
+fn a_small_commit_adds_to_the_statistics_without_reading_the_old_sidecars() {
+    let mut shop = Shop::new("id bigint, tier string", &[("ziplake.compaction.inline", "true")]);
+    let published = |shop: &Shop| {
+        let metadata = shop.warehouse.lake().load(&"shop.t".parse().unwrap()).unwrap().metadata;
+        let file = metadata.statistics_for_snapshot(metadata.current_snapshot_id().unwrap()).unwrap();
+        file.blob_metadata.iter().map(|blob| blob.properties["ndv"].clone()).collect::<Vec<_>>()
+    };
+    shop.ingest((0..600).map(|id| json!({"id": id, "tier": "a"})), false);
+    shop.ingest((600..620).map(|id| json!({"id": id, "tier": "b"})), false);
+    assert_eq!(published(&shop), ["620", "2"]);
+
+    // This process has found them sound, and so does not check them again.
+    let old = shop.files("_index");
+    old.iter().for_each(|sidecar| std::fs::write(sidecar, "").unwrap());
+    shop.ingest((610..650).map(|id| json!({"id": id, "tier": "c"})), false);
+    assert_eq!(published(&shop), ["650", "3"]);
+    assert!(old.iter().any(|sidecar| sidecar.metadata().unwrap().len() == 0));
+}
+
+#[test]
 fn the_advised_z_order_skips_files_on_either_column() {
     let mut shop = Shop::new("id bigint, city string, spent bigint", &[("ziplake.index.auto", "false")]);
     let mut rng = Rng::with_seed(1);

@@ -148,3 +148,18 @@ fn bash_completes_commands_and_flags() {
     assert_eq!(complete("ziplake hist"), "history\n");
     assert_eq!(complete("ziplake scan --wh"), "--where\n");
 }
+
+#[test]
+fn inline_maintenance_gives_a_new_index_to_the_old_files_too() {
+    let shell = Shell::with_many(10);
+    shell.ok("ziplake alter many --set ziplake.compaction.inline=true");
+    let indexed = |id: u32| {
+        shell.write("more.csv", &format!("id,name\n{id},new\n"));
+        let report = shell.json("ziplake ingest many more.csv --at 2025-01-02").remove(0);
+        let is_wanted = |job: &&Value| job["job"] == "index" && job["table"] == "default.many";
+        report["jobs"].as_array().unwrap().iter().find(is_wanted).unwrap()["files_in"].clone()
+    };
+    assert_eq!([indexed(10), indexed(11)], [2, 1]);
+    shell.ok("ziplake alter many --set ziplake.index.bitmap=name");
+    assert_eq!([indexed(12), indexed(13)], [4, 1]);
+}
