@@ -36,12 +36,23 @@ struct Codecs {
     packer: Option<Compressor<'static>>,
     unpacker: Option<Decompressor<'static>>,
     snappy: Option<snap::raw::Encoder>,
-    /// Never shortened, so that it is zeroed only once.
+    /// Kept at its length, so that it is zeroed only once.
     scratch: Vec<u8>,
 }
 
 thread_local! {
     static CODECS: RefCell<Codecs> = RefCell::default();
+}
+
+/// Lends this thread's codecs. A thread does not keep the room that one huge page took.
+fn with_codecs<T>(work: impl FnOnce(&mut Codecs) -> T) -> T {
+    CODECS.with_borrow_mut(|codecs| {
+        let result = work(codecs);
+        if codecs.scratch.len() > 8 << 20 {
+            *codecs = Codecs::default();
+        }
+        result
+    })
 }
 
 fn room(scratch: &mut Vec<u8>, bytes: usize) -> &mut [u8] {
@@ -51,7 +62,7 @@ fn room(scratch: &mut Vec<u8>, bytes: usize) -> &mut [u8] {
 
 /// Appends a page of `count` rows or dictionary entries, and returns the size that it would have unpacked.
 pub(crate) fn write(kind: Kind, count: usize, body: &[u8], codec: Compression, out: &mut Vec<u8>) -> io::Result<usize> {
-    CODECS.with_borrow_mut(|Codecs { packer, snappy, scratch, .. }| {
+    with_codecs(|Codecs { packer, snappy, scratch, .. }| {
         let packed = match codec {
             Compression::SNAPPY => {
                 let room = room(scratch, snap::raw::max_compress_len(body.len()));
@@ -106,7 +117,7 @@ pub(crate) fn read(page: &[u8], codec: Compression, take: impl FnOnce(Kind, usiz
     if codec == Compression::UNCOMPRESSED {
         return take(kind, count, packed);
     }
-    CODECS.with_borrow_mut(|Codecs { unpacker, scratch, .. }| {
+    with_codecs(|Codecs { unpacker, scratch, .. }| {
         let body = room(scratch, size);
         let length = match codec {
             Compression::SNAPPY => snap::raw::Decoder::new().decompress(packed, body).ok()?,
