@@ -62,8 +62,10 @@ pub(super) fn target(fields: Vec<Field>) -> Target {
 pub(super) fn load(input: &Input, options: &Options, existing: Option<&Target>) -> Option<Vec<RecordBatch>> {
     let tables = survey(std::slice::from_ref(input), options, &|_| existing.cloned()).ok()?;
     let [table] = <[_; 1]>::try_from(tables).ok().filter(|[table]| !table.fields.is_empty())?;
+    // Tombstones do not shape a new table, so their keys may not fit it.
+    let is_surveyed = existing.is_some() || !input.name().starts_with("topic");
     match events(input, options, &target(table.fields.clone())) {
-        Err(Error::Outgrown(cause)) => panic!("{cause}, though the survey gave {:?}", table.fields),
+        Err(Error::Outgrown(cause)) if is_surveyed => panic!("{cause}, though the survey gave {:?}", table.fields),
         loaded => loaded.ok(),
     }
 }
