@@ -154,6 +154,17 @@ def test_half_a_creation_is_finished_and_half_a_drop_is_not_revived(ziplake, fro
     assert not list(ziplake.warehouse.glob("shop/*"))
 
 
+def test_a_table_whose_statistics_are_of_an_old_snapshot_is_listed_and_dropped(ziplake, front, source):
+    ziplake.ingest(source.month(1))
+    ziplake("maintain", USERS)
+    ziplake.ingest(source.month(2))
+    metadata = outside(front).load_table(USERS).metadata
+    assert [file.snapshot_id == metadata.current_snapshot_id for file in metadata.statistics] == [False]
+    assert len(ziplake.report("tables")) == 1
+    ziplake("drop", USERS)
+    assert outside(front).list_tables("shop") == []
+
+
 def test_a_server_outlasts_failing_reads_and_serves_the_tables_on(ziplake, front, source):
     ziplake.ingest(source.month(1))
     with ziplake.serving() as url:

@@ -128,9 +128,8 @@ impl Catalog for Rest {
 
     fn pointers(&self) -> Result<BTreeMap<TableName, String>> {
         let pointer = |name: &TableName| {
-            let mut url = self.routes.table(name);
-            url.set_query(Some("snapshots=refs"));
-            match self.client.get(&url)? {
+            // `snapshots=refs` would shorten the answer, but Iceberg's server fails it if an old snapshot has statistics.
+            match self.client.get(&self.routes.table(name))? {
                 response if matches!(response.status.as_u16(), 403 | 404) => Ok(None),
                 response => Ok(Some((name.clone(), self.client.read::<Loaded>(&response)?.metadata_location))),
             }
