@@ -26,7 +26,8 @@ pub struct Options<'a> {
     pub force: bool,
     /// Leave a tail that is small and young for later.
     pub patient: bool,
-    /// Look for orphans and for unreadable snapshots too, which takes a listing and a reading of all manifests.
+    /// Also do what reads all of the table's metadata: look for orphans and unreadable snapshots, check every sidecar,
+    /// and unite the statistics afresh.
     pub orphans: bool,
     pub stop: &'a AtomicBool,
     /// The time, in microseconds.
