@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-pub use ziplake_formats::{CONTEXT, Message, Messages, Routes, matches_pattern};
+pub use ziplake_formats::{
+    CONTEXT, LoggedChange, LoggedChanges, LoggedColumns, Message, Messages, Routes, logged_width, matches_pattern,
+    type_name,
+};
+pub use ziplake_history::event::{Kind, Op};
 use ziplake_lake::{Clock, Result, SystemClock, TableName};
 pub use ziplake_write::Checkpoint;
 use ziplake_write::input_error;

@@ -11,6 +11,7 @@ mod images;
 mod infinity;
 mod jsonl;
 mod limits;
+mod logged;
 mod messages;
 mod parquet;
 mod soft_deletes;

@@ -15,6 +15,7 @@ use crate::error::Fault;
 use crate::findings::Findings;
 use crate::format::roles::{Marks, Role};
 use crate::format::stamp::{deleted, event_time, op, position};
+use crate::logged::LoggedColumns;
 use crate::value::cell::Value;
 use crate::value::convert::{Values, json_text, to_type};
 use crate::value::{Dialect, infinity};
@@ -96,7 +97,10 @@ impl<'a> Decoder<'a> {
     }
 
     fn events(&self, rows: &RecordBatch, first: u64, warnings: &mut Warnings) -> Result<RecordBatch, Fault> {
-        let (stamps, passed_over) = self.stamps(rows, first, warnings)?;
+        let (stamps, passed_over) = match self.file.logged(rows) {
+            Some(changes) => (self.logged_stamps(changes)?, Vec::new()),
+            None => self.stamps(rows, first, warnings)?,
+        };
         let rows = &without(rows, &passed_over).map_err(|error| error.to_string())?;
         let mask = |wanted: fn(Op) -> bool| {
             let any = stamps.ops.iter().any(|&op| wanted(op));
@@ -133,6 +137,25 @@ impl<'a> Decoder<'a> {
             });
         let columns = columns.collect::<Result<_, Fault>>()?;
         Ok(self.layout.batch(columns, stamps).map_err(|error| error.to_string())?)
+    }
+
+    fn logged_stamps(&self, changes: LoggedColumns) -> Result<Stamps, Fault> {
+        if let Some(fault) = changes.first_fault() {
+            return Err(fault.into());
+        }
+        let id_of = |place| self.sources.iter().position(|&source| source == Some(place)).map(|at| self.layout.ids[at]);
+        let (mut stamps, mut unchanged) = (Stamps::default(), Vec::new());
+        for (row, (&time, &position)) in changes.times.values().iter().zip(changes.positions.values()).enumerate() {
+            let op = changes.op(row);
+            let (time, position) = stamp(self.options, op, Some(time), Some(position))?;
+            unchanged.clear();
+            unchanged.extend(changes.unchanged(row).filter_map(id_of));
+            stamps.push(op, time, position, &unchanged);
+            if let kind @ Some(_) = changes.kind(row) {
+                stamps.set_origin(Origin { kind, ..Origin::default() });
+            }
+        }
+        Ok(stamps)
     }
 
     /// Those of the rows' events, and the rows that are no events.

@@ -20,6 +20,7 @@ use crate::format::dms;
 use crate::format::roles::{DMS_OP, Role, Roles};
 use crate::input::Seekable;
 use crate::limits::{MAX_PARQUET_ROW_BYTES, batch_rows};
+use crate::logged::{LoggedColumns, logged_width};
 use crate::{Error, Format, Input, Options, Target};
 
 const BATCH_BYTES: usize = 32 << 20;
@@ -71,7 +72,20 @@ impl ColumnarInput {
             Source::Parquet(metadata) => (metadata.schema().clone(), metadata.parquet_schema().num_columns()),
             Source::Arrow(batches) => (batches.schema.clone(), batches.schema.flattened_fields().len()),
         };
+        let row_bytes = source.row_bytes().max(1);
+        if row_bytes > MAX_PARQUET_ROW_BYTES {
+            let cause = format!("its rows unpack to more than the limit of {} GiB each", MAX_PARQUET_ROW_BYTES >> 30);
+            return Err(Error::invalid(input.name(), cause));
+        }
+        let by_bytes = BATCH_BYTES / row_bytes;
+        let batch_rows = batch_rows(columns.max(leaves)).min(by_bytes.max(1));
+
         let fields = schema.fields();
+        if let (Source::Arrow(_), Some(width)) = (&source, logged_width(&schema)) {
+            let roles = (0..fields.len()).map(|place| Role { stored: place < width, ..Role::default() }).collect();
+            let all_roles = Roles::default();
+            return Ok(ColumnarInput { roles, all_roles, kind: None, input, source, schema, batch_rows });
+        }
         let starts_with_op =
             fields.first().is_some_and(|first| first.name() == DMS_OP && *first.data_type() == DataType::Utf8);
         let is_dms = options.format.map_or(starts_with_op || input.is_full_load(), |format| format == Format::Dms);
@@ -81,13 +95,6 @@ impl ColumnarInput {
         all_roles.learn_header(names.clone()).map_err(|cause| Error::invalid(input.name(), cause))?;
         all_roles.keep_columns_of(target);
         let roles = names.map(|name| all_roles.of(name)).collect();
-        let row_bytes = source.row_bytes().max(1);
-        if row_bytes > MAX_PARQUET_ROW_BYTES {
-            let cause = format!("its rows unpack to more than the limit of {} GiB each", MAX_PARQUET_ROW_BYTES >> 30);
-            return Err(Error::invalid(input.name(), cause));
-        }
-        let by_bytes = BATCH_BYTES / row_bytes;
-        let batch_rows = batch_rows(columns.max(leaves)).min(by_bytes.max(1));
         Ok(ColumnarInput { roles, all_roles, kind, input, source, schema, batch_rows })
     }
 
@@ -176,6 +183,11 @@ impl ColumnarInput {
         }
         let builder = builder.with_limit(slice.rows).with_batch_size(self.batch_rows);
         builder.with_row_groups(vec![slice.row_group]).with_projection(columns).build()
+    }
+
+    /// What the rows say of their changes, if a live source made them. A file cannot pass for such rows.
+    pub(super) fn logged<'a>(&self, rows: &'a RecordBatch) -> Option<LoggedColumns<'a>> {
+        LoggedColumns::of(rows).filter(|_| matches!(self.source, Source::Arrow(_)))
     }
 
     pub(super) fn place(&self, row: u64) -> String {
