@@ -28,6 +28,10 @@ pub struct Rules {
     pub on_delete: Option<String>,
     /// Columns whose changes update a version in place.
     pub untracked: Option<Vec<String>>,
+    /// Columns that are never stored.
+    pub exclude_columns: Option<Vec<String>>,
+    /// Columns that are stored as a keyed hash of their values.
+    pub hash_columns: Option<Vec<String>>,
     /// Whether the events of a key are ordered by `time` or by `position`.
     pub order: Option<String>,
     /// Other names for `valid_from` and `valid_to`.
@@ -48,6 +52,8 @@ impl Rules {
             (property::ROLLOVER, self.rollover.clone()),
             (property::ON_DELETE, self.on_delete.clone()),
             (property::UNTRACKED, self.untracked.as_ref().map(list)),
+            (property::EXCLUDE_COLUMNS, self.exclude_columns.as_ref().map(list)),
+            (property::HASH_COLUMNS, self.hash_columns.as_ref().map(list)),
             (property::ORDER, self.order.clone()),
             (property::VALID_COLUMNS, self.valid_columns.as_ref().map(list)),
         ];

@@ -12,6 +12,8 @@ pub const ON_DELETE: &str = "ziplake.on-delete";
 pub const UNTRACKED: &str = "ziplake.untracked";
 pub const ORDER: &str = "ziplake.order";
 pub const VALID_COLUMNS: &str = "ziplake.valid-columns";
+pub const EXCLUDE_COLUMNS: &str = "ziplake.exclude-columns";
+pub const HASH_COLUMNS: &str = "ziplake.hash-columns";
 pub const RULES: [&str; 8] = [KEY, GRAIN, TIMEZONE, ROLLOVER, ON_DELETE, UNTRACKED, ORDER, VALID_COLUMNS];
 
 /// A setting on both tables. It bears on the history, which is made anew when the log's changes.

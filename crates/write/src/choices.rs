@@ -80,6 +80,9 @@ impl Choices {
             let value = match rule {
                 property::KEY => columns()?.join(","),
                 property::UNTRACKED => columns()?.sorted().join(","),
+                property::EXCLUDE_COLUMNS | property::HASH_COLUMNS => {
+                    return Err(Error::Invalid(format!("{} is not supported yet", option(option_name(rule)))));
+                }
                 property::GRAIN => parse::<Grain>(rule, text)?.to_string(),
                 property::ROLLOVER => parse::<Rollover>(rule, text)?.to_string(),
                 property::ON_DELETE => parse::<OnDelete>(rule, text)?.to_string(),
