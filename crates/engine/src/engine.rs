@@ -111,6 +111,20 @@ impl Engine {
         self.ingest_one(&name.parse()?, inputs, options, &request)
     }
 
+    /// Follows a source that has renamed columns, each from the first name to the second and all at once, and moves
+    /// its position in the same commit. The old names are free afterwards.
+    pub fn rename_source_columns(
+        &self,
+        table: &str,
+        renames: &[(String, String)],
+        checkpoint: Checkpoint,
+    ) -> Result<()> {
+        let owner = self.owner(&table.parse()?);
+        ziplake_write::rename_source_columns(&owner.refresh()?, renames, &checkpoint)?;
+        owner.catch_up();
+        Ok(())
+    }
+
     fn ingest_one(&self, name: &TableName, inputs: &[Input], options: &Ingest, request: &Request) -> Result<Ingested> {
         let owner = self.owner(name);
         let appended = ziplake_write::ingest(&owner.reader, name, inputs, request)?;

@@ -84,6 +84,13 @@ impl Owner {
         }
     }
 
+    /// Shows a commit to those who read without asking the catalog. The commit stands even if this fails.
+    pub fn catch_up(&self) {
+        if let Err(error) = self.refresh() {
+            tracing::debug!(table = %self.name, %error, "a commit cannot be read yet");
+        }
+    }
+
     /// The next refresh loads the table afresh.
     pub fn forget(&self) {
         self.latest().state = None;

@@ -54,6 +54,9 @@ pub const WATERMARK: &str = "ziplake.watermark";
 pub const STATE: &str = "ziplake.state.";
 /// Raised on the log when the history must be made anew; the history has the one that it was made from.
 pub const GENERATION: &str = "ziplake.state.generation";
+/// Raised on the log when the source renames columns. Until the history has the same, the log's copies of the settings
+/// that name columns count.
+pub const RENAMES: &str = "ziplake.state.renames";
 /// On the history and in the summary of each zip: the last commit of the log that is zipped.
 pub const CURSOR: &str = "ziplake.state.cursor";
 /// Beside the cursor: the time of the latest zipped event.
@@ -82,6 +85,11 @@ pub const FOREIGN_COMMITS: &str = "ziplake.state.foreign-commits";
 pub const QUERIED: &str = "ziplake.state.queried";
 /// On the log: the file with the digests of the inputs that it took long ago.
 pub const TAKEN_FILE: &str = "ziplake.state.taken-file";
+
+/// Whether a property is a setting that names columns, in its value or in its own name.
+pub fn names_columns(property: &str) -> bool {
+    [SORT, INDEX_BLOOM, INDEX_BITMAP].contains(&property) || property.starts_with(RETAIN_COLUMN)
+}
 
 /// The names in a comma-separated property.
 pub fn list(text: Option<&str>) -> impl Iterator<Item = &str> {

@@ -202,6 +202,16 @@ impl Zipper {
             .collect()
     }
 
+    /// Whether the source has renamed columns since the last zip.
+    pub fn has_unzipped_renames(&self) -> bool {
+        self.log.text(property::RENAMES) != self.history.text(property::RENAMES)
+    }
+
+    /// The table from which the settings that name columns are read. A source's rename commits to the log alone.
+    pub fn column_settings(&self) -> &Table {
+        if self.has_unzipped_renames() { &self.log } else { &self.history }
+    }
+
     /// The index of a column of the history: by its name, in any letter case, or by a name that it had before.
     pub fn column(&self, name: &str) -> Result<usize> {
         let (name, fields) = (name.trim(), self.versions.fields());

@@ -1,6 +1,6 @@
 //! Changes to a table other than its rows: settings, column names and types, partitions, and its end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use iceberg::TableUpdate;
 use iceberg::spec::{NestedField, Transform};
@@ -102,17 +102,23 @@ fn rename(view: &View, old: &str, new: &str) -> Result<()> {
     }
 }
 
-/// The updates that give the rules and aliases the name `new` for each of `old`.
-fn rename_in_properties(zipper: &Zipper, old: &[&str], new: &str) -> [TableUpdate; 2] {
+/// The rules that name columns, with the new name of each column that `renamed` has.
+pub(crate) fn rename_in_rules(zipper: &Zipper, renamed: &HashMap<&str, &str>) -> Properties {
     let mut properties = Properties::new();
     for list in [property::KEY, property::UNTRACKED] {
-        let names = property::list(zipper.log.text(list)).map(|name| if old.contains(&name) { new } else { name });
+        let names = property::list(zipper.log.text(list)).map(|name| renamed.get(name).copied().unwrap_or(name));
         let mut names = names.unique().collect_vec();
         if list == property::UNTRACKED {
             names.sort_unstable();
         }
         properties.insert(list.to_owned(), names.join(","));
     }
+    properties
+}
+
+/// The updates that give the rules and aliases the name `new` for each of `old`.
+fn rename_in_properties(zipper: &Zipper, old: &[&str], new: &str) -> [TableUpdate; 2] {
+    let mut properties = rename_in_rules(zipper, &old.iter().map(|&old| (old, new)).collect());
     let aliases = zipper.aliases().into_iter().filter(|(_, column)| old.contains(&column.as_str()));
     let aliases = aliases.map(|(alias, _)| alias).chain(old.iter().map(|&name| name.to_owned()));
     properties.extend(aliases.map(|alias| (format!("{}{alias}", property::ALIAS), new.to_owned())));

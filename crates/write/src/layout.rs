@@ -145,6 +145,7 @@ pub(crate) fn new_history(zipper: &Zipper) -> Result<Table> {
 
 /// The properties that the history takes from the log as it zips.
 pub(crate) fn copied_from_log(zipper: &Zipper) -> Properties {
-    let names = property::RULES.into_iter().chain([property::FORMAT, property::GENERATION, property::HEARTBEAT]);
+    let state = [property::FORMAT, property::GENERATION, property::HEARTBEAT, property::RENAMES];
+    let names = property::RULES.into_iter().chain(state);
     names.filter_map(|name| Some((name.to_owned(), zipper.log.text(name)?.to_owned()))).collect()
 }

@@ -17,7 +17,7 @@ use ziplake_table::{Side, TableFile, View, ZipPosition, Zipper, origins, propert
 
 use crate::first_load::{LoadedGroup, first_load};
 use crate::foreign_commits::record_foreign_commits;
-use crate::{ambiguities, layout, merge, table_writer, with_fresh_view};
+use crate::{ambiguities, column_settings, layout, merge, table_writer, with_fresh_view};
 
 #[derive(Debug, Clone, Default)]
 pub struct Zipped {
@@ -70,11 +70,12 @@ pub fn zip(view: &View, extent: Extent, progress: &dyn Fn(u64, u64)) -> Result<Z
 
 fn zip_once(view: &View, extent: Extent, progress: &dyn Fn(u64, u64)) -> Result<Zipped> {
     let (lake, zipper) = (&view.reader.lake, view.zipper());
-    let updates = layout::set_schema(&zipper.history, layout::history_schema(zipper)?);
+    let mut updates = layout::set_schema(&zipper.history, layout::history_schema(zipper)?);
     // A history that is made anew keeps its old snapshots if they are of the same shape, and can still be read.
     let same_shape =
         updates.is_empty() && zipper.history.text(property::ROLLOVER) == zipper.log.text(property::ROLLOVER);
     let replaces_table = zipper.stale && !(same_shape && lake.files(&zipper.history).is_ok());
+    updates.extend(column_settings::catch_up(zipper));
     let staged = if replaces_table {
         restarted_as(&zipper.history, &layout::new_history(zipper)?)?
     } else {
@@ -136,6 +137,7 @@ fn zip_once(view: &View, extent: Extent, progress: &dyn Fn(u64, u64)) -> Result<
         Ok(change)
     };
     if replaces_table {
+        change.updates = column_settings::catch_up(zipper);
         return staging.replace(&zipper.history, finish(change, &staged)?).map(|_| zipped);
     }
     staging.commit(|history| {
@@ -165,7 +167,9 @@ fn check_unmoved(zipper: &Zipper, history: &Table) -> Result<()> {
         let properties = history.metadata.properties();
         let properties: BTreeMap<_, _> =
             properties.keys().filter(kept).map(|name| (name.clone(), properties[name].clone())).collect();
-        (ZipPosition::of(history), history.metadata.current_schema_id(), properties)
+        // The zip is about to overwrite these.
+        let settings = zipper.has_unzipped_renames().then(|| column_settings::of(history));
+        (ZipPosition::of(history), history.metadata.current_schema_id(), properties, settings)
     };
     match basis(history) == basis(&zipper.history) {
         true => Ok(()),

@@ -24,4 +24,5 @@ mod schema;
 mod shop;
 mod simulated_source;
 mod simulation;
+mod source_renames;
 mod sources;

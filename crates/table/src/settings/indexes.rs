@@ -27,7 +27,7 @@ impl IndexSettings {
     pub fn of(zipper: &Zipper) -> Result<IndexSettings> {
         let mut named = Vec::new();
         for (list, kind) in [(INDEX_BLOOM, Kind::Bloom), (INDEX_BITMAP, Kind::Bitmap)] {
-            for name in property::list(zipper.history.text(list)) {
+            for name in property::list(zipper.column_settings().text(list)) {
                 named.push((ordered_column(zipper, list, name)?, kind));
             }
         }

@@ -56,13 +56,13 @@ impl Settings {
             delete_files: count(table, DELETE_FILES, 4)?,
         };
         let mut retain_columns = Vec::new();
-        for name in table.metadata.properties().keys() {
+        for name in zipper.column_settings().metadata.properties().keys() {
             let Some(column) = name.strip_prefix(RETAIN_COLUMN) else { continue };
             let column = zipper.column(column).map_err(|cause| Error::Invalid(format!("{name}: {cause}")))?;
             if column >= zipper.source.len() || zipper.rules.key.contains(&column) {
                 return Err(Error::Invalid(format!("{name}: the key and the validity columns cannot be blanked")));
             }
-            retain_columns.extend(duration(table, name)?.map(|keep| (column, keep)));
+            retain_columns.extend(duration(zipper.column_settings(), name)?.map(|keep| (column, keep)));
         }
         let retain_changes = duration(table, RETAIN_CHANGES)?;
         if retain_changes.is_some() && zipper.rules.order == Order::Position {

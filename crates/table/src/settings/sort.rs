@@ -22,7 +22,7 @@ pub enum Sort {
 
 impl Sort {
     pub fn of(zipper: &Zipper) -> Result<Sort> {
-        let text = zipper.history.text(SORT).unwrap_or_default().trim();
+        let text = zipper.column_settings().text(SORT).unwrap_or_default().trim();
         let invalid = |why: &str| Error::Invalid(format!("{SORT} cannot be {text:?}: {why}"));
         let (zorder, names) = match text.split_once('(') {
             Some((word, rest)) if word.trim().eq_ignore_ascii_case("zorder") => {
