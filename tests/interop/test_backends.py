@@ -73,6 +73,24 @@ def test_the_life_of_a_table(lake, source):
     assert (lake.report("tables"), lake.stored()) == ([], [])
 
 
+@pytest.mark.parametrize("lake", [*CATALOGS, "postgres+s3"], indirect=True)
+def test_a_renamed_table_and_its_successor_keep_their_own_files(lake, source):
+    lake.ingest(source.month(1))
+    assert lake.report("rename", USERS, "crm.people") == [{"table": "crm.people"}]
+    files = set(lake.stored())
+    lake("create", USERS, "--key", "id", "--columns", COLUMNS)
+    assert "exists already" in lake.refused("rename", "crm.people", USERS)
+    lake("drop", USERS)
+    assert set(lake.stored()) == files
+    assert in_order(lake.rows("scan", "crm.people", "--all")) == source.versions()
+
+    lake.ingest(source.month(2))
+    lake("drop", "crm.people")
+    lake("verify", USERS)
+    lake("drop", USERS)
+    assert (lake.report("tables"), lake.stored()) == ([], [])
+
+
 def test_writers_who_race_to_set_up_create_and_append_lose_nothing(lake, source):
     months = [source.month(month) for month in range(1, 5)]
     with ThreadPoolExecutor(len(months)) as pool:

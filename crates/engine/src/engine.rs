@@ -166,6 +166,17 @@ impl Engine {
         ziplake_maintain::verify(&self.reader, &name.parse()?)
     }
 
+    /// Renames a table with its log and its rejects, and moves no file. A SQL catalog does so all at once. If a REST
+    /// catalog is interrupted, the same call finishes the rename.
+    pub fn rename_table(&self, from: &str, to: &str) -> Result<()> {
+        let (old, new) = (self.owner(&from.parse()?), self.owner(&to.parse()?));
+        // Even after an error, which may have come with the catalog's reply.
+        let renamed = ziplake_write::rename_table(self.lake(), &old.name, &new.name);
+        old.forget();
+        new.forget();
+        renamed.map(|()| new.catch_up())
+    }
+
     /// Removes a table, its log and its rejects, with all their files.
     pub fn drop_table(&self, name: &str) -> Result<()> {
         let owner = self.owner(&name.parse()?);

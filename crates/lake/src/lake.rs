@@ -9,12 +9,11 @@ use bytes::Bytes;
 use iceberg::spec::{ManifestFile, Snapshot, TableMetadata};
 use itertools::Itertools;
 use rayon::prelude::*;
-use uuid::Uuid;
-use ziplake_wording::option;
 
 use crate::cache::Cache;
 use crate::catalog::interface::{Catalog, Current, Site};
 use crate::entry::Entries;
+use crate::folders::Folders;
 use crate::latest::Latest;
 use crate::queue::Queue;
 use crate::snapshot::Files;
@@ -78,31 +77,18 @@ impl Lake {
         Lake { cache: Arc::new(Cache::new(self.cache.capacity)), ..self.for_owner() }
     }
 
-    /// The folder of a new table, unless the catalog chooses another.
-    pub fn location(&self, name: &TableName) -> String {
-        format!("{}/{}/{}", self.store.root(), name.namespace(), name.table())
+    fn folders(&self) -> Folders<'_> {
+        Folders { store: &*self.store, catalog: &*self.catalog }
     }
 
-    /// Where a new table goes: where the catalog would put it if that is in the warehouse, or else in our own place.
+    /// The folder that is named after a table. It may be that of another, which had the name before.
+    pub fn location(&self, name: &TableName) -> String {
+        self.folders().by_name(name)
+    }
+
+    /// Where a new table goes: in a folder of the warehouse that no other table has.
     pub fn site(&self, name: &TableName) -> Result<Site> {
-        let location = self.location(name);
-        let is_outside = |site: &Site| self.store.canonical(&site.location).is_err();
-        let mut staged = self.catalog.stage(name, None)?;
-        if staged.as_ref().is_some_and(is_outside) {
-            let chosen = staged.map(|site| site.location).unwrap_or_default();
-            let refusal = |cause: &dyn std::fmt::Display| {
-                let root = self.store.root();
-                Error::Invalid(format!("the catalog puts {name} at {chosen}, outside the warehouse {root}: {cause}"))
-            };
-            staged = self.catalog.stage(name, Some(&location)).map_err(|error| refusal(&error))?;
-            if staged.as_ref().is_some_and(is_outside) {
-                return Err(refusal(&format!(
-                    "give {warehouse} a location that holds the catalog's tables",
-                    warehouse = option("warehouse")
-                )));
-            }
-        }
-        Ok(staged.unwrap_or_else(|| Site { location, uuid: Uuid::new_v4() }))
+        self.folders().site(name)
     }
 
     pub fn find(&self, name: &TableName) -> Result<Option<Table>> {
@@ -205,6 +191,7 @@ impl Lake {
 
     /// Puts all of the tables into the catalog; or fails with [`Error::Conflict`], if one is there already.
     pub fn register(&self, tables: &mut [Table]) -> Result<()> {
+        self.folders().check_still_free(tables)?;
         let mut files = Vec::new();
         for table in tables.iter_mut() {
             files.extend(self.metadata_file("", table)?);
@@ -220,25 +207,17 @@ impl Lake {
 
     /// Removes tables from the catalog, in order, and then their folders. Damaged tables can be dropped too.
     pub fn drop_tables(&self, names: &[TableName]) -> Result<()> {
-        let root = self.store.root();
-        let mut folders = names.iter().map(|name| self.location(name)).collect_vec();
-        for name in names {
-            let table = self.find(name).ok().flatten();
-            let folder = table.and_then(|table| self.store.canonical(table.metadata.location()).ok());
-            folders.extend(folder.filter(|folder| folder.trim_end_matches('/') != root));
-        }
-        // A table that another engine has renamed may still live in one of these folders. Asked before the drop,
-        // which could not be run again if this failed after it.
-        let others = self.catalog.pointers()?.into_iter().filter(|(name, _)| !names.contains(name));
-        let others = others.filter_map(|(_, pointer)| self.store.canonical(&pointer).ok()).collect_vec();
+        let folder = |name| self.folders().of_dropped(name, self.find(name).ok().flatten());
+        let mut folders = names.iter().filter_map(folder).unique().collect_vec();
+        // A renamed table may still live in one of these folders. Asked before the drop, which could not be run again
+        // if this failed after it.
+        let others = self.folders().occupants(names)?;
+        folders.retain(|folder| !others.any_in(folder));
         self.catalog.unregister(names)?;
         self.announce();
-        let is_shared = |folder: &String| others.iter().any(|pointer| pointer.starts_with(&format!("{folder}/")));
-        folders
-            .iter()
-            .unique()
-            .filter(|folder| !is_shared(folder))
-            .try_for_each(|folder| self.store.delete_folder(folder))
+        // And after it, since a rename may have taken the tables away just before.
+        let left = self.folders().occupants(&[])?;
+        folders.iter().filter(|folder| !left.any_in(folder)).try_for_each(|folder| self.store.delete_folder(folder))
     }
 
     /// Gives `table` the pointer that follows `previous`, and returns the file for it; unless that is the catalog's job.

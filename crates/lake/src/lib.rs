@@ -14,6 +14,7 @@ mod clock;
 mod entry;
 mod error;
 pub mod file;
+mod folders;
 pub mod http;
 mod lake;
 mod latest;

@@ -58,7 +58,7 @@ impl Zipper {
         match lake.find_both(name, &name.with_suffix(LOG_SUFFIX))? {
             (None, _) => Ok(None),
             (Some(history), Some(log)) => Zipper::new(log, history).map(Some),
-            (_, None) => {
+            (Some(history), None) => {
                 let text = name.to_string();
                 let cause = match (text.strip_suffix(LOG_SUFFIX), text.strip_suffix(REJECTS_SUFFIX)) {
                     (Some(table), _) => {
@@ -68,6 +68,9 @@ impl Zipper {
                         "it has the bad records of {table}, which {scan} shows",
                         scan = operation("scan", Some(&name.to_string()), &[])
                     ),
+                    _ if history.text(property::KEY).is_some() => {
+                        format!("there is no {name}{LOG_SUFFIX}; if a rename was interrupted, run it again")
+                    }
                     _ => format!("there is no {name}{LOG_SUFFIX}"),
                 };
                 Err(Error::Invalid(format!("{name} is not a zipper table: {cause}")))

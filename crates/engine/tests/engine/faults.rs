@@ -30,6 +30,8 @@ macro_rules! forward {
     };
 }
 
+pub(crate) use forward;
+
 impl Catalog for Watched {
     fn writes_metadata(&self) -> bool {
         self.inner.writes_metadata()
@@ -66,7 +68,7 @@ fn watching(shop: &Shop, table: &'static str, interference: Interference) -> Lak
     Lake::new(lake.store.clone(), Arc::new(catalog), Config::default().cache_bytes)
 }
 
-fn shop_over(lake: Lake) -> Shop {
+pub fn shop_over(lake: Lake) -> Shop {
     Shop { warehouse: Engine::over(lake, &Config::default()), folder: tempfile::tempdir().unwrap() }
 }
 

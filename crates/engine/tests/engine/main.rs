@@ -26,3 +26,4 @@ mod simulated_source;
 mod simulation;
 mod source_renames;
 mod sources;
+mod table_renames;

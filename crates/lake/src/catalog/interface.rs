@@ -87,6 +87,20 @@ pub trait Catalog: Send + Sync {
     /// False if there is no table `from`, or there is a table `to`.
     fn rename(&self, from: &TableName, to: &TableName) -> Result<bool>;
 
+    /// Renames the tables: all at once if the catalog can, or else in order. False, with none renamed, if
+    /// [`Catalog::rename`] refuses one. After an error, some may be renamed.
+    fn rename_all(&self, renames: &[(TableName, TableName)]) -> Result<bool> {
+        for (done, (from, to)) in renames.iter().enumerate() {
+            // Another process may be making the same renames, and must not be undone.
+            let is_made = || Ok::<_, Error>(done > 0 && self.pointer(from)?.is_none() && self.pointer(to)?.is_some());
+            if !self.rename(from, to)? && !is_made()? {
+                renames[..done].iter().rev().try_for_each(|(from, to)| self.rename(to, from).map(drop))?;
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Forgets the tables: all at once if the catalog can, or else in order.
     fn unregister(&self, tables: &[TableName]) -> Result<()>;
 

@@ -158,12 +158,14 @@ pub(super) async fn create(
     .await
 }
 
-pub(super) async fn rename(State(app): State<Arc<App>>, body: Body) -> Reply<StatusCode> {
+pub(super) async fn rename(State(app): State<Arc<App>>, client: Client, body: Body) -> Reply<StatusCode> {
     let Renaming { source, destination } = body.json()?;
     with_lake(app, move |lake| {
         let from = lake.load(&existing_name(&source.namespace.join("."), &source.name)?)?.name;
-        zipper::check_rename(lake, &from)?;
-        let to = vacant(lake, Client::Engine, &destination.namespace.join("."), &destination.name)?;
+        if client == Client::Engine {
+            zipper::check_rename(lake, &from)?;
+        }
+        let to = vacant(lake, client, &destination.namespace.join("."), &destination.name)?;
         if !lake.catalog.rename(&from, &to)? {
             lake.load(&from)?;
             return Err(already_exists(format!("the table {to}")));

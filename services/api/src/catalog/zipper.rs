@@ -51,9 +51,8 @@ pub(super) fn check_new_name(lake: &Lake, name: &TableName) -> Reply<()> {
 }
 
 pub(super) fn check_rename(lake: &Lake, name: &TableName) -> Reply<()> {
-    // The rejects too: their folder bears their name, and the next rejects would move in with them.
     owner(lake, &name.without_suffix(REJECTS).unwrap_or_else(|| name.clone()))?.map_or(Ok(()), |owner| {
-        let message = format!("{name} is a part of the zipper table {owner}, which cannot be renamed");
+        let message = format!("{name} is a part of the zipper table {owner}; `ziplake rename` renames all its parts");
         Err(Failure::new(StatusCode::NOT_ACCEPTABLE, "UnsupportedOperationException", message))
     })
 }

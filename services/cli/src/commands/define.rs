@@ -1,10 +1,11 @@
-//! `create`, `alter`, `drop` and `tables`: which tables there are, and their shape.
+//! `create`, `alter`, `rename`, `drop` and `tables`: which tables there are, and their shape.
 
 use arrow::datatypes::DataType::Utf8;
 use clap::{ArgGroup, Args};
 use itertools::Itertools;
 use serde::Serialize;
 use ziplake_engine::ErrorKind;
+use ziplake_engine::source::full_name;
 use ziplake_engine::spelling::pair;
 
 use crate::args::{RuleArgs, TableArg};
@@ -105,6 +106,29 @@ impl Alter {
     }
 }
 
+/// Give a table another name, with its log and its rejects
+///
+/// No file moves. If a rename in a REST catalog is interrupted, run it again.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ziplake rename shop.users crm.customers")]
+pub struct Rename {
+    #[command(flatten)]
+    table: TableArg,
+    /// The new name, as namespace.table
+    #[arg(value_name = "NEW")]
+    new: String,
+}
+
+impl Rename {
+    pub fn run(self, context: &Context) -> Result {
+        let output = context.output()?;
+        context.warehouse()?.rename_table(&self.table.name, &self.new)?;
+        let (old, new) = (full_name(&self.table.name)?, full_name(&self.new)?);
+        done(output, &format!("Renamed {} to", printable(&old)), &new)
+    }
+}
+
 /// Delete a table for good: its history, its log and all their files
 #[derive(Args)]
 pub struct Drop {
@@ -117,7 +141,7 @@ impl Drop {
         let output = context.output()?;
         // By name and not through a handle: a table too damaged to open must still go.
         context.warehouse()?.drop_table(&self.table.name)?;
-        done(output, "Dropped", &ziplake_engine::source::full_name(&self.table.name)?)
+        done(output, "Dropped", &full_name(&self.table.name)?)
     }
 }
 

@@ -51,7 +51,7 @@ pub(super) fn create_all(rest: &Rest, tables: &mut [Table]) -> Result<bool> {
             return match rest.find(name)? {
                 Some(_) => Ok(false),
                 None => Err(Error::Invalid(format!(
-                    "{left} exists without {name}; {drop} drops it",
+                    "{left} exists without {name}; unless a rename has yet to be finished, {drop} drops it",
                     drop = operation("drop", Some(&name.to_string()), &[])
                 ))),
             };

@@ -23,7 +23,7 @@ use self::tables::Loaded;
 pub(super) use self::tables::Rest;
 use crate::catalog::interface::{Catalog, Current, Proposal, Site};
 use crate::catalog::rest::create::{create_all, stage_table, unregister};
-use crate::catalog::rest::namespaces::{all_namespaces, all_tables, properties, set_properties};
+use crate::catalog::rest::namespaces::{all_namespaces, all_tables, ensure_namespace, properties, set_properties};
 use crate::catalog::rest::parallel::in_parallel;
 use crate::catalog::rest::transport::Repeat;
 use crate::{CommitOutcome, Result, Table, TableName};
@@ -106,6 +106,7 @@ impl Catalog for Rest {
     }
 
     fn rename(&self, from: &TableName, to: &TableName) -> Result<bool> {
+        ensure_namespace(self, to.namespace())?;
         let request = json!({"source": requests::identifier(from), "destination": requests::identifier(to)});
         let response = self.client.post(&self.routes.at(&["tables", "rename"]), Repeat::IfUndone, &request)?;
         self.seen().remove(from);

@@ -90,6 +90,14 @@ fn set_property<'a>(namespace: &'a str, key: &'a str, value: &'a str) -> Stateme
     Statement::new(sql, &[NAME, namespace, key, value])
 }
 
+/// Our own REST endpoint could not serve a table in a nested namespace.
+fn check_flat(table: &TableName) -> Result<()> {
+    match table.namespace().contains('.') {
+        true => Err(Error::Invalid(format!("{table}: use namespace.table; only a REST catalog nests namespaces"))),
+        false => Ok(()),
+    }
+}
+
 impl Catalog for Sql {
     fn writes_metadata(&self) -> bool {
         false
@@ -111,11 +119,7 @@ impl Catalog for Sql {
     }
 
     fn stage(&self, table: &TableName, _: Option<&str>) -> Result<Option<Site>> {
-        // Our own REST endpoint could not serve it.
-        match table.namespace().contains('.') {
-            true => Err(Error::Invalid(format!("{table}: use namespace.table; only a REST catalog nests namespaces"))),
-            false => Ok(None),
-        }
+        check_flat(table).map(|()| None)
     }
 
     fn register(&self, tables: &mut [Table]) -> Result<bool> {
@@ -143,12 +147,23 @@ impl Catalog for Sql {
     }
 
     fn rename(&self, from: &TableName, to: &TableName) -> Result<bool> {
+        self.rename_all(&[(from.clone(), to.clone())])
+    }
+
+    fn rename_all(&self, renames: &[(TableName, TableName)]) -> Result<bool> {
+        renames.iter().try_for_each(|(_, to)| check_flat(to))?;
         let update = on_table!(
             "UPDATE iceberg_tables SET table_namespace = $4, table_name = $5",
             "AND NOT EXISTS (
                 SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $4 AND table_name = $5)"
         );
-        self.database.change(&[about(from, update, &[to.namespace(), to.table()]).decisive()])
+        let statements = renames.iter().flat_map(|(from, to)| {
+            [
+                about(from, update, &[to.namespace(), to.table()]).decisive(),
+                set_property(to.namespace(), EXISTS, "true"),
+            ]
+        });
+        self.database.change(&statements.collect_vec())
     }
 
     fn unregister(&self, tables: &[TableName]) -> Result<()> {

@@ -1,0 +1,58 @@
+//! Gives a zipper table another name. Only the catalog changes; the files stay in their folders.
+
+use ziplake_lake::{Error, Lake, Result, TableName};
+use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX, property};
+use ziplake_wording::operation;
+
+/// Renames the table with its log and its rejects. If the catalog renames one table at a time and this is interrupted,
+/// the same call finishes it.
+pub fn rename_table(lake: &Lake, from: &TableName, to: &TableName) -> Result<()> {
+    check_name(to)?;
+    let renames = remaining(lake, from, to)?;
+    if !lake.catalog.rename_all(&renames)? {
+        // Says which name is gone or taken, if one still is.
+        remaining(lake, from, to)?;
+        return Err(Error::Conflict(format!("another process changed {from} or {to} at the same time")));
+    }
+    lake.announce();
+    Ok(())
+}
+
+fn check_name(name: &TableName) -> Result<()> {
+    if let Some(suffix) = [LOG_SUFFIX, REJECTS_SUFFIX].into_iter().find(|suffix| name.table().ends_with(suffix)) {
+        return Err(Error::Invalid(format!("{name}: names that end in {suffix} are ziplake's own")));
+    }
+    TableName::check(name.with_suffix(REJECTS_SUFFIX).table())
+}
+
+/// The renames that are still to be made, in order.
+///
+/// The log goes first, which keeps others from creating a table of the new name. The history goes last, which keeps
+/// them from creating one of the old. Nothing else leaves a history without its log, so that marks an interrupted rename.
+fn remaining(lake: &Lake, from: &TableName, to: &TableName) -> Result<Vec<(TableName, TableName)>> {
+    let exists = |name: &TableName| Ok::<_, Error>(lake.catalog.pointer(name)?.is_some());
+    let [log, rejects, history] =
+        [LOG_SUFFIX, REJECTS_SUFFIX, ""].map(|suffix| (from.with_suffix(suffix), to.with_suffix(suffix)));
+    let is_whole = exists(from)? && exists(&log.0)?;
+    let is_log = from.table().ends_with(LOG_SUFFIX);
+    let is_interrupted = !is_whole && !is_log && is_ziplakes(lake, from)? && is_ziplakes(lake, &log.1)?;
+    if !is_whole && !is_interrupted {
+        return Err(Error::NotFound(format!(
+            "there is no zipper table {from}; {tables} lists them",
+            tables = operation("tables", None, &[])
+        )));
+    }
+    let has_rejects = exists(&rejects.0)?;
+    let renames: Vec<_> =
+        [is_whole.then_some(log), has_rejects.then_some(rejects), Some(history)].into_iter().flatten().collect();
+    for (_, new) in renames.iter().rev() {
+        if exists(new)? {
+            return Err(Error::Invalid(format!("{from} cannot be renamed: the table {new} exists already")));
+        }
+    }
+    Ok(renames)
+}
+
+fn is_ziplakes(lake: &Lake, name: &TableName) -> Result<bool> {
+    Ok(lake.find(name)?.is_some_and(|table| table.text(property::KEY).is_some()))
+}
