@@ -47,6 +47,6 @@ pub use ziplake_maintain::advice::{Advice, ColumnAdvice};
 pub use ziplake_maintain::{Column, Fault, Job, Maintained, Partition, Status};
 pub use ziplake_table::{Backlog, LOG_SUFFIX};
 pub use ziplake_write::namespace::Share;
-pub use ziplake_write::{Alter, Erased, Progress, input_error};
+pub use ziplake_write::{Alter, Comparison, Erased, Progress, input_error};
 
 pub use crate::view::Found;

@@ -12,7 +12,7 @@ use ziplake_maintain::{Fault, Maintained, Status};
 use ziplake_read::Extent;
 use ziplake_table::{View as State, property};
 use ziplake_write::namespace::Share;
-use ziplake_write::{Alter, Erased, Progress, Request, with_fresh_view};
+use ziplake_write::{Alter, Comparison, Erased, Progress, Request, with_fresh_view};
 
 use crate::events::{self, Events};
 use crate::options::{Ingest, Maintain, Rules};
@@ -163,6 +163,21 @@ impl Table {
             });
         };
         self.owner.appends.add(events, Box::new(done)).then_some(commit_all)
+    }
+
+    /// Compares a snapshot of the source's whole table with the current rows, by key. `since` is the
+    /// [`View::log_cursor`] from before the snapshot began: a key with an event after that is no difference.
+    pub fn compare(&self, rows: &[Input], options: &Ingest, since: u64) -> Result<Comparison> {
+        ziplake_write::compare(&self.view()?.inner, rows, &options.request(self.clock())?, since)
+    }
+
+    /// Appends an upsert for each missing or different key and a delete for each extra one, in one commit, and returns
+    /// their number. They are plain rows, at `time` in microseconds and at `position`, and are not zipped.
+    pub fn repair(&self, comparison: Comparison, time: i64, position: i128) -> Result<u64> {
+        let events = ziplake_write::repair(&self.view()?.inner, comparison, time, position)?;
+        self.owner.trim_log();
+        self.owner.catch_up();
+        Ok(events)
     }
 
     /// Changes its properties, columns or partitions.

@@ -233,6 +233,11 @@ impl View {
         Ok(Changes { events, next: next as u64 })
     }
 
+    /// The sequence number of the log's latest commit; 0 if it has none.
+    pub fn log_cursor(&self) -> u64 {
+        self.inner.zipper().log.sequence().try_into().unwrap_or_default()
+    }
+
     /// How many data files a read may have to consider: the history's, and the log's that are not zipped yet.
     pub fn files(&self) -> u64 {
         (self.inner.files(Side::History).len() + self.inner.pending().len()) as u64

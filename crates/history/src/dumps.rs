@@ -148,11 +148,7 @@ pub fn events_of(schema: &SchemaRef, values: &[ArrayRef], events: &[(u32, Op, i6
 }
 
 /// Whole rows with these values in the source's columns, and with nothing but an op and a stamp in ziplake's own.
-pub(crate) fn plain_events(
-    schema: &SchemaRef,
-    mut columns: Vec<ArrayRef>,
-    events: &[(Op, Stamp)],
-) -> Result<RecordBatch> {
+pub fn plain_events(schema: &SchemaRef, mut columns: Vec<ArrayRef>, events: &[(Op, Stamp)]) -> Result<RecordBatch> {
     let stamps = || events.iter().map(|(_, stamp)| stamp);
     columns.extend(EventColumn::ALL.map(|column| -> ArrayRef {
         match column {

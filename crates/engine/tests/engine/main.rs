@@ -3,6 +3,7 @@
 
 mod bulk;
 mod commit_times;
+mod comparisons;
 mod costs;
 mod damage;
 mod dumps;
