@@ -206,8 +206,8 @@ fn no_path_leads_out_of_a_tables_folder() {
 fn a_purge_spares_a_folder_that_another_table_uses() {
     let service = Service::quiet(&[]);
     let (folder, lake) = (location(&service.post(TABLES, creation("facts")).ok()), service.warehouse.lake());
-    let metadata = lake.load(&"shop.facts".parse().unwrap()).unwrap().metadata;
-    lake.register(&mut [Table::unregistered("shop.twin".parse().unwrap(), (*metadata).clone())]).unwrap();
+    let twin = Table { name: "shop.twin".parse().unwrap(), ..lake.load(&"shop.facts".parse().unwrap()).unwrap() };
+    assert!(lake.catalog.register(&mut [twin]).unwrap());
     bare(&service, "DELETE", &format!("{TABLES}/facts?purgeRequested=true")).refused(400, "shop.twin");
     assert!(exists(&folder));
 }
