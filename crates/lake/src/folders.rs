@@ -31,7 +31,7 @@ impl Folders<'_> {
 
     pub fn site(&self, name: &TableName) -> Result<Site> {
         let usual = self.usual_site(name)?;
-        if self.is_free(&usual.location)? {
+        if self.is_free(&usual.location)? || self.is_own(name, &usual.location)? {
             return Ok(usual);
         }
         // No name holds a dot, so this is no other table's usual folder.
@@ -73,6 +73,13 @@ impl Folders<'_> {
     fn is_free(&self, folder: &str) -> Result<bool> {
         let folder = self.canonical(folder)?;
         Ok(!self.has_metadata(&folder)? || !self.catalog.writes_metadata() && !self.occupants(&[])?.any_in(&folder))
+    }
+
+    /// Whether a table of this very name is in the folder. A creation will then lose to that table, and what it has
+    /// written by then should lie where that table's sweep finds it.
+    fn is_own(&self, name: &TableName, folder: &str) -> Result<bool> {
+        let pointer = self.catalog.pointer(name)?.and_then(|pointer| self.store.canonical(&pointer).ok());
+        Ok(Occupants(Vec::from_iter(pointer)).any_in(&self.canonical(folder)?))
     }
 
     /// While these new tables' files were written, a rival may have taken their name and folder, and been renamed.

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::shell::Shell;
 
 /// Every command that ends by itself, in an order in which each succeeds.
-const COMMANDS: [&str; 19] = [
+const COMMANDS: [&str; 20] = [
     "create other --key id --columns 'id int'",
     "ingest shop.users examples/users.jsonl --key id",
     "import old old.csv --key id --from-column since --to-column until",
@@ -13,7 +13,8 @@ const COMMANDS: [&str; 19] = [
     "rebuild shop.users",
     "erase shop.users 4",
     "maintain shop.users",
-    "drop other",
+    "rename other renamed",
+    "drop renamed",
     "tables",
     "get shop.users 1",
     "history shop.users 1",
