@@ -363,3 +363,17 @@ def test_wrong_settings_are_refused_before_any_request(ziplake, proxy):
     ziplake.environment |= hidden
     assert b"hunter2" not in ziplake("--help")
     assert proxy.take() == []
+
+
+def test_racing_writers_make_one_hash_key(ziplake):
+    (ziplake.folder / "ann.csv").write_text("id,email\n1,ann@example.com\n")
+    ziplake("create", USERS, "--key", "id", "--columns", "id int")
+
+    def hash_in(table):
+        rules = ("--key", "id", "--hash-columns", "email")
+        ziplake("ingest", table, ziplake.folder / "ann.csv", "--at", "2025-03-01", *rules)
+        return ziplake.rows("scan", table)[0]["email"]
+
+    with ThreadPoolExecutor(6) as pool:
+        (only,) = set(pool.map(hash_in, "abcdef"))
+    assert len(only) == 64

@@ -74,7 +74,7 @@ def append_foreign_rows(spark):
     [
         "",
         "--grain day --timezone Asia/Shanghai --on-delete flag --untracked visits,score --valid-columns since,until",
-        "--order position --on-delete ignore --rollover monthly",
+        "--order position --on-delete ignore --rollover monthly --hash-columns tier --exclude-columns score",
         "--order position --grain day --timezone America/New_York --rollover monthly",
     ],
     ids=["plain", "daily", "position", "daily position"],
@@ -186,7 +186,7 @@ def test_a_backfill_refuses_what_it_does_not_implement(ziplake, spark):
 
     for day in ("2025-01-01", "2025-01-02"):
         feed(ziplake, [{"id": 1, "tier": "free"}], "--key", "id", "--dump", "--at", day)
-    for name, value in [("format-version", "3"), ("grain", "week"), ("dedupe", "on"), ("retain.history", "9d")]:
+    for name, value in [("format-version", "4"), ("grain", "week"), ("dedupe", "on"), ("retain.history", "9d")]:
         name, log = f"ziplake.{name}", ziplake.iceberg(LOG)
         old = log.properties.get(name)
         log.transaction().set_properties({name: value}).commit_transaction()

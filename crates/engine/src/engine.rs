@@ -134,7 +134,13 @@ impl Engine {
     /// Splits an input to `namespace.*` by its source tables, for [`Table::decode_share`](crate::Table::decode_share).
     pub fn split(&self, namespace: &str, input: &Input, options: &Ingest) -> Result<Vec<Share>> {
         let request = options.request(&*self.lake().clock)?;
-        ziplake_write::namespace::split(namespace, std::slice::from_ref(input), &request, self.reader.memory / 4)
+        ziplake_write::namespace::split(
+            self.lake(),
+            namespace,
+            std::slice::from_ref(input),
+            &request,
+            self.reader.memory / 4,
+        )
     }
 
     /// Takes in an existing zipper table or dbt snapshot, whose versions are valid from one column to another.

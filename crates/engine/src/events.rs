@@ -43,8 +43,9 @@ fn identity(zipper: &Zipper) -> (uuid::Uuid, Option<String>) {
 }
 
 /// None if the input needs more than an append to the table as it is.
-pub(crate) fn decode(zipper: &Zipper, input: &Input, request: &Request) -> Result<Option<Events>> {
-    let Some(decoded) = ziplake_write::decode(zipper, input, request)? else { return Ok(None) };
+pub(crate) fn decode(view: &View, input: &Input, request: &Request) -> Result<Option<Events>> {
+    let zipper = view.zipper();
+    let Some(decoded) = ziplake_write::decode(&view.reader.lake, zipper, input, request)? else { return Ok(None) };
     let mut reordered = Reordered::new(&zipper.rules);
     if request.count_reordered {
         decoded.iter().try_for_each(|decoded| reordered.push(&decoded.events))?;

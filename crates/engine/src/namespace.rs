@@ -9,7 +9,7 @@ use itertools::Itertools;
 use ziplake_formats::Input;
 use ziplake_lake::{Error, Result};
 use ziplake_write::Request;
-use ziplake_write::namespace::{Share, refusal, split};
+use ziplake_write::namespace::{Share, check_names, refusal, split};
 
 use crate::options::Ingest;
 use crate::owners::Owners;
@@ -25,7 +25,10 @@ pub(crate) fn ingest(
     request: &Request,
 ) -> Result<Vec<Ingested>> {
     let held_memory = owners.reader.memory / 4;
-    let shares = split(namespace, inputs, request, held_memory)?;
+    let shares = split(&owners.reader.lake, namespace, inputs, request, held_memory)?;
+    if !options.of_namespace_stream {
+        check_names(&owners.reader.lake, namespace, &shares, request)?;
+    }
     // A small commit mostly waits for the disk, so there are more threads than processors.
     let threads = shares.len().clamp(1, 2 * rayon::current_num_threads() - 1);
     let memory = (owners.reader.memory - held_memory) / threads;

@@ -61,6 +61,7 @@ impl Rules {
         Choices {
             rules: rules.into_iter().filter_map(|(rule, value)| Some((rule, value?))).collect(),
             settings: self.properties.clone().into_iter().chain(write_mode).collect(),
+            optional: None,
         }
     }
 }
@@ -137,6 +138,10 @@ pub struct Ingest {
     pub ends: Option<String>,
     /// For an import: whether versions that overlap are refused (`fail`), or each ends where the next starts (`cut`).
     pub overlaps: Option<String>,
+    /// For ziplake's own services: the input is one batch of a stream to `namespace.*`, so the lists of columns in
+    /// `rules` may name some of tables that it does not have.
+    #[doc(hidden)]
+    pub of_namespace_stream: bool,
     /// Hears how far the reading, the append and the zip are.
     pub progress: Option<Progress>,
 }
@@ -185,6 +190,7 @@ impl Ingest {
             at: self.at.clone(),
             replace: self.replace.clone(),
             renames: self.rename.clone(),
+            of_namespace: self.of_namespace_stream,
             skip_taken: !self.retake,
             count_reordered: self.count_reordered,
             checkpoint: None,

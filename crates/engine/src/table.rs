@@ -131,7 +131,7 @@ impl Table {
     }
 
     fn decode_as(&self, input: &Input, request: &Request) -> Result<Option<Events>> {
-        events::decode(self.state().zipper(), input, request)
+        events::decode(&self.state(), input, request)
     }
 
     /// Appends events to the log, in order, in one durable commit.

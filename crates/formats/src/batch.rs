@@ -16,8 +16,11 @@ use crate::change::{Change, Consumer, null_key, repeated_column, unknown_column}
 use crate::error::Fault;
 use crate::findings::Findings;
 use crate::image::OldKey;
+use crate::mask::redact::REDACTED;
+use crate::mask::{HashKey, hash_value, is_listed};
 use crate::names::Names;
 use crate::omits::Omits;
+use crate::value::cell::Value;
 use crate::value::column::Column;
 use crate::value::declared::{Cell, Declared};
 use crate::value::guess::Guess;
@@ -38,6 +41,9 @@ pub(crate) struct Layout<'a> {
     pub ids: Vec<i32>,
     /// For each column, what it has held, if its type was guessed.
     pub guesses: Vec<Option<Guess>>,
+    /// For each column, whether it is hashed.
+    pub hashed: Vec<bool>,
+    hash_key: Option<HashKey>,
     /// The entry of `_event_unchanged` for the columns that the table gains later.
     pub later_columns: Option<i32>,
     pub schema: SchemaRef,
@@ -49,6 +55,8 @@ impl<'a> Layout<'a> {
         Layout {
             target,
             guesses: (0..ids.len()).map(|column| target.guesses.get(&column).copied()).collect(),
+            hashed: target.fields.iter().map(|field| options.masks.hashes(field.name())).collect(),
+            hash_key: options.masks.key.clone(),
             names: Names::of(target),
             quarantine: options.quarantine,
             rows_only: options.rows_only,
@@ -63,6 +71,21 @@ impl<'a> Layout<'a> {
     /// One that has seen no row yet.
     pub fn columns_seen(&self) -> ColumnsSeen {
         ColumnsSeen::new(self.ids.len(), self.dump)
+    }
+
+    pub fn hash_key(&self) -> Result<&HashKey, Fault> {
+        self.hash_key.as_ref().ok_or_else(|| "there is no key to hash with".into())
+    }
+
+    /// Refuses a name that means no column of the table, unless the table excludes it.
+    pub fn pass_over(&self, name: &str) -> Result<(), Fault> {
+        if is_listed(&self.target.excluded, name) { Ok(()) } else { Err(unknown_column(name)) }
+    }
+
+    /// A cell as a message may quote it.
+    fn shown<'c>(&self, cell: &Cell<'c>) -> Cell<'c> {
+        let is_hashed = self.names.find(cell.name).is_some_and(|column| self.hashed[column]);
+        if is_hashed { Cell { value: Value::Text(REDACTED.into()), ..*cell } } else { cell.clone() }
     }
 
     fn is_key(&self, cell: &Cell) -> bool {
@@ -215,6 +238,9 @@ impl<'a> Builder<'a> {
 
     #[inline]
     fn set(&mut self, column: usize, cell: &Cell, dialect: &Dialect) -> Result<(), Fault> {
+        if self.layout.hashed[column] {
+            return self.set_hash(column, cell, dialect);
+        }
         if self.layout.guesses[column].is_some_and(|guess| !self.keeps_guess(guess, column, cell, dialect)) {
             return Err(self.layout.outgrown_guess(column));
         }
@@ -223,6 +249,15 @@ impl<'a> Builder<'a> {
             declared => self.columns[column].push(&declared.read(cell.value.clone()), declared, dialect),
         };
         pushed.ok_or_else(|| self.refusal(column, cell, dialect))
+    }
+
+    /// Hashing comes last, so that all which judges a change, such as the search for fillers, sees its true values.
+    #[inline(never)]
+    fn set_hash(&mut self, column: usize, cell: &Cell, dialect: &Dialect) -> Result<(), Fault> {
+        let hash = hash_value(self.layout.hash_key()?, &cell.declared.read(cell.value.clone()));
+        let hash = hash.map_or(Value::Null, |hash| Value::Text(hash.into()));
+        let pushed = self.columns[column].push(&hash, &Declared::Any, dialect);
+        pushed.ok_or_else(|| format!("column {}: it is hashed, but is not a string", cell.name).into())
     }
 
     #[inline]
@@ -318,7 +353,7 @@ impl<'a> Builder<'a> {
         if let Some(defaults) = change.fillers.filter(|_| moved) {
             let is_suspect = |cell: &&Cell| layout.is_key(cell) && image::may_be_filler(cell, defaults);
             if let Some(cell) = change.old.iter().find(is_suspect) {
-                self.warnings.add(|| image::doubtful_key_warning(cell));
+                self.warnings.add(|| image::doubtful_key_warning(&layout.shown(cell)));
             }
         }
         // Here the old row is the replica identity.
@@ -342,7 +377,7 @@ impl<'a> Builder<'a> {
         }
         for (place, cell) in change.row.iter().enumerate() {
             match self.names.find_at(place, cell.name) {
-                None => return Err(unknown_column(cell.name)),
+                None => self.layout.pass_over(cell.name)?,
                 Some(column) if self.is_set(column) => return Err(repeated_column(cell.name)),
                 Some(column) => self.set(column, cell, dialect)?,
             }
@@ -354,7 +389,10 @@ impl<'a> Builder<'a> {
         }
         self.set_key([change.old, &[]], dialect, null_key)?;
         for cell in change.withheld {
-            let column = self.names.find(cell.name).ok_or_else(|| unknown_column(cell.name))?;
+            let Some(column) = self.names.find(cell.name) else {
+                self.layout.pass_over(cell.name)?;
+                continue;
+            };
             if self.layout.guesses[column] == Some(Guess::Nulls) {
                 return Err(self.layout.outgrown_guess(column));
             }
@@ -374,11 +412,12 @@ impl<'a> Builder<'a> {
         self.set_key([change.row, change.old], dialect, lacking)?;
         let layout = self.layout;
         match change.fillers.map(|defaults| image::old_key(change.row, defaults, |cell| layout.is_key(cell))) {
-            Some(OldKey::Filled(cell)) => return Err(image::delete_has_filler(cell)),
-            Some(OldKey::Doubtful(cell)) => self.warnings.add(|| image::doubtful_key_warning(cell)),
+            Some(OldKey::Filled(cell)) => return Err(image::delete_has_filler(&layout.shown(cell))),
+            Some(OldKey::Doubtful(cell)) => self.warnings.add(|| image::doubtful_key_warning(&layout.shown(cell))),
             Some(OldKey::Logged) | None => {}
         }
-        let kind = image::kind_of_delete(change, |cell| layout.is_key(cell), layout.key.len() == layout.ids.len());
+        let is_all_key = layout.key.len() == layout.ids.len() && layout.target.excluded.is_empty();
+        let kind = image::kind_of_delete(change, |cell| layout.is_key(cell), is_all_key);
         self.end_event(Op::Delete, &Change { kind, ..*change });
         Ok(())
     }

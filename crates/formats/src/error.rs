@@ -40,19 +40,36 @@ pub(crate) enum Fault {
     Bad(String),
     /// As `Bad`: the row has no key.
     Keyless(String),
+    /// As `Bad`: the record cannot be taken apart into columns. `quoting` is the cause with some of its text.
+    Malformed {
+        cause: String,
+        quoting: String,
+    },
     Outgrown(String),
 }
 
 impl Fault {
+    /// For a cause that the start of `text` makes clearer.
+    pub fn malformed(cause: String, text: &str) -> Fault {
+        Fault::Malformed { quoting: format!("{cause}: {}", excerpt(text)), cause }
+    }
+
+    /// Without text whose column is not known, and that may therefore be a masked value.
+    pub fn without_quote(self) -> Fault {
+        if let Fault::Malformed { cause, .. } = self { Fault::Bad(cause) } else { self }
+    }
+
     pub fn into_cause(self) -> String {
-        let (Fault::Bad(cause) | Fault::Keyless(cause) | Fault::Outgrown(cause)) = self;
-        cause
+        match self {
+            Fault::Bad(cause) | Fault::Keyless(cause) | Fault::Outgrown(cause) => cause,
+            Fault::Malformed { quoting, .. } => quoting,
+        }
     }
 
     pub fn at(self, place: impl Display) -> Error {
         match self {
-            Fault::Bad(cause) | Fault::Keyless(cause) => Error::invalid(place, cause),
             Fault::Outgrown(cause) => Error::Outgrown(format!("{place}: {cause}")),
+            fault => Error::invalid(place, fault.into_cause()),
         }
     }
 }

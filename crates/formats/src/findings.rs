@@ -3,6 +3,7 @@
 use crate::columns_seen::ColumnsSeen;
 use crate::error::{Error, Fault};
 use crate::input::Input;
+use crate::mask::redact::WITHHELD;
 use crate::options::Options;
 use crate::warnings::Warnings;
 
@@ -12,7 +13,7 @@ pub struct Reject {
     pub file: String,
     /// Its first line, or in Parquet its row, from 1; for a message, its offset.
     pub line: u64,
-    /// As it was written; for Parquet, as JSON. Bytes that are not UTF-8 are shown as `\xNN`.
+    /// As it was written; for Parquet, as JSON. Bytes that are not UTF-8 are shown as `\xNN`. Masked values are left out.
     pub record: String,
     pub reason: String,
     /// Whether the reason is that it has no key.
@@ -40,11 +41,25 @@ pub(crate) struct Findings {
 
 impl Findings {
     /// Sets a bad record aside, or else makes its fault the failure, unless there is an earlier one.
-    pub fn refuse(&mut self, fault: Fault, (input, line): (&Input, u64), record: &[u8], options: &Options) {
-        match fault {
+    ///
+    /// `redact` takes the masked values out of the record, if it can.
+    pub fn refuse(
+        &mut self,
+        fault: Fault,
+        (input, line): (&Input, u64),
+        record: &[u8],
+        redact: impl FnOnce(&str) -> Option<String>,
+        options: &Options,
+    ) {
+        let has_masks = !options.masks.is_empty();
+        match if has_masks { fault.without_quote() } else { fault } {
             _ if self.failure.is_some() => {}
-            Fault::Bad(_) | Fault::Keyless(_) if options.quarantine => {
-                self.rejects.push(Reject::new(input, line, legible(record), fault));
+            fault if options.quarantine && !matches!(fault, Fault::Outgrown(_)) => {
+                let record = match has_masks {
+                    true => str::from_utf8(record).ok().and_then(redact).unwrap_or_else(|| WITHHELD.to_owned()),
+                    false => legible(record),
+                };
+                self.rejects.push(Reject::new(input, line, record, fault));
             }
             fault => self.failure = Some(fault.at(input.place(line))),
         }

@@ -102,6 +102,11 @@ impl Input {
         if let Store::Batches(batches) = &self.store { Some(batches) } else { None }
     }
 
+    /// Whether it is a live source's batches of [`LoggedChanges`](crate::LoggedChanges).
+    pub fn is_logged(&self) -> bool {
+        self.as_batches().is_some_and(|batches| crate::logged::logged_width(&batches.schema).is_some())
+    }
+
     pub(crate) fn as_share(&self) -> Option<&Share> {
         if let Store::Share(share) = &self.store { Some(share) } else { None }
     }

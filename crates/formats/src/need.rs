@@ -31,6 +31,8 @@ pub(crate) struct Need {
     trial: Option<Column>,
     listed_width: usize,
     pub last_row: u64,
+    /// Its values are not looked at, so that no message can quote one.
+    pub is_masked: bool,
 }
 
 impl Need {
@@ -46,7 +48,13 @@ impl Need {
             trial: None,
             listed_width: held.map_or(0, listed_width),
             last_row: 0,
+            is_masked: false,
         }
+    }
+
+    /// For a masked column. A hash is a string, whatever it is of.
+    pub fn masked(name: &str) -> Need {
+        Need { shape: Shape::Simple(DataType::Utf8), is_declared: true, is_masked: true, ..Need::new(name, None, None) }
     }
 
     /// Whether a file's column of this type calls for another guess, even if its values fit.
@@ -84,6 +92,9 @@ impl Need {
         at: (&Input, u64),
         quarantine: bool,
     ) -> Result<(), Fault> {
+        if self.is_masked {
+            return Ok(());
+        }
         let (place, is_declared) = (|| at.0.place(at.1), !matches!(cell.declared, Declared::Any));
         let Some(held) = self.held.clone() else {
             self.is_declared |= is_declared;

@@ -16,7 +16,7 @@ use crate::need::Need;
 use crate::value::Dialect;
 use crate::value::shape::{Shape, nulls_as_text};
 use crate::value::types::{leaf_count, widens};
-use crate::{Error, Guess, Input, Options, Target};
+use crate::{Error, Guess, Input, Masks, Options, Target};
 
 /// What is known so far of one source table.
 pub(crate) struct Table {
@@ -24,6 +24,7 @@ pub(crate) struct Table {
     key: Option<Vec<String>>,
     pub target: Option<Arc<Target>>,
     names: Names,
+    masks: Masks,
     pub needs: Vec<Need>,
     rows: u64,
 }
@@ -34,11 +35,14 @@ impl Table {
         let guess = |column| target.as_ref()?.guesses.get(&column).copied();
         let fields = target.iter().flat_map(|target| &target.fields).enumerate();
         let need = |(column, field): (usize, &FieldRef)| {
+            if options.masks.hashes(field.name()) {
+                return Need::masked(field.name());
+            }
             let with_null_parts = target.as_ref().and_then(|target| target.with_null_parts.get(&column));
             Need::new(field.name(), Some(with_null_parts.unwrap_or(field.data_type())), guess(column))
         };
         let needs = fields.map(need).collect();
-        Table { name, key: None, names, target, needs, rows: 0 }
+        Table { name, key: None, names, masks: options.masks.clone(), target, needs, rows: 0 }
     }
 
     /// `at` is the change's input and line.
@@ -91,7 +95,8 @@ impl Table {
             return Err(format!("the column {} is beyond the limit of {MAX_COLUMNS} columns", excerpt(name)));
         }
         self.names.add(name.trim(), self.needs.len());
-        self.needs.push(Need::new(name.trim(), None, None));
+        let name = name.trim();
+        self.needs.push(if self.masks.covers(name) { Need::masked(name) } else { Need::new(name, None, None) });
         Ok(self.needs.len() - 1)
     }
 
@@ -133,6 +138,10 @@ impl Table {
         let mut found = SourceTable { name: self.name, key: self.key, ..SourceTable::default() };
         let existing = self.target.iter().flat_map(|target| &target.fields).map(Some).chain(std::iter::repeat(None));
         for (need, existing) in self.needs.into_iter().zip(existing) {
+            if existing.is_none() && self.masks.excludes(&need.name) {
+                found.excluded.push(need.name);
+                continue;
+            }
             let (name, with_nulls, note) = (&need.name, need.data_type(), need.note.clone().unwrap_or_default());
             let data_type = nulls_as_text(&with_nulls);
             if let (Shape::Doubtful(doubt), None) = (&need.shape, &need.held) {
@@ -182,6 +191,8 @@ pub struct SourceTable {
     pub key: Option<Vec<String>>,
     /// The target's columns, each in a type that also holds the input's values; then the new ones, in input order.
     pub fields: Vec<Field>,
+    /// The input's excluded columns, which are not among `fields`.
+    pub excluded: Vec<String>,
     /// For each of the target's columns whose type had to change, the first value that it cannot hold, and where.
     pub misfits: HashMap<String, String>,
     /// Those of the misfits whose type was only guessed, and may be replaced. With each, a second type to try if the

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use chrono_tz::Tz;
 use itertools::Itertools;
 
+use crate::mask::Masks;
 use crate::value::time::DateOrder;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,6 +86,7 @@ pub struct Options {
     pub listed_table: Option<String>,
     /// The source's name for a column, and the name under which a survey proposes it.
     pub renames: Vec<(String, String)>,
+    pub masks: Masks,
     /// The header of a CSV file that has none.
     pub columns: Option<Vec<String>>,
     pub encoding: Option<String>,

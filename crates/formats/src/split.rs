@@ -22,6 +22,10 @@ pub struct TableShare {
     pub name: String,
     /// Whether its messages name their key's columns.
     pub names_key: bool,
+    /// Whether it has bad records that may be any table's.
+    pub has_strays: bool,
+    /// Whether any of its records also has another table's changes.
+    pub has_shared_records: bool,
     /// One for each input, under its name and with its line numbers.
     pub inputs: Vec<Input>,
 }
@@ -43,6 +47,7 @@ struct Records {
     first_line: Option<u64>,
     count: usize,
     names_key: bool,
+    are_shared: bool,
 }
 
 /// The tables that the options take, in order of first appearance. None if a row names no table.
@@ -66,6 +71,7 @@ pub fn split_by_table(
     for (place, table) in splitter.tables.iter_mut().enumerate() {
         for (name, stream, groups) in &mut split {
             let groups = groups.remove(&place).unwrap_or_default();
+            table.has_strays |= !stream.strays.is_empty();
             table.inputs.push(Input::share(name, Share { stream: stream.clone(), groups }));
         }
     }
@@ -97,6 +103,7 @@ impl Splitter {
             for (name, records) in sorted.tables {
                 let place = self.place_of(name, input)?;
                 self.tables[place].names_key |= records.names_key;
+                self.tables[place].has_shared_records |= records.are_shared;
                 groups.entry(place).or_default().extend(self.keep(records)?);
             }
             has_plain_rows = sorted.has_plain_rows;
@@ -107,7 +114,13 @@ impl Splitter {
 
     fn place_of(&mut self, name: String, input: &Input) -> Result<usize, Error> {
         let place = *self.places.entry(name).or_insert_with_key(|name| {
-            self.tables.push(TableShare { name: name.clone(), names_key: false, inputs: Vec::new() });
+            self.tables.push(TableShare {
+                name: name.clone(),
+                names_key: false,
+                has_strays: false,
+                has_shared_records: false,
+                inputs: Vec::new(),
+            });
             self.tables.len() - 1
         });
         if self.tables.len() > MAX_TABLES {
@@ -142,6 +155,7 @@ fn sort(reader: &Reader, block: &Block, options: &Options) -> Sorted {
         if preview.is_bad {
             add_to(&mut sorted.strays);
         }
+        let is_shared = preview.tables.len() > 1;
         for name in preview.tables {
             let names_key = preview.naming_key.iter().flatten().contains(&name);
             let place = *sorted.places.entry(name).or_insert_with_key(|name| {
@@ -150,6 +164,7 @@ fn sort(reader: &Reader, block: &Block, options: &Options) -> Sorted {
             });
             let records = &mut sorted.tables[place].1;
             records.names_key |= names_key;
+            records.are_shared |= is_shared;
             if !preview.is_bad {
                 add_to(records);
             }

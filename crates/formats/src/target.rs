@@ -14,6 +14,8 @@ pub struct Target {
     pub key: Vec<usize>,
     /// From an old or source name to the current one.
     pub aliases: HashMap<String, String>,
+    /// The names of the columns that the table never stores.
+    pub excluded: Vec<String>,
     /// The columns whose types were guessed, by index. A value that calls for another guess outgrows the table.
     pub guesses: HashMap<usize, Guess>,
     /// Those of them that are nested, and have parts that have held only nulls: their types, with `Null` for those parts.

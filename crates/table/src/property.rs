@@ -14,7 +14,10 @@ pub const ORDER: &str = "ziplake.order";
 pub const VALID_COLUMNS: &str = "ziplake.valid-columns";
 pub const EXCLUDE_COLUMNS: &str = "ziplake.exclude-columns";
 pub const HASH_COLUMNS: &str = "ziplake.hash-columns";
-pub const RULES: [&str; 8] = [KEY, GRAIN, TIMEZONE, ROLLOVER, ON_DELETE, UNTRACKED, ORDER, VALID_COLUMNS];
+pub const RULES: [&str; 10] =
+    [KEY, GRAIN, TIMEZONE, ROLLOVER, ON_DELETE, UNTRACKED, ORDER, VALID_COLUMNS, EXCLUDE_COLUMNS, HASH_COLUMNS];
+/// The rules that keep values out of a table. Only the tables that use them have these properties.
+pub const MASKS: [&str; 2] = [EXCLUDE_COLUMNS, HASH_COLUMNS];
 
 /// A setting on both tables. It bears on the history, which is made anew when the log's changes.
 pub const SKEW: &str = "ziplake.skew";
@@ -22,6 +25,8 @@ pub const SKEW: &str = "ziplake.skew";
 /// The version of the stored format, on both tables.
 pub const FORMAT: &str = "ziplake.format-version";
 pub const CURRENT_FORMAT: u32 = 2;
+/// That of the tables with [`MASKS`], and of no others, which older releases can so go on using.
+pub const MASKING_FORMAT: u32 = 3;
 /// On the log: this prefix and an input's name for a column, with the column's name as the value.
 pub const ALIAS: &str = "ziplake.alias.";
 
@@ -76,6 +81,8 @@ pub const FROZEN: &str = "ziplake.state.frozen";
 pub const FROZEN_SEQUENCE: &str = "ziplake.state.frozen-sequence";
 /// On the log: the columns whose types were guessed, each as its field id, `:` and what it has held.
 pub const GUESSED: &str = "ziplake.state.guessed";
+/// On the log: the fingerprint of the key with which its columns are hashed.
+pub const HASH_KEY: &str = "ziplake.state.hash-key";
 /// On the log: the spans of time, as `FIRST..LAST`, with key changes that still lack columns of their old keys.
 pub const INCOMPLETE: &str = "ziplake.state.incomplete";
 /// On the log: the commits of other engines whose files are live, each as its sequence number, `:` and milliseconds.

@@ -102,7 +102,7 @@ impl Zipper {
         let name = &history.name;
         match log.property::<u32>(property::FORMAT)?.max(history.property(property::FORMAT)?) {
             None => return Err(Error::Invalid(format!("{name} is not a zipper table: ziplake did not create it"))),
-            Some(format) if format > property::CURRENT_FORMAT => {
+            Some(format) if format > property::MASKING_FORMAT => {
                 return Err(Error::Invalid(format!(
                     "{name} is in format version {format}, which needs a newer ziplake"
                 )));

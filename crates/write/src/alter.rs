@@ -10,9 +10,11 @@ use ziplake_read::Extent;
 use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX, View, Zipper, property};
 use ziplake_wording::{operation, option};
 
+use crate::choices::same_name;
 use crate::definition::{redefine, set, source_column};
 use crate::guesses::Guesses;
 use crate::layout::{self, Properties};
+use crate::masking::check_rename;
 use crate::renamed::Merge;
 use crate::retype::retype;
 use crate::rewrite_log::rewrite_log;
@@ -73,6 +75,7 @@ fn rename(view: &View, old: &str, new: &str) -> Result<()> {
     if new.is_empty() || new.contains(',') {
         return Err(Error::Invalid(format!("{new:?} cannot be a column's name")));
     }
+    check_rename(zipper, zipper.source[column].name(), new)?;
     let namesake = zipper.source.iter().position(|field| field.name().to_lowercase() == new.to_lowercase());
     let namesake = namesake.filter(|&other| other != column);
     let renamed = Vec::from_iter([column].into_iter().chain(namesake));
@@ -105,10 +108,13 @@ fn rename(view: &View, old: &str, new: &str) -> Result<()> {
 /// The rules that name columns, with the new name of each column that `renamed` has.
 pub(crate) fn rename_in_rules(zipper: &Zipper, renamed: &HashMap<&str, &str>) -> Properties {
     let mut properties = Properties::new();
-    for list in [property::KEY, property::UNTRACKED] {
-        let names = property::list(zipper.log.text(list)).map(|name| renamed.get(name).copied().unwrap_or(name));
+    let masks = property::MASKS.into_iter().filter(|rule| zipper.log.text(rule).is_some());
+    // A masked name may have been listed before its column came, and so in another letter case.
+    let new_name = |name: &str| renamed.iter().find(|(old, _)| same_name(old, name)).map(|(_, &new)| new);
+    for list in [property::KEY, property::UNTRACKED].into_iter().chain(masks) {
+        let names = property::list(zipper.log.text(list)).map(|name| new_name(name).unwrap_or(name));
         let mut names = names.unique().collect_vec();
-        if list == property::UNTRACKED {
+        if list != property::KEY {
             names.sort_unstable();
         }
         properties.insert(list.to_owned(), names.join(","));

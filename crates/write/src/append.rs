@@ -8,12 +8,15 @@ use arrow::compute::min;
 use ziplake_formats::{Decoded, Input};
 use ziplake_history::event::{EventColumn, Events, LAST_COMMIT, UTC, arrival};
 use ziplake_lake::file::{Role, conform};
-use ziplake_lake::{Change, Error, Result, Staging};
+use ziplake_lake::{Change, Error, Lake, Result, Staging};
 use ziplake_table::{Reader, Zipper, property};
 
 use crate::destination::{self, Destination};
+use crate::hash_key::hash_key;
 use crate::key_changes::KeyChanges;
-use crate::{Checkpoint, Request, SortingWriter, input_error, table_writer, taken};
+use crate::layout::Properties;
+use crate::masking::Masking;
+use crate::{Checkpoint, Request, SortingWriter, input_error, namespace_rules, table_writer, taken};
 
 pub(crate) struct Appender<'a> {
     reader: &'a Reader,
@@ -90,6 +93,7 @@ impl<'a> Appender<'a> {
         staging.commit(|log| {
             let evolved_meanwhile = base.as_ref().is_some_and(|base| {
                 base.metadata.current_schema_id() != log.metadata.current_schema_id()
+                    || property::MASKS.iter().any(|rule| base.text(rule) != log.text(rule))
                     || base.text(property::GUESSED) != log.text(property::GUESSED)
             });
             if log.text(property::GENERATION) != zipper.log.text(property::GENERATION)
@@ -131,13 +135,22 @@ impl<'a> Appender<'a> {
 }
 
 /// Decodes a small input into memory, for [`append`]. None if it needs more than an append to the table as it is.
-pub fn decode(zipper: &Zipper, input: &Input, request: &Request) -> Result<Option<Vec<Decoded>>> {
-    let options = request.options(&zipper.rules, zipper.frozen)?;
+pub fn decode(lake: &Lake, zipper: &Zipper, input: &Input, request: &Request) -> Result<Option<Vec<Decoded>>> {
+    let request = &namespace_rules::for_table(request, zipper.name());
+    let mut options = request.options(&zipper.rules, zipper.frozen)?;
     let is_plain = request.replace.is_none() && request.renames.is_empty() && request.checkpoint.is_none();
     if options.dump || options.quarantine || !is_plain {
         return Ok(None);
     }
     request.choices.confirm(zipper)?;
+    let masking = Masking::new(Some(zipper), &request.choices, &[])?;
+    if masking.has_gains() {
+        return Ok(None);
+    }
+    masking.apply(&mut options)?;
+    if zipper.log.text(property::HASH_COLUMNS).is_some() {
+        options.masks.key = Some(hash_key(lake, Some(zipper))?);
+    }
     // Short rows for a wide table can take any multiple of their bytes. Too many go the way that spills.
     const HELD_BYTES: usize = 256 << 20;
     let (mut all, mut bytes) = (Vec::new(), 0);
@@ -154,7 +167,7 @@ pub fn decode(zipper: &Zipper, input: &Input, request: &Request) -> Result<Optio
 
 /// Commits events that were decoded under this or an earlier schema of the table, in order.
 pub fn append<'a>(reader: &Reader, zipper: &Zipper, decoded: impl IntoIterator<Item = &'a Decoded>) -> Result<()> {
-    let destination = Destination::existing(zipper, None, &[])?;
+    let destination = Destination::existing(zipper, None, &[], Properties::new())?;
     let staging = Staging::new(&reader.lake, &destination.zipper.log);
     let mut appender = Appender::new(reader, &destination, &staging)?;
     let current = arrow::datatypes::DataType::Struct(zipper.events.fields().clone());

@@ -13,8 +13,10 @@ use ziplake_wording::option;
 use crate::append::{Appender, Taking};
 use crate::destination::{self, Destination};
 use crate::give_way::give_way;
+use crate::hash_key::hash_key;
+use crate::masking::Masking;
 use crate::rejects::Rejects;
-use crate::{Request, input_error, taken};
+use crate::{Request, input_error, namespace_rules, taken};
 
 /// Starting again is rare: it takes a racing writer that creates or alters the table, or takes the same file.
 const ATTEMPTS: usize = 20;
@@ -42,6 +44,7 @@ pub(crate) struct Attempt<'a> {
     pub existing: Option<Zipper>,
     pub inputs: Vec<Input>,
     pub options: Options,
+    pub masking: Masking,
     pub taking: Taking,
     pub report: Appended,
     /// What became of the guessed types that did not suit the inputs.
@@ -50,16 +53,17 @@ pub(crate) struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     pub fn run(
-        reader: &'a Reader,
+        reader: &Reader,
         name: &TableName,
         inputs: &[Input],
-        request: &'a Request,
+        request: &Request,
         work: impl Fn(&mut Attempt) -> Result<()>,
     ) -> Result<Appended> {
         let digests: Vec<u128> = match request.skip_taken {
             true => inputs.iter().map(Input::digest).try_collect().map_err(input_error)?,
             false => Vec::new(),
         };
+        let request = &namespace_rules::for_table(request, name);
         let once = || {
             let mut attempt = Attempt::new(reader, name, request)?;
             attempt.choose(inputs, &digests)?;
@@ -78,12 +82,17 @@ impl<'a> Attempt<'a> {
         if let Some(checkpoint) = &request.checkpoint {
             checkpoint.check(name, existing.as_ref().map(|zipper| &zipper.log))?;
         }
-        let options = match &existing {
+        let mut options = match &existing {
             Some(zipper) => {
                 request.choices.confirm(zipper).and_then(|()| request.options(&zipper.rules, zipper.frozen))?
             }
             None => request.options(&request.choices.calendar()?, None)?,
         };
+        let masking = Masking::new(existing.as_ref(), &request.choices, &request.renames)?;
+        masking.apply(&mut options)?;
+        if !options.masks.hashed.is_empty() {
+            options.masks.key = Some(hash_key(&reader.lake, existing.as_ref())?);
+        }
         let report = Appended {
             table: name.clone(),
             created: existing.is_none(),
@@ -95,7 +104,17 @@ impl<'a> Attempt<'a> {
             warnings: Vec::new(),
         };
         let taking = Taking { checkpoint: request.checkpoint.clone(), ..Taking::default() };
-        Ok(Attempt { reader, request, existing, inputs: Vec::new(), options, taking, report, retyped: Vec::new() })
+        Ok(Attempt {
+            reader,
+            request,
+            existing,
+            inputs: Vec::new(),
+            options,
+            masking,
+            taking,
+            report,
+            retyped: Vec::new(),
+        })
     }
 
     /// A type gives way in a commit of its own, which stands even if the input is then refused.
@@ -170,16 +189,29 @@ impl<'a> Attempt<'a> {
         Ok(found.pop())
     }
 
-    pub fn destination(&self, surveyed: Option<&SourceTable>) -> Result<Destination> {
+    pub fn destination(&mut self, surveyed: Option<&SourceTable>) -> Result<Destination> {
         let (request, name) = (self.request, &self.report.table);
+        let mut properties = self.masking.properties(surveyed, &self.options.masks);
+        // A live source has checked the names against its database, and leaves excluded columns out of its batches.
+        let unchecked = surveyed.filter(|_| !self.inputs.iter().all(Input::is_logged));
         match (&self.existing, surveyed) {
-            (Some(zipper), _) => Destination::existing(zipper, surveyed, &request.renames),
+            (Some(zipper), _) => {
+                for (rule, column) in unchecked.into_iter().flat_map(|surveyed| self.masking.unmatched(surveyed)) {
+                    let warning = format!("{rule} now has {column:?}, though the input has no such column yet");
+                    self.report.warnings.push(warning);
+                }
+                let new_columns = surveyed.and_then(|surveyed| surveyed.fields.get(zipper.source.len()..));
+                properties.extend(request.choices.untracked_with(zipper, new_columns.unwrap_or_default()));
+                Destination::existing(zipper, surveyed, &request.renames, properties)
+            }
             (None, Some(surveyed)) => {
                 let mut choices = request.choices.clone();
                 if let Some(key) = &surveyed.key {
                     choices.rules.entry(property::KEY).or_insert_with(|| key.join(","));
                 }
-                Destination::new(&self.reader.lake, name, surveyed, false, &choices, &request.renames)
+                let key = choices.rules.get(property::KEY).map_or("", String::as_str);
+                unchecked.map_or(Ok(()), |surveyed| self.masking.check_names(surveyed, key))?;
+                Destination::new(&self.reader.lake, name, surveyed, false, &choices, &request.renames, properties)
             }
             (None, None) => {
                 let cause = self.missed_source_table().map_or(String::new(), |cause| format!(": {cause}"));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::str::FromStr;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use chrono_tz::{TZ_VARIANTS, Tz};
 use itertools::Itertools;
 use ziplake_history::{Grain, Keys, OnDelete, Order, Rollover, Rules};
@@ -19,6 +19,8 @@ pub struct Choices {
     /// By the name of the rule's property, as typed.
     pub rules: BTreeMap<&'static str, String>,
     pub settings: BTreeMap<String, String>,
+    /// For a table of a namespace: the names in the lists of columns that apply only if it has such a column.
+    pub optional: Option<Vec<String>>,
 }
 
 const DEFAULTS: [(&str, &str); 7] = [
@@ -32,8 +34,12 @@ const DEFAULTS: [(&str, &str); 7] = [
 ];
 
 /// The name of the option that gives a rule.
-fn option_name(rule: &str) -> &str {
+pub(crate) fn option_name(rule: &str) -> &str {
     rule.trim_start_matches("ziplake.")
+}
+
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
+    a.trim().to_lowercase() == b.trim().to_lowercase()
 }
 
 fn parse<T: FromStr<Err: Display>>(rule: &str, text: &str) -> Result<T> {
@@ -68,11 +74,16 @@ impl Choices {
         })
     }
 
-    /// The given rules in their stored spelling. `column` gives a column's exact name.
+    pub(crate) fn is_optional(&self, column: &str) -> bool {
+        self.optional.iter().flatten().any(|name| name == column)
+    }
+
+    /// The given rules in their stored spelling, but for the masks, which need not name columns. `column` gives a column's exact name.
     pub(crate) fn spelled(&self, column: impl Fn(&str) -> Result<String>) -> Result<Properties> {
         let spell = |(&rule, text): (&&'static str, &String)| {
             let columns = || {
-                let names: Result<Vec<String>> = property::list(Some(text)).map(&column).collect();
+                let applies = |name: &&str| rule == property::KEY || !self.is_optional(name) || column(name).is_ok();
+                let names: Result<Vec<String>> = property::list(Some(text)).filter(applies).map(&column).collect();
                 names
                     .map(|names| names.into_iter().unique())
                     .map_err(|cause| Error::Invalid(format!("{}: {cause}", option(option_name(rule)))))
@@ -80,9 +91,6 @@ impl Choices {
             let value = match rule {
                 property::KEY => columns()?.join(","),
                 property::UNTRACKED => columns()?.sorted().join(","),
-                property::EXCLUDE_COLUMNS | property::HASH_COLUMNS => {
-                    return Err(Error::Invalid(format!("{} is not supported yet", option(option_name(rule)))));
-                }
                 property::GRAIN => parse::<Grain>(rule, text)?.to_string(),
                 property::ROLLOVER => parse::<Rollover>(rule, text)?.to_string(),
                 property::ON_DELETE => parse::<OnDelete>(rule, text)?.to_string(),
@@ -92,7 +100,7 @@ impl Choices {
             };
             Ok((rule.to_owned(), value))
         };
-        self.rules.iter().map(spell).collect()
+        self.rules.iter().filter(|(rule, _)| !property::MASKS.contains(rule)).map(spell).collect()
     }
 
     /// Every rule of a new table.
@@ -105,7 +113,20 @@ impl Choices {
     pub(crate) fn changes(&self, zipper: &Zipper) -> Result<Properties> {
         let mut given = self.spelled(|name| Ok(zipper.versions.field(zipper.column(name)?).name().clone()))?;
         given.retain(|rule, value| zipper.log.text(rule) != Some(value));
+        // A namespace's list says nothing of a table that has none of its columns.
+        let names_columns = self.rules.get(property::UNTRACKED).is_some_and(|names| !names.trim().is_empty());
+        given.retain(|rule, value| !(rule == property::UNTRACKED && value.is_empty() && names_columns));
         Ok(given)
+    }
+
+    /// The table's untracked columns, if its namespace's list names any of those that it is about to gain. No version
+    /// has a value in them yet, so the history stays as it is.
+    pub(crate) fn untracked_with(&self, zipper: &Zipper, new_columns: &[Field]) -> Option<(String, String)> {
+        let given = property::list(self.rules.get(property::UNTRACKED).map(String::as_str)).collect_vec();
+        let new = new_columns.iter().map(|field| field.name().as_str());
+        let gained = new.filter(|column| given.iter().any(|name| same_name(name, column))).collect_vec();
+        let own = property::list(zipper.log.text(property::UNTRACKED));
+        (!gained.is_empty()).then(|| (property::UNTRACKED.to_owned(), own.chain(gained).sorted().join(",")))
     }
 
     /// Giving a table's own rules and settings again is fine; others are an error.

@@ -55,7 +55,8 @@ pub(crate) fn source_column(zipper: &Zipper, name: &str) -> Result<usize> {
 /// Fails if the log's columns or rules are no longer those that a change was worked out from.
 pub(crate) fn check_same_definition(zipper: &Zipper, log: &Table) -> Result<()> {
     let definition = |log: &Table| {
-        let texts = [property::GENERATION, property::GUESSED].map(|name| log.text(name).map(str::to_owned));
+        let texts = [property::GENERATION, property::GUESSED, property::EXCLUDE_COLUMNS, property::HASH_COLUMNS]
+            .map(|name| log.text(name).map(str::to_owned));
         (log.metadata.current_schema_id(), texts)
     };
     match definition(log) == definition(&zipper.log) {

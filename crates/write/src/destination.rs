@@ -6,16 +6,18 @@ use arrow::datatypes::{DataType, Field};
 use iceberg::TableUpdate;
 use iceberg::spec::NestedFieldRef;
 use itertools::Itertools;
-use ziplake_formats::{SourceTable, Target, type_name};
+use ziplake_formats::{Options, SourceTable, Target, type_name};
 use ziplake_history::event::{ARRIVAL, LAST_RESERVED_ID, OP, POSITION, TIME, UNCHANGED};
 use ziplake_lake::{Error, Lake, Result, Table, TableName};
 use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX, Zipper, property, settings};
 use ziplake_wording::{operation, option};
 
 use crate::Choices;
-use crate::choices::{check_rules, check_setting, collision};
+use crate::choices::{check_rules, check_setting, collision, same_name};
 use crate::guesses::Guesses;
+use crate::hash_key::hash_key;
 use crate::layout::{self, Properties};
+use crate::masking::{Masking, stored_masks};
 use crate::types::Ids;
 
 /// What the input calls a column, and what the table does.
@@ -38,6 +40,7 @@ pub(crate) fn target(zipper: &Zipper, renames: &Renames) -> Target {
         fields: zipper.source.clone(),
         key: zipper.rules.key.clone(),
         aliases,
+        excluded: stored_masks(zipper, renames).excluded,
         guesses: columns().filter_map(|(column, field)| Some((column, guesses.get(field)?))).collect(),
         with_null_parts: columns()
             .filter_map(|(column, field)| Some((column, guesses.with_null_parts(field)?)))
@@ -83,7 +86,13 @@ fn new_column(ids: &mut Ids, field: &Field) -> Result<NestedFieldRef> {
 }
 
 impl Destination {
-    pub fn existing(zipper: &Zipper, surveyed: Option<&SourceTable>, renames: &Renames) -> Result<Destination> {
+    /// `properties` are set in the same commit.
+    pub fn existing(
+        zipper: &Zipper,
+        surveyed: Option<&SourceTable>,
+        renames: &Renames,
+        mut properties: Properties,
+    ) -> Result<Destination> {
         let (log, name) = (&zipper.log, zipper.name());
         let (mut updates, mut added_columns) = (layout::raise_format(log)?, Vec::new());
         if let Some(surveyed) = surveyed {
@@ -108,10 +117,10 @@ impl Destination {
             updates = layout::set_schema(log, layout::log_schema(fields)?);
             updates.extend(guesses.update(log));
         }
-        let mut aliases = aliases(renames);
-        aliases.retain(|alias, column| log.text(alias) != Some(column));
-        if !aliases.is_empty() {
-            updates.push(TableUpdate::SetProperties { updates: aliases });
+        properties.extend(aliases(renames));
+        properties.retain(|property, value| log.text(property) != Some(value));
+        if !properties.is_empty() {
+            updates.push(TableUpdate::SetProperties { updates: properties });
         }
         let mut zipper = zipper.clone();
         if !updates.is_empty() {
@@ -121,6 +130,7 @@ impl Destination {
         Ok(Destination { zipper, base: Some(log.clone()), updates, added_columns })
     }
 
+    /// `masking` has the properties of the excluded and hashed columns.
     pub fn new(
         lake: &Lake,
         name: &TableName,
@@ -128,6 +138,7 @@ impl Destination {
         types_are_given: bool,
         choices: &Choices,
         renames: &Renames,
+        mut masking: Properties,
     ) -> Result<Destination> {
         if let Some(suffix) = [LOG_SUFFIX, REJECTS_SUFFIX].into_iter().find(|suffix| name.table().ends_with(suffix)) {
             return Err(Error::Invalid(format!("{name}: names that end in {suffix} are ziplake's own")));
@@ -138,8 +149,10 @@ impl Destination {
         let column = |given: &str| {
             let find =
                 |name: &str| surveyed.fields.iter().find(|field| field.name().to_lowercase() == name.to_lowercase());
-            let missing =
-                || Error::Invalid(format!("the new table {name} has no column {given:?}; it has {}", known()));
+            let missing = || match surveyed.excluded.iter().any(|excluded| same_name(excluded, given)) {
+                true => Error::Invalid(format!("the column {given} is excluded, so the new table {name} lacks it")),
+                false => Error::Invalid(format!("the new table {name} has no column {given:?}; it has {}", known())),
+            };
             let exactly_renamed = renames.iter().find(|(source, _)| source == given).map(|(_, column)| column.as_str());
             let found = find(exactly_renamed.unwrap_or(given)).or_else(|| find(renamed(given, renames)));
             found.map(|field| field.name().clone()).ok_or_else(missing)
@@ -164,10 +177,11 @@ impl Destination {
         let guesses = Some(Guesses::after(surveyed, &fields, is_key)).filter(|guesses| *guesses != Guesses::default());
         choices.settings.keys().try_for_each(|setting| check_setting(setting))?;
         let mut properties = layout::default_properties();
-        properties.extend(choices.settings.clone().into_iter().chain(rules));
+        let hash_key = masking.remove_entry(property::HASH_KEY);
+        properties.extend(choices.settings.clone().into_iter().chain(rules).chain(masking));
         properties.insert(property::GENERATION.to_owned(), "0".to_owned());
 
-        let of_log_alone = aliases(renames).into_iter().chain(guesses.as_ref().map(Guesses::entry));
+        let of_log_alone = aliases(renames).into_iter().chain(guesses.as_ref().map(Guesses::entry)).chain(hash_key);
         let log =
             layout::new_log(lake, &log_name, fields, properties.clone().into_iter().chain(of_log_alone).collect())?;
         // The history's schema follows from the log's, so it starts as a table of its settings alone.
@@ -192,5 +206,23 @@ impl Destination {
 /// Creates an empty table.
 pub fn create(lake: &Lake, name: &TableName, columns: &str, choices: &Choices) -> Result<()> {
     let fields = ziplake_formats::parse_columns(columns).map_err(Error::Invalid)?;
-    Destination::new(lake, name, &SourceTable { fields, ..SourceTable::default() }, true, choices, &[])?.register(lake)
+    let (masking, mut options) = (Masking::new(None, choices, &[])?, Options::default());
+    masking.apply(&mut options)?;
+    let (mut masks, mut declared) = (options.masks, SourceTable::default());
+    for field in fields {
+        match field.name() {
+            column if masks.excludes(column) => declared.excluded.push(column.clone()),
+            column if masks.hashes(column) => declared.fields.push(Field::new(column, DataType::Utf8, true)),
+            _ => declared.fields.push(field),
+        }
+    }
+    if let Some((rule, column)) = masking.unmatched(&declared).next() {
+        return Err(Error::Invalid(format!(
+            "{rule}: {column:?} is not among the {}; list it there too, so that a misspelt name cannot pass",
+            option("columns")
+        )));
+    }
+    masks.key = (!masks.hashed.is_empty()).then(|| hash_key(lake, None)).transpose()?;
+    Destination::new(lake, name, &declared, true, choices, &[], masking.properties(Some(&declared), &masks))?
+        .register(lake)
 }

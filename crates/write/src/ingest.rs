@@ -29,8 +29,11 @@ fn append(attempt: &mut Attempt) -> Result<()> {
         ));
     }
     let renames = &attempt.request.renames;
-    if let Some(target) = attempt.existing.as_ref().map(|zipper| destination::target(zipper, renames)) {
-        match append_to(attempt, &attempt.destination(None)?, &target)? {
+    // Only a survey shows whether the input has the columns that are newly masked.
+    let as_it_is = attempt.existing.as_ref().filter(|_| !attempt.masking.has_gains());
+    if let Some(target) = as_it_is.map(|zipper| destination::target(zipper, renames)) {
+        let destination = attempt.destination(None)?;
+        match append_to(attempt, &destination, &target)? {
             Err(error) if error.is_outgrown() => {}
             appended => return appended.map_err(input_error),
         }

@@ -2,10 +2,11 @@
 
 use itertools::Itertools;
 use ziplake_formats::{Input, Options, TableShare, some_of, split_by_table};
-use ziplake_lake::{Error, Result, TableName};
+use ziplake_lake::{Error, Lake, Result, TableName};
 use ziplake_table::property;
 use ziplake_wording::option;
 
+use crate::namespace_rules;
 use crate::request::{Request, input_error};
 
 /// One source table's part of the inputs.
@@ -15,17 +16,26 @@ pub struct Share {
     pub table: Result<TableName>,
     pub inputs: Vec<Input>,
     names_key: bool,
+    /// The columns that other tables mask, if this one may be given their records.
+    masked_elsewhere: Vec<String>,
 }
 
 /// Reads the inputs once. What does not fit in `memory` goes to a temporary file.
-pub fn split(namespace: &str, inputs: &[Input], request: &Request, memory: usize) -> Result<Vec<Share>> {
+pub fn split(lake: &Lake, namespace: &str, inputs: &[Input], request: &Request, memory: usize) -> Result<Vec<Share>> {
     TableName::check_namespace(namespace)?;
-    let options = Options { separate_tables: true, ..request.options(&request.choices.calendar()?, None)? };
+    let mut options = Options { separate_tables: true, ..request.options(&request.choices.calendar()?, None)? };
     let shares = split_by_table(inputs, &options, memory, request.skip_taken).map_err(input_error)?;
     let shares = shares.ok_or_else(|| {
         Error::Invalid(format!("{namespace}.* needs messages that name their table; plain rows do not"))
     })?;
+    // A table's errors and rejects quote its records, and one that is malformed, or of several tables, is not its alone.
+    let may_quote_others = |share: &TableShare| share.has_strays || share.has_shared_records && options.quarantine;
+    let masked_elsewhere = match shares.is_empty() || shares.iter().any(may_quote_others) {
+        true => namespace_rules::stored_masked_names(&namespace_rules::tables(lake, namespace)?),
+        false => Vec::new(),
+    };
     if shares.is_empty() && !options.quarantine {
+        options.masks.of_other_tables = [masked_elsewhere.clone(), namespace_rules::masked_names(request)].concat();
         // The split passes over bad records, and there is no table whose reading would report them.
         ziplake_formats::survey(inputs, &options, &|_| None).map_err(input_error)?;
     }
@@ -40,13 +50,24 @@ pub fn split(namespace: &str, inputs: &[Input], request: &Request, memory: usize
             source_table = option("source-table")
         ))),
     };
-    let share = |TableShare { name, names_key, inputs }| Share {
+    let share = |TableShare { name, names_key, inputs, .. }| Share {
         table: table_of(&name).and_then(unrivalled),
         source_table: name,
         inputs,
         names_key,
+        masked_elsewhere: masked_elsewhere.clone(),
     };
     Ok(shares.into_iter().map(share).collect())
+}
+
+/// Refuses a name in a list of columns that matches no column of any table.
+pub fn check_names(lake: &Lake, namespace: &str, shares: &[Share], request: &Request) -> Result<()> {
+    if shares.is_empty() {
+        return Ok(());
+    }
+    let named = shares.iter().filter_map(|share| Some((share.table.as_ref().ok()?, share)));
+    let named = named.map(|(table, share)| (table, &share.inputs[..], share.request(request, false)));
+    namespace_rules::check_names(lake, namespace, named, request)
 }
 
 impl Share {
@@ -57,6 +78,8 @@ impl Share {
         if self.names_key || table_exists {
             request.choices.rules.remove(property::KEY);
         }
+        request.of_namespace = true;
+        request.options.masks.of_other_tables.clone_from(&self.masked_elsewhere);
         request.options.separate_tables = true;
         request.options.source_table = Some(self.source_table.clone());
         request.options.listed_table = Some(self.source_table.clone());

@@ -9,9 +9,10 @@ use ziplake_lake::catalog::Site;
 use ziplake_lake::{Error, FENCE, Lake, RESTARTED, Result, Table, TableName};
 use ziplake_read::{Extent, read_all};
 use ziplake_table::{LOG_SUFFIX, Reader, Side, View, ZipPosition, Zipper, property, settings};
-use ziplake_wording::option_with;
+use ziplake_wording::{operation, option_with};
 
 use crate::definition::{check_same_definition, next_generation, redefine_if, set};
+use crate::masking::Masking;
 use crate::{Choices, Zipped, layout, zip};
 
 /// Makes the history again from the log, under new rules if any are given. It needs no file of the old history,
@@ -19,6 +20,12 @@ use crate::{Choices, Zipped, layout, zip};
 pub fn rebuild(reader: &Reader, name: &TableName, choices: &Choices) -> Result<Zipped> {
     let mut zipper = load(&reader.lake, name)?;
     let mut rules = choices.changes(&zipper)?;
+    if Masking::new(Some(&zipper), choices, &[])?.has_gains() {
+        return Err(Error::Invalid(format!(
+            "a rebuild reads no input, so it has nothing to exclude or hash; give the longer list to {}",
+            operation("ingest", Some(&name.to_string()), &[])
+        )));
+    }
     if rules.contains_key(property::KEY) {
         return Err(Error::Invalid(format!(
             "the key of {name} cannot change; ingest its log into a new table instead"

@@ -23,6 +23,8 @@ pub struct Request {
     pub at: Option<String>,
     pub replace: Option<String>,
     pub renames: Vec<(String, String)>,
+    /// Whether the rules are given for a whole namespace, of which the table is one.
+    pub of_namespace: bool,
     pub skip_taken: bool,
     /// Whether to count the events that follow the source's log against the times of others in the same input.
     pub count_reordered: bool,

@@ -14,6 +14,7 @@ use ziplake_table::{View, Zipper};
 
 use crate::definition::{redefine, source_column};
 use crate::guesses::Guesses;
+use crate::masking::stored_masks;
 use crate::rewrite_log::rewrite_log;
 use crate::types::Ids;
 use crate::{layout, type_name};
@@ -23,6 +24,9 @@ pub(crate) fn retype(view: &View, column: &str, new_type: &str) -> Result<()> {
     let column = source_column(zipper, column)?;
     let old = &zipper.source[column];
     let wanted = ziplake_formats::parse_type(new_type).map_err(Error::Invalid)?.with_name(old.name());
+    if stored_masks(zipper, &[]).hashes(old.name()) && wanted.data_type() != old.data_type() {
+        return Err(Error::Invalid(format!("the column {} is hashed, so it stays a string", old.name())));
+    }
     // The user has now declared it.
     let mut updates = Vec::from_iter(Guesses::of(&zipper.log).without(old).update(&zipper.log));
     let (mut fields, mut ids) = (layout::source_fields(&zipper.log), Ids(zipper.log.metadata.last_column_id()));

@@ -16,6 +16,7 @@ use crate::alter::rename_in_rules;
 use crate::choices::{check_rules, collision};
 use crate::definition::check_same_definition;
 use crate::layout::{self, Properties};
+use crate::masking::{check_same_masks, stored_masks};
 use crate::{Checkpoint, column_settings, with_fresh_view};
 
 /// Gives each column its new name, all at once, in one commit of the log that moves the source's position too.
@@ -47,6 +48,7 @@ pub fn rename_source_columns(view: &View, renames: &[(String, String)], checkpoi
 fn check(zipper: &Zipper, updates: &[TableUpdate]) -> Result<()> {
     let renamed = Zipper::new(zipper.log.with_updates(updates)?, zipper.history.clone())?;
     check_rules(&renamed)?;
+    check_same_masks(zipper, &renamed)?;
     // A setting that was wrong before is no reason to stop the source.
     if settings::check(zipper).is_ok() { settings::check(&renamed) } else { Ok(()) }
 }
@@ -77,11 +79,16 @@ struct Plan<'a> {
     columns: HashMap<&'a str, String>,
     /// All the aliases that the table is to have, each with the present name of its column.
     aliases: HashMap<&'a str, &'a str>,
+    /// From a masked name that has no column, as an excluded one never does, to its next.
+    masked: Vec<(&'a str, &'a str)>,
 }
 
 impl<'a> Plan<'a> {
     fn new(zipper: &'a Zipper, renames: &'a [(String, String)]) -> Result<Plan<'a>> {
-        let mut plan = Plan { zipper, columns: HashMap::new(), aliases: aliases(zipper).collect() };
+        let masks = stored_masks(zipper, &[]);
+        let masked = renames.iter().filter(|(old, _)| masks.covers(old) && find(zipper, old).is_none());
+        let masked = masked.map(|(old, new)| (old.as_str(), new.as_str())).collect();
+        let mut plan = Plan { zipper, columns: HashMap::new(), aliases: aliases(zipper).collect(), masked };
         let known = renames.iter().filter_map(|(old, new)| Some((find(zipper, old)?, old, new))).collect_vec();
         for (known, old, new) in &known {
             plan.aliases.remove(old.as_str());
@@ -133,7 +140,8 @@ impl<'a> Plan<'a> {
         let alias_property = |alias: &str| format!("{}{alias}", property::ALIAS);
         let gone = aliases(zipper).map(|(alias, _)| alias).filter(|alias| !self.aliases.contains_key(alias));
         updates.push(TableUpdate::RemoveProperties { removals: gone.map(alias_property).collect() });
-        let mut properties = rename_in_rules(zipper, &renamed);
+        let in_rules = renamed.clone().into_iter().chain(self.masked.iter().copied()).collect();
+        let mut properties = rename_in_rules(zipper, &in_rules);
         properties.extend(self.aliases.iter().map(|(alias, column)| (alias_property(alias), new_name(column))));
         let count = log.property::<u64>(property::RENAMES)?.unwrap_or_default().wrapping_add(1);
         properties.insert(property::RENAMES.to_owned(), count.to_string());

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-FORMAT_VERSIONS = ("1", "2")
+FORMAT_VERSIONS = ("1", "2", "3")
 # The field ids of ziplake's own columns. Format version 2 added the second range.
 RESERVED_IDS = (range(7), range(999_001, 1_000_001))
 
@@ -77,6 +77,6 @@ class Zipper:
         history, log = (Table.load(spark, namespace or "default", table + suffix) for suffix in ("", "__changes"))
         for side in (history, log):
             if (version := side.properties.get("ziplake.format-version")) not in FORMAT_VERSIONS:
-                known = " and ".join(FORMAT_VERSIONS)
+                known = ", ".join(FORMAT_VERSIONS)
                 raise Refused(f"{side.name} has the ziplake.format-version {version}, and this job knows only {known}")
         return Zipper(history, log)

@@ -7,7 +7,8 @@ const MOST_BARS = 28;
 
 export function showSummary(status) {
   byId("name").textContent = status.table;
-  const rules = ["grain", "timezone", "on-delete", "rollover", "untracked"].map((name) => [name, status.rules[name]]);
+  const names = ["grain", "timezone", "on-delete", "rollover", "untracked", "exclude-columns", "hash-columns"];
+  const rules = names.map((name) => [name, status.rules[name]]);
   const chips = [["key", status.key.join(", ")], ...rules].filter(([, value]) => value && value !== "none");
   redraw(byId("rules"), chips, () => chips.map(([name, value]) => element("span.chip", name, element("b", value))));
 

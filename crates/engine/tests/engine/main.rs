@@ -13,6 +13,7 @@ mod history;
 mod imports;
 mod indexes;
 mod maintenance;
+mod masks;
 mod model;
 mod model_order;
 mod namespaces;

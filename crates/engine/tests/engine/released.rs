@@ -200,7 +200,7 @@ fn a_table_of_a_newer_format_is_refused_and_left_alone() {
         let shop = Shop::of_names();
         shop.names("1,Ada,2025-01-01");
         let (open, lake) = (shop.table(), shop.warehouse.lake());
-        let properties = [("ziplake.format-version".to_owned(), "3".to_owned())].into();
+        let properties = [("ziplake.format-version".to_owned(), "4".to_owned())].into();
         let upgrade = Change { properties, ..Change::default() };
         Staging::new(lake, &lake.load(&side.parse().unwrap()).unwrap()).commit(|_| Ok(upgrade.clone())).unwrap();
 
@@ -215,7 +215,7 @@ fn a_table_of_a_newer_format_is_refused_and_left_alone() {
         ];
         for error in errors.map(Option::unwrap) {
             assert_eq!(error.kind(), ErrorKind::Invalid);
-            assert_eq!(error.to_string(), "shop.users is in format version 3, which needs a newer ziplake");
+            assert_eq!(error.to_string(), "shop.users is in format version 4, which needs a newer ziplake");
         }
         assert_eq!(shop.warehouse.versions().unwrap(), before);
     }

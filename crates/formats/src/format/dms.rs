@@ -8,12 +8,11 @@ use super::member::{not_a, object, unknown_op};
 use super::stamp;
 use crate::change::{Change, Changes, cells};
 use crate::error::Fault;
+use crate::mask::BEFORE_IMAGE;
 use crate::text::json::Node;
 use crate::value::cell::Value;
 use crate::value::declared::{Cell, Declared};
 use crate::{Format, Input};
-
-const BEFORE_IMAGE: &str = "BI_";
 
 pub(super) fn read(message: Node, changes: &mut Changes) -> Result<(), Fault> {
     let [data, metadata] = message.pick(["data", "metadata"]);

@@ -19,7 +19,7 @@ pub(super) fn unknown_op(member: &str, value: &str) -> Fault {
 pub(super) fn object<'a>(member: &str, value: Option<Node<'a>>) -> Result<Option<Node<'a>>, Fault> {
     match value {
         Some(value) if !value.is_object() => {
-            Err(format!("\"{member}\" is not an object: {}", excerpt(value.text())).into())
+            Err(Fault::malformed(format!("\"{member}\" is not an object"), value.text()))
         }
         _ => Ok(value),
     }

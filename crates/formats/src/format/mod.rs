@@ -25,6 +25,7 @@ use crate::change::{Changes, Consumer};
 use crate::error::{Fault, excerpt};
 use crate::findings::Findings;
 use crate::format::json_stream::JsonStream;
+use crate::mask::{Masks, redact};
 use crate::preview::Preview;
 use crate::share::{Sample, Share};
 use crate::text::framing::Framing;
@@ -158,7 +159,8 @@ impl Reader {
                 findings.rest = Some(index);
                 break;
             }
-            findings.refuse(fault, (&self.input, record.line), block.bytes(record), options);
+            let redact = |record: &str| self.syntax.redact(record, &options.masks);
+            findings.refuse(fault, (&self.input, record.line), block.bytes(record), redact, options);
             // The true cause may be that the stream mixes tables, which only reading on can show.
             changes.failed = findings.failure.is_some();
             if changes.failed && changes.tables.is_empty() {
@@ -175,6 +177,14 @@ impl Reader {
 }
 
 impl Syntax {
+    /// A record without its masked values. None if it cannot be told which those are.
+    fn redact(&self, record: &str, masks: &Masks) -> Option<String> {
+        match self {
+            Syntax::Csv(layout) => layout.redact(record, masks),
+            Syntax::Json(stream) => redact::json(record, masks, stream.format != Format::Jsonl),
+        }
+    }
+
     fn parser(&self) -> Parser {
         match self {
             Syntax::Json(JsonStream { format: Format::Debezium, .. }) => {
@@ -202,6 +212,9 @@ fn read_message(stream: &JsonStream, message: Node, schemas: &mut Schemas, chang
         (Kind::Object, Format::Wal2json) => wal2json::read(message, &mut schemas.wal2json, changes),
         (Kind::Object, Format::Dms) => dms::read(message, changes),
         (Kind::Object, _) => jsonl::read(message, &stream.roles, changes),
-        _ => Err(format!("expected a JSON object, but found {}", excerpt(message.text())).into()),
+        _ => Err(Fault::Malformed {
+            cause: "expected a JSON object".to_owned(),
+            quoting: format!("expected a JSON object, but found {}", excerpt(message.text())),
+        }),
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Numbers stay text, so none passes through a float, and one tape serves a whole block of records.
 
+use crate::error::Fault;
 use crate::limits::MAX_NESTING;
 
 const MAX_REPEATED: usize = 256;
@@ -48,7 +49,7 @@ impl Tape {
     }
 
     /// Every value in `text`. Spaces or commas may part them.
-    pub fn parse<'a>(&'a mut self, text: &'a str) -> Result<Elements<'a>, String> {
+    pub fn parse<'a>(&'a mut self, text: &'a str) -> Result<Elements<'a>, Fault> {
         if u32::try_from(text.len()).is_err() {
             return Err("the JSON text is longer than 4 GiB".into());
         }
@@ -194,16 +195,25 @@ impl Tape {
 }
 
 impl Syntax {
-    fn describe(&self, text: &str) -> String {
+    fn describe(&self, text: &str) -> Fault {
         let Syntax(at, expected) = *self;
         match text.get(at..).filter(|rest| !rest.is_empty()) {
-            None => format!("the JSON ends early: expected {expected}"),
+            None => format!("the JSON ends early: expected {expected}").into(),
             Some(rest) => {
                 let found: String = rest.chars().take_while(|c| !c.is_control()).take(24).collect();
-                format!("not valid JSON: expected {expected} at `{found}` (byte {} of the record)", at + 1)
+                let place = format!("byte {} of the record", at + 1);
+                Fault::Malformed {
+                    cause: format!("not valid JSON: expected {expected} at {place}"),
+                    quoting: format!("not valid JSON: expected {expected} at `{found}` ({place})"),
+                }
             }
         }
     }
+}
+
+/// Text as a JSON string.
+pub(crate) fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }
 
 #[inline]

@@ -49,6 +49,14 @@ impl<'a> Digits<'a> {
         rescale(if self.negative { -value } else { value }, exponent + i64::from(scale))
     }
 
+    /// Without an exponent, and without zeros that say nothing. None for a power of ten beyond any float's.
+    pub fn shortest_plain(&self) -> Option<String> {
+        let (digits, count, exponent) = self.significant();
+        let scale = i16::try_from(-exponent).ok().filter(|scale| scale.unsigned_abs() <= 400)?;
+        let digits: String = digits.map(char::from).collect();
+        Some(if count == 0 { "0".to_owned() } else { decimal_text(self.negative, &digits, scale) })
+    }
+
     fn is_printed_as(&self, printed: &str) -> bool {
         Digits::parse(printed).is_some_and(|other| {
             let (mine, theirs) = (self.significant(), other.significant());

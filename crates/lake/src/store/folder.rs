@@ -129,6 +129,21 @@ impl Store for Folder {
         moved.inspect_err(|_| _ = std::fs::remove_file(&from))
     }
 
+    /// Only its owner may read the file.
+    fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<()> {
+        let local = self.path.join(self.relative(path)?);
+        let write = || {
+            let mut draft = tempfile::NamedTempFile::new_in(local.parent().unwrap_or(&self.path))?;
+            draft.write_all(&bytes)?;
+            draft.as_file().sync_all()?;
+            draft.persist_noclobber(&local).map(drop).map_err(|failed| failed.error)
+        };
+        match write() {
+            Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(Error::failed(path, error)),
+            _ => self.settle(&[path.to_owned()]),
+        }
+    }
+
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>> {
         let local = self.path.join(self.relative(path)?);
         let file = local.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| File::create(&local));

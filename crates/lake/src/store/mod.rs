@@ -68,6 +68,11 @@ pub trait Store: Send + Sync {
         self.write(vec![(path.to_owned(), bytes)])
     }
 
+    /// As [`Store::put`], unless the file exists, which is no error. Of writers that race, one's file stays for good.
+    fn put_if_absent(&self, path: &str, _bytes: Bytes) -> Result<()> {
+        Err(Error::Invalid(format!("this store cannot write {path} on the condition that it is new")))
+    }
+
     /// Starts a file that is written piece by piece.
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>>;
 

@@ -16,6 +16,7 @@ use ziplake_table::{View, Zipper, property};
 
 use crate::append::{Appender, Taking};
 use crate::destination::Destination;
+use crate::layout::Properties;
 
 const MOST_EXAMPLES: usize = 5;
 
@@ -104,7 +105,7 @@ pub fn repair(view: &View, comparison: Comparison, time: i64, position: i128) ->
         )));
     }
     check_stamp(view, time, position)?;
-    let destination = Destination::existing(zipper, None, &[])?;
+    let destination = Destination::existing(zipper, None, &[], Properties::new())?;
     let (schema, staging) = (&destination.zipper.events, Staging::new(&reader.lake, &destination.zipper.log));
     let mut appender = Appender::new(reader, &destination, &staging)?;
     for mends in comparison.mends.into_batches() {

@@ -20,7 +20,8 @@ use super::key_set::SortedKeys;
 pub(super) struct Matching<'a> {
     pub zipper: &'a Zipper,
     pub changed: ChangedKeys,
-    pub unreadable: SortedKeys,
+    /// The keys of the source's bad records. None if they cannot be told, so that any key may be among them.
+    pub unreadable: Option<SortedKeys>,
     pub comparison: Comparison,
 }
 
@@ -115,7 +116,8 @@ impl Matching<'_> {
     fn count(&mut self, sides: &Sides, difference: &Difference) -> Result<Option<(u32, Op)>> {
         let (key, found) = (sides.key(difference), &mut self.comparison);
         let is_extra = matches!(difference, Difference::Extra { .. });
-        if is_extra && (self.zipper.rules.on_delete == OnDelete::Ignore || self.unreadable.contains(key)?) {
+        let mut may_be_unreadable = || self.unreadable.as_mut().map_or(Ok(true), |keys| keys.contains(key));
+        if is_extra && (self.zipper.rules.on_delete == OnDelete::Ignore || may_be_unreadable()?) {
             return Ok(None);
         }
         if self.changed.contains(key)? {

@@ -70,7 +70,11 @@ fn compare_once(view: &View, attempt: &Attempt, since: u64) -> Result<Comparison
     push_current_rows(view, &mut sorter)?;
 
     let changed = ChangedKeys::after(view, since, memory / 16)?;
-    let mut matching = Matching { zipper, changed, unreadable: unreadable.into_sorted(), comparison };
+    // A hashed key is redacted in bad records.
+    let is_key_hashed =
+        zipper.rules.key.iter().any(|&column| attempt.options.masks.hashes(zipper.source[column].name()));
+    let unreadable = (!is_key_hashed || comparison.unreadable == 0).then(|| unreadable.into_sorted());
+    let mut matching = Matching { zipper, changed, unreadable, comparison };
     let sorted = sorter.chunks().map(|chunk| {
         let mut chunk = chunk?;
         Ok((chunk.in_order(SOURCE)?, chunk.in_order(TABLE)?))

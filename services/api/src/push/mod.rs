@@ -55,6 +55,7 @@ pub(crate) async fn push(
     check_line_breaks(&headers, &content)?;
     let mut options = Options::take(given)?.into_ingest()?;
     options.count_reordered = true;
+    options.of_namespace_stream = name.ends_with(".*");
     // Parquet can unpack to any size, so it takes the way whose memory is bounded.
     let may_share = !content.starts_with(b"PAR1");
     let (input, mut pushed) = (Input::shared("the request", content), Pushed::default());

@@ -62,6 +62,10 @@ pub(crate) struct Options {
     on_delete: Option<String>,
     /// For a new table: the columns whose changes open no version
     untracked: Option<String>,
+    /// The columns that are never stored. An existing table's list can gain columns that it does not have yet
+    exclude_columns: Option<String>,
+    /// The columns that are stored as a keyed hash. An existing table's list can gain columns that it does not have yet
+    hash_columns: Option<String>,
     /// For a new table: `time` or `position`
     order: Option<String>,
     /// For a new table: other names for the two validity columns
@@ -101,6 +105,8 @@ impl Options {
             rollover: given.one("rollover")?,
             on_delete: given.one("on-delete")?,
             untracked: given.one("untracked")?,
+            exclude_columns: given.one("exclude-columns")?,
+            hash_columns: given.one("hash-columns")?,
             order: given.one("order")?,
             valid_columns: given.one("valid-columns")?,
             write_mode: given.one("write-mode")?,
@@ -147,6 +153,8 @@ impl Options {
         rules.rollover = self.rollover;
         rules.on_delete = self.on_delete;
         rules.untracked = self.untracked.map(list);
+        rules.exclude_columns = self.exclude_columns.map(list);
+        rules.hash_columns = self.hash_columns.map(list);
         rules.order = self.order;
         rules.valid_columns = self.valid_columns.map(list);
         rules.write_mode = self.write_mode;

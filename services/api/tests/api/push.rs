@@ -213,3 +213,25 @@ fn the_tables_that_took_their_part_of_a_refused_push_show_it_at_once() {
         assert_eq!(service.get(&format!("/api/v1/tables/db.good/row?key={id}")).status, 200);
     }
 }
+
+#[test]
+fn pushes_to_a_namespace_mask_a_column_in_each_table_that_has_or_gains_it() {
+    let service = Service::quiet(&[]);
+    let push = |parameters: &str, id: i64, more: Value| {
+        let mut event = debezium("people", "c", id, id, "ann");
+        event["after"].as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        service.post(&format!("/api/v1/tables/crm.*/events?{parameters}"), event).ok();
+    };
+    let rules = "key=id&hash-columns=name&exclude-columns=ssn";
+    push(rules, 1, json!({}));
+    push(rules, 2, json!({"ssn": 7}));
+    push("", 3, json!({"ssn": 7}));
+    let table = service.warehouse.table("crm.people").unwrap();
+    assert!(table.status().unwrap().columns.iter().all(|column| column.name != "ssn"));
+    let view = table.view().unwrap();
+    let name = |id| {
+        let row = view.get(&view.key(&[id]).unwrap(), None).unwrap().unwrap().to_json().unwrap();
+        serde_json::from_str::<Value>(&row).unwrap()["name"].as_str().unwrap().to_owned()
+    };
+    assert!(name("1").len() == 64 && name("1") == name("2") && name("1") == name("3"));
+}

@@ -23,6 +23,12 @@ pub struct RuleArgs {
     /// Columns whose changes update a version in place; '' for none
     #[arg(long, value_name = "COLS")]
     untracked: Option<Vec<String>>,
+    /// Columns that are never stored
+    #[arg(long, value_name = "COLS")]
+    exclude_columns: Option<Vec<String>>,
+    /// Columns that are stored as a keyed hash; the key is ZIPLAKE_HASH_KEY, or else the warehouse's own
+    #[arg(long, value_name = "COLS")]
+    hash_columns: Option<Vec<String>>,
     /// Order a key's events by time (the default), or by log position if the source's clock steps back
     #[arg(long, value_name = "BY", value_parser = ["time", "position"], ignore_case = true)]
     order: Option<String>,
@@ -46,6 +52,8 @@ impl RuleArgs {
         rules.rollover = self.rollover;
         rules.on_delete = self.on_delete;
         rules.untracked = self.untracked.as_deref().map(names);
+        rules.exclude_columns = self.exclude_columns.as_deref().map(names);
+        rules.hash_columns = self.hash_columns.as_deref().map(names);
         rules.order = self.order;
         rules.valid_columns = self.valid_columns.as_deref().map(names);
         rules.write_mode = self.write_mode;

@@ -5,6 +5,7 @@ mod docs;
 mod formats;
 mod kills;
 mod main_job;
+mod masks;
 mod mistakes;
 mod operate;
 mod outputs;

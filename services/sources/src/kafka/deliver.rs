@@ -236,6 +236,7 @@ impl Share {
     fn options(&self, feed: &Feed, table: &str) -> Ingest {
         let mut options = feed.options();
         if feed.is_namespace() {
+            options.of_namespace_stream = true;
             options.source_table = table.rsplit('.').next().map(str::to_owned);
             // The configured key is for the tables that have none of their own.
             if self.names_key || feed.positions().contains_key(table) || feed.warehouse().table(table).is_ok() {

@@ -69,6 +69,7 @@ pub(super) fn find(
         _ if is_dms && first_row.fields[0] != DMS_OP && options.format.is_some() && !has_values(sample, header + 1) => {
             Ok(None)
         }
+        Some(name) if is_value(name) && !options.masks.is_empty() => Err((header, not_a_header())),
         Some(name) if is_value(name) => Err((
             header,
             format!(
@@ -79,6 +80,22 @@ pub(super) fn find(
         )),
         _ => Ok(Some(header)),
     }
+}
+
+/// Whether there are masked columns, and nothing shows that what was taken for a header is one.
+pub(super) fn may_show_masked_values(names: &[String], options: &Options, target: Option<&Target>) -> bool {
+    let known = target.map(Names::of).unwrap_or_default();
+    !options.masks.is_empty() && !names.iter().any(|name| options.masks.covers(name) || known.find(name).is_some())
+}
+
+/// Quotes nothing of the row.
+pub(super) fn not_a_header() -> String {
+    format!(
+        "this line does not name the columns that are needed, and is not shown as it may hold excluded or hashed \
+         values; check their names and {delimiter}, or if the file has no header, name its columns with {columns}",
+        delimiter = option("delimiter"),
+        columns = option("columns")
+    )
 }
 
 fn has_values(sample: &Sample, first: usize) -> bool {
@@ -122,6 +139,13 @@ pub(super) fn assume(
     is_dms: bool,
     full_load: bool,
 ) -> Result<Vec<String>, String> {
+    if options.columns.is_none() && target.is_some_and(|target| !target.excluded.is_empty()) {
+        return Err(format!(
+            "the file has no header, and the table does not know the places of its excluded columns; name all the \
+             file's columns with {columns}",
+            columns = option("columns")
+        ));
+    }
     let held = target.map(|target| target.fields.iter().map(|field| field.name().clone()).collect());
     let mut names: Vec<String> = options.columns.clone().or(held).ok_or(format!(
         "the file has no header, as DMS writes it; name its columns with {columns}, or create the table first",

@@ -7,6 +7,8 @@ mod fields;
 mod header;
 mod sample;
 
+use std::borrow::Cow;
+
 use fields::Style;
 use sample::Sample;
 use ziplake_history::event::{Kind, Op};
@@ -17,6 +19,8 @@ use super::roles::{DMS_OP, Role, Roles};
 use crate::change::{Change, Changes, repeated_column};
 use crate::error::{Fault, excerpt};
 use crate::limits::MAX_COLUMNS;
+use crate::mask::Masks;
+use crate::mask::redact::REDACTED;
 use crate::names::Names;
 use crate::text::Text;
 use crate::text::framing::Framing;
@@ -72,13 +76,16 @@ impl Layout {
         let mut roles = Roles::new(options, dms);
         let checked =
             check(&names, target, options).and_then(|()| roles.learn_header(names.iter().map(String::as_str)));
+        // These causes list the header, which may be a row of values.
+        let may_be_values = header.is_some() && header::may_show_masked_values(&names, options, target);
+        let checked = checked.map_err(|cause| if may_be_values { header::not_a_header() } else { cause });
         checked.map_err(|cause| invalid((header.unwrap_or(0), cause)))?;
         roles.keep_columns_of(|| target.cloned());
         style.padded = sample.is_padded(header.unwrap_or(0));
         style.trailing = sample.has_trailing_delimiter(first_row);
         sample.settle(first_row, dialect);
         if dialect.mark.is_none() && options.delimiter.is_none() {
-            sample.check_points(first_row).map_err(invalid)?;
+            sample.check_points(first_row, &options.masks).map_err(invalid)?;
         }
         let layout = Layout {
             style,
@@ -143,22 +150,40 @@ impl Layout {
     }
 
     /// `stray` is the number of the first field that has a value and no column.
-    fn check_width(&self, row: &str, count: usize, stray: Option<usize>) -> Result<(), String> {
+    fn check_width(&self, row: &str, count: usize, stray: Option<usize>) -> Result<(), Fault> {
         let counts = || format!("the row has {count} fields, but there are {} columns", self.width);
         match stray {
-            _ if count < self.width => Err(format!("{}: {}", counts(), excerpt(row))),
+            _ if count < self.width => Err(Fault::malformed(counts(), row)),
             Some(field) if field <= self.columns.len() => Err(format!(
                 "field {field} has a value, but the header gives it no name; a header is one row, which names every \
                  column"
-            )),
+            )
+            .into()),
             None if count <= self.columns.len() || self.style.trailing => Ok(()),
             _ => Err(format!(
                 "{}; put quotes around a value that holds the separator {:?}, or name another with {delimiter}",
                 counts(),
                 char::from(self.style.delimiter),
                 delimiter = option("delimiter")
-            )),
+            )
+            .into()),
         }
+    }
+
+    /// A row without its masked values. With a field too many or too few, any of them may be such a value.
+    pub fn redact(&self, text: &str, masks: &Masks) -> Option<String> {
+        let mut fields = Vec::new();
+        let mut keep = |field: Cow<str>, quoted| {
+            fields.push(if quoted { format!("\"{}\"", field.replace('"', "\"\"")) } else { field.into_owned() });
+        };
+        self.style.split(text, &mut keep).ok()?;
+        if fields.len() != self.columns.len() || fields[self.width..].iter().any(|field| !field.is_empty()) {
+            return None;
+        }
+        for (field, _) in fields.iter_mut().zip(&self.columns).filter(|(_, (name, _))| masks.redacts(name)) {
+            REDACTED.clone_into(field);
+        }
+        Some(fields.join(&char::from(self.style.delimiter).to_string()))
     }
 
     pub fn read(&self, text: &str, changes: &mut Changes) -> Result<(), Fault> {

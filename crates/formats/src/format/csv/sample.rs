@@ -8,6 +8,8 @@ use ziplake_wording::{option, option_with};
 
 use super::fields::Style;
 use crate::limits::MAX_COLUMNS;
+use crate::mask::Masks;
+use crate::mask::redact::REDACTED;
 use crate::text::framing::{Framing, newline_of};
 use crate::text::{Text, validate};
 use crate::value::Dialect;
@@ -187,7 +189,7 @@ impl Sample {
     }
 
     /// Refuses 1.000 where nothing settles the mark: semicolons mostly come from places that mean a thousand by it.
-    pub fn check_points(&self, first: usize) -> Result<(), (usize, String)> {
+    pub fn check_points(&self, first: usize, masks: &Masks) -> Result<(), (usize, String)> {
         let is_ambiguous = |field: &&str| {
             field.contains('.') && Mark::Point.plain(field).is_some() && Mark::Comma.plain(field).is_some()
         };
@@ -195,6 +197,7 @@ impl Sample {
         let Some((row, number)) = rows.find_map(|(index, row)| Some((index, row.filled().find(is_ambiguous)?))) else {
             return Ok(());
         };
+        let number = if masks.is_empty() { number } else { REDACTED };
         let cause = format!(
             "the number \"{number}\" is ambiguous; pass {decimal_comma} if its point groups thousands, or \
              {delimiter} to read it as written",

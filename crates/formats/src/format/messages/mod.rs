@@ -134,7 +134,9 @@ impl MessageReader {
             consumer.undo();
             if findings.rest.is_none() {
                 let record = message.content().or(message.key.as_deref()).unwrap_or_default();
-                findings.refuse(fault, (&self.input, line), record, options);
+                // A tombstone's key need not name its columns.
+                let redact = |record: &str| message.content().and_then(|_| self.syntax.redact(record, &options.masks));
+                findings.refuse(fault, (&self.input, line), record, redact, options);
             }
             if findings.rest.is_some() || findings.failure.is_some() {
                 break;

@@ -10,12 +10,14 @@ use ziplake_history::event::{Op, timestamptz};
 
 use super::{ColumnarInput, Slice, shapes};
 use crate::batch::{Layout, Origin, Stamps};
-use crate::change::{null_key, repeated_column, stamp, unknown_column};
+use crate::change::{null_key, repeated_column, stamp};
 use crate::error::Fault;
 use crate::findings::Findings;
 use crate::format::roles::{Marks, Role};
 use crate::format::stamp::{deleted, event_time, op, position};
 use crate::logged::LoggedColumns;
+use crate::mask::hash_array;
+use crate::mask::redact::{self, WITHHELD};
 use crate::value::cell::Value;
 use crate::value::convert::{Values, json_text, to_type};
 use crate::value::{Dialect, infinity};
@@ -60,7 +62,10 @@ impl<'a> Decoder<'a> {
     fn new(file: &'a ColumnarInput, layout: &'a Layout<'a>, options: &'a Options) -> Result<Self, Fault> {
         let mut sources = vec![None; layout.target.fields.len()];
         for (source, field) in file.schema.fields().iter().enumerate().filter(|(at, _)| file.roles[*at].stored) {
-            let column = layout.names.find(field.name()).ok_or_else(|| unknown_column(field.name()))?;
+            let Some(column) = layout.names.find(field.name()) else {
+                layout.pass_over(field.name())?;
+                continue;
+            };
             if sources[column].replace(source).is_some() {
                 return Err(repeated_column(field.name()));
             }
@@ -86,14 +91,40 @@ impl<'a> Decoder<'a> {
                 self.decode_or_halve(&rows.slice(half, rows.num_rows() - half), first + half as u64, good, findings)?;
             }
             Err(fault @ (Fault::Bad(_) | Fault::Keyless(_))) if self.options.quarantine => {
-                let json = json_text(&(Arc::new(StructArray::from(rows.clone())) as ArrayRef));
-                let record = json
-                    .map_or_else(|_| format!("{:?}", rows.columns()), |json| json.as_string::<i32>().value(0).into());
-                findings.rejects.push(Reject::new(&self.file.input, first, record, fault));
+                findings.rejects.push(Reject::new(&self.file.input, first, self.record(rows), fault));
             }
             Err(fault) => return Err(fault.at(self.file.place(first))),
         }
         Ok(())
+    }
+
+    /// A bad row as it is kept.
+    fn record(&self, row: &RecordBatch) -> String {
+        let text = |row: RecordBatch| {
+            let json = json_text(&(Arc::new(StructArray::from(row.clone())) as ArrayRef));
+            json.map_or_else(|_| format!("{:?}", row.columns()), |json| json.as_string::<i32>().value(0).into())
+        };
+        if self.options.masks.is_empty() {
+            return text(row.clone());
+        }
+        // The last column of logged changes is the source's account of the fault.
+        let fault_place = self.file.logged(row).map(|_| row.num_columns() - 1);
+        let is_redacted = |place, name: &str| Some(place) == fault_place || self.options.masks.redacts(name);
+        redact::rows(row, is_redacted).map_or_else(|| WITHHELD.to_owned(), text)
+    }
+
+    /// A source's account of a value that it could not read may quote it. If it may be a masked one, this keeps only
+    /// the names of columns.
+    fn source_fault(&self, fault: &str) -> Fault {
+        let columns = || self.file.schema.fields().iter().map(|field| field.name().as_str());
+        if !columns().any(|column| self.options.masks.covers(column)) {
+            return fault.into();
+        }
+        let words = Vec::from_iter(fault.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        match columns().find(|column| words.contains(column)) {
+            Some(column) => format!("column {column}: the source could not read its value").into(),
+            None => "the source could not read one of the row's values".into(),
+        }
     }
 
     fn events(&self, rows: &RecordBatch, first: u64, warnings: &mut Warnings) -> Result<RecordBatch, Fault> {
@@ -118,6 +149,10 @@ impl<'a> Decoder<'a> {
                 {
                     values = nullif(&values, blank).map_err(|error| error.to_string())?;
                 }
+                if self.layout.hashed[index] {
+                    let hashes = hash_array(self.layout.hash_key()?, &values);
+                    values = hashes.map_err(|cause| format!("column {}: {cause}", field.name()))?;
+                }
                 let may_fill_null_parts = self.layout.target.with_null_parts.contains_key(&index) && source.is_some();
                 if may_fill_null_parts
                     || self.layout.guesses[index].is_some_and(|guess| !guess.admits_array(held, &values))
@@ -141,7 +176,7 @@ impl<'a> Decoder<'a> {
 
     fn logged_stamps(&self, changes: LoggedColumns) -> Result<Stamps, Fault> {
         if let Some(fault) = changes.first_fault() {
-            return Err(fault.into());
+            return Err(self.source_fault(fault));
         }
         let id_of = |place| self.sources.iter().position(|&source| source == Some(place)).map(|at| self.layout.ids[at]);
         let (mut stamps, mut unchanged) = (Stamps::default(), Vec::new());

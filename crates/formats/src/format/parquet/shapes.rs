@@ -25,6 +25,9 @@ pub(crate) fn survey_slice(
     for (source, field) in file.schema.fields().iter().enumerate().filter(|(at, _)| file.roles[*at].stored) {
         let column = table.column(source, field.name()).map_err(|cause| Error::invalid(file.input.name(), cause))?;
         let (need, own) = (&mut table.needs[column], field.data_type());
+        if need.is_masked {
+            continue;
+        }
         if need.held.is_none() || need.is_outgrown_by(own) {
             let shape = of_type(own);
             if need.can_grow(&shape, true) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use opendal::layers::{RetryEvent, RetryLayer, TimeoutLayer};
 use opendal::options::{ReadOptions, WriteOptions};
-use opendal::{Metadata, Operator};
+use opendal::{ErrorKind, Metadata, Operator};
 use tokio::sync::Semaphore;
 
 use super::connect::connect;
@@ -94,6 +94,17 @@ impl Client {
     pub async fn put(self: Arc<Self>, key: String, bytes: Bytes) -> Result<()> {
         let operator = if bytes.len() <= SMALL { &self.quick } else { &self.slow };
         self.send("write", &key, operator.write(&key, bytes)).await.map(drop)
+    }
+
+    pub async fn put_if_absent(&self, key: &str, bytes: Bytes) -> Result<()> {
+        let options = WriteOptions { if_not_exists: true, ..WriteOptions::default() };
+        let write = async {
+            match self.quick.write_options(key, bytes, options).await {
+                Err(error) if matches!(error.kind(), ErrorKind::ConditionNotMatch | ErrorKind::AlreadyExists) => Ok(()),
+                written => written.map(drop),
+            }
+        };
+        self.send("write", key, write).await
     }
 
     /// Sends nothing yet.

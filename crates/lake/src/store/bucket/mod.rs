@@ -164,6 +164,10 @@ impl Store for Bucket {
         })
     }
 
+    fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<()> {
+        block_on(self.client.put_if_absent(self.key(path)?, bytes))
+    }
+
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>> {
         Ok(Box::new(BucketUpload::new(self.client.clone(), self.cache.clone(), self.key(path)?.to_owned())))
     }
