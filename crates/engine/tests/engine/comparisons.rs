@@ -202,3 +202,15 @@ fn tables_beyond_the_memory_are_compared_and_repaired() {
     assert_eq!(repair(&shop, found).unwrap(), 30_000);
     assert_eq!(counts(&compare_inputs(&shop, &source).unwrap()), [0, 0, 10_000, 0]);
 }
+
+#[test]
+fn a_repair_hashes_no_value_twice() {
+    let (shop, mut rules) = (Shop::new(), keyed("id"));
+    rules.hash_columns = Some(vec!["id".to_owned(), "name".to_owned()]);
+    shop.ingest_with("id,name,_event_time\n1,a,2025-01-01\n2,a,2025-01-01\n", |options| options.rules = rules);
+    let source = [(1, "b"), (3, "a")];
+    let found = compare(&shop, &source);
+    assert_eq!(counts(&found), [1, 1, 1, 0]);
+    repair(&shop, found).unwrap();
+    assert_eq!(counts(&compare(&shop, &source)), [0; 4]);
+}
