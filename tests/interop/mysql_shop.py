@@ -39,7 +39,16 @@ class Shop:
         return self.server.sql(*statements, database="shop")
 
     @contextmanager
-    def following(self, extra="", table="shop.*", name="shop", password=PASSWORD, rules="", options=("--no-worker",)):
+    def following(
+        self,
+        extra="",
+        table="shop.*",
+        name="shop",
+        password=PASSWORD,
+        rules="",
+        options=("--no-worker",),
+        host="127.0.0.1",
+    ):
         """Until the block ends, when ziplake is killed."""
         config = self.ziplake.folder / "sources.toml"
         config.write_text(f"""
@@ -47,7 +56,7 @@ class Shop:
             table = "{table}"
             {rules}
             [sources.{name}.mysql]
-            host = "127.0.0.1"
+            host = "{host}"
             port = {self.server.port}
             user = "{USER}"
             password = {{ env = "MYSQL_PASSWORD" }}
@@ -82,6 +91,11 @@ class Shop:
         assert self.status()["failures"] < 8, self.status()["cause"]
         log = requests.get(f"{self.url}/iceberg/v1/namespaces/shop/tables/{table}__changes", timeout=60)
         return int(log.json()["metadata"]["properties"].get("ziplake.state.heartbeat", 0)) if log.ok else 0
+
+    def checkpoint(self, table):
+        properties = self.ziplake.iceberg(f"shop.{table}__changes").properties
+        (stored,) = [value for value in properties.values() if '"resume"' in value]
+        return json.loads(stored)
 
     def copy(self, *tables):
         """Notes the tables as they are, and lets the second end, as MariaDB's binlog tells no finer."""

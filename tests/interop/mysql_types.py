@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC
+from uuid import UUID
 
 CHARSETS = [
     *("utf8mb4", "utf8mb3", "ascii", "utf16", "utf16le", "ucs2", "utf32", "latin1", "latin2", "latin7"),
@@ -66,7 +67,13 @@ def columns_of(server):
         *quoted("null"),
     ]
     own = [
-        Column("uuid", quoted("123e4567-e89b-12d3-a456-426655440000"), "UNHEX(REPLACE({}, '-', ''))"),
+        # The server keeps the groups of some versions and variants in another order.
+        Column("uuid", quoted(*(f"00112233-4455-{version}677-8899-aabbccddee00" for version in "14567")), read=UUID),
+        Column("uuid", quoted(*(f"00112233-4455-1677-{variant}899-aabbccddeeff" for variant in "0ce")), read=UUID),
+        Column("binary(16)", ["x'00112233445516778899aabbccddee00'"]),
+        Column(
+            "year(2)", quoted("0000", "00", "69", "70", "1901", "2155"), "YEAR({})", lambda year: year * (year > 1900)
+        ),
         Column("inet6", quoted("2001:db8::"), "INET6_ATON(CAST({} AS CHAR))"),
         Column("inet4", quoted("192.0.2.0"), "INET6_ATON(CAST({} AS CHAR))"),
         Column("text COLLATE utf8mb4_uca1400_ai_ci UNIQUE", ["UUID()"]),

@@ -1,9 +1,11 @@
 """The MySQL source against real servers: its open rows equal the source's, and its history equals copies of that."""
 
 import random
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from uuid import UUID
 
 import pymysql
 import pytest
@@ -158,7 +160,7 @@ def test_every_type_is_exact_and_the_same_from_snapshot_and_binlog(shop):
 
 
 def test_statements_without_row_events_are_placed_in_time_even_when_read_late(shop):
-    names = ["users", "defaults", "rounded", "swapped", "parted", "emptied", "dropped"]
+    names = ["users", "defaults", "rounded", "swapped", "parted", "emptied", "dropped", "set_later", "renamed"]
     shop.sql(USERS, "INSERT INTO users VALUES (1, 'a', 1.25), (2, 'b', 2.25), (3, 'c', 3.25), (14, 'd', 4.25)")
     for name in names[1:]:
         shop.sql(f"CREATE TABLE {name} LIKE users", f"INSERT INTO {name} SELECT * FROM users")
@@ -174,6 +176,7 @@ def test_statements_without_row_events_are_placed_in_time_even_when_read_late(sh
     shop.sql(
         "ALTER TABLE users ADD note text FIRST, ADD INDEX (name)",
         "ALTER TABLE defaults ADD seen datetime(6) DEFAULT NOW(6), ADD twice int AS (id * 2), ADD n int NOT NULL",
+        "ALTER TABLE renamed RENAME COLUMN name TO title",
         "ALTER TABLE rounded MODIFY id bigint, CHANGE balance whole int, DROP name",
         "CREATE TABLE _new LIKE swapped",
         "INSERT INTO _new VALUES (2, 'other', 0), (3, 'rows', 0)",
@@ -187,6 +190,7 @@ def test_statements_without_row_events_are_placed_in_time_even_when_read_late(sh
     )
     if shop.server.is_mariadb:
         shop.sql("CREATE SEQUENCE counter", "SELECT NEXTVAL(counter)")
+        shop.sql("ALTER TABLE set_later ADD c int, ALTER c SET DEFAULT 5")
     names.append("later-$")
     shop.copy(*names)
     for name in names:
@@ -293,7 +297,7 @@ def test_a_position_that_the_server_cannot_serve_is_an_error(shop):
     shop.copy("users")
     if shop.server.is_mariadb:
         with shop.server.setting(server_id=2), shop.following():
-            shop.fails_with("has server_id 2, but shop.users was read from one with server_id 1")
+            shop.fails_with("has server_id 2, but the source was read from one with server_id 1")
     shop.sql(reset, "DELETE FROM users WHERE id = 1", "FLUSH BINARY LOGS")
     with shop.following():
         shop.fails_with("the binlog was reset")
@@ -309,20 +313,171 @@ def test_a_position_that_the_server_cannot_serve_is_an_error(shop):
     shop.check("users")
 
 
+def test_gtids_are_gained_once_mysql_gives_them(shop):
+    if shop.server.is_mariadb:
+        pytest.skip("MariaDB always has GTIDs")
+    shop.sql(USERS)
+    with shop.server.restarted(gtid_mode="OFF"), shop.following():
+        shop.catch_up("users")
+        shop.sql("INSERT INTO users (id) VALUES (1)")
+        shop.catch_up("users")
+        assert shop.checkpoint("users")["resume"]["gtids"] is None
+        shop.sql(*(f"SET GLOBAL gtid_mode = {mode}" for mode in ("OFF_PERMISSIVE", "ON_PERMISSIVE", "ON")))
+        shop.sql("INSERT INTO users (id) VALUES (2)")
+        shop.catch_up("users")
+        assert shop.sql("SELECT @@gtid_executed AS gtids") == [{"gtids": shop.checkpoint("users")["resume"]["gtids"]}]
+    shop.check("users")
+
+
+def test_a_start_amid_commits_misses_no_gtid(shop):
+    if shop.server.is_mariadb:
+        pytest.skip("MariaDB tells the GTIDs at any offset")
+    shop.sql(USERS, "CREATE TABLE busy (id serial)")
+    stop = threading.Event()
+
+    def insert():
+        while not stop.is_set():
+            shop.sql("INSERT INTO busy VALUES ()")
+
+    # Each transaction is in the binlog for half a second before it commits.
+    slow = shop.server.setting(sync_binlog=1, binlog_group_commit_sync_delay=500_000)
+    with slow, ThreadPoolExecutor() as pool:
+        writer = pool.submit(insert)
+        try:
+            with shop.following(table="shop.users"):
+                shop.catch_up("users")
+                stop.set()
+                writer.result()
+                shop.catch_up("users")
+        finally:
+            stop.set()
+    assert shop.sql("SELECT @@gtid_executed AS gtids") == [{"gtids": shop.checkpoint("users")["resume"]["gtids"]}]
+
+
 def test_what_the_server_lacks_is_named(shop, capfd):
     shop.sql(USERS)
     with shop.following(password="wrong-secret"):
         shop.fails_with("Access denied")
-    with shop.server.setting(binlog_format="MIXED", binlog_row_metadata="MINIMAL"), shop.following():
-        shop.fails_with("needs binlog_format = 'ROW' (it is 'MIXED'), binlog_row_metadata = 'FULL' (it is 'MINIMAL')")
     with shop.following(table="shop.nothing"):
         shop.fails_with("no table shop.nothing")
-    shop.sql(f"REVOKE REPLICATION SLAVE ON *.* FROM {USER}")
-    with shop.following():
-        shop.fails_with("needs REPLICATION SLAVE")
     logged = "".join(capfd.readouterr())
     assert "Access denied" in logged
     assert "wrong-secret" not in logged and PASSWORD not in logged
+
+
+def test_one_round_of_errors_names_all_that_must_change_and_how(shop):
+    shop.sql(
+        USERS,
+        "CREATE TABLE plain (id int PRIMARY KEY, name text CHARSET dec8 NOT NULL) ENGINE = MyISAM",
+        f"REVOKE ALL PRIVILEGES, GRANT OPTION FROM {USER}",
+    )
+
+    def statements():
+        with shop.following():
+            shop.fails_with("things must change")
+            return re.findall(r"run ([^,\n]+)", shop.status()["cause"])
+
+    privileges = statements()
+    assert len(privileges) == (3 if shop.server.is_mariadb else 4), privileges
+    shop.sql(f"GRANT SELECT ON shop.* TO {USER}")
+    with shop.server.setting(binlog_format="MIXED", binlog_row_metadata="MINIMAL"):
+        mends = statements()
+        assert len(mends) == len(privileges) - 1 + 2 + 2, mends
+        # A persisted setting would outlast this test.
+        shop.sql(*(mend.replace("PERSIST", "GLOBAL") for mend in mends))
+        with shop.following():
+            shop.catch_up("users", "plain")
+
+
+def test_settings_that_need_a_restart_are_named_with_the_others(shop):
+    with shop.server.restarted(binlog_do_db="other", binlog_row_image="MINIMAL"), shop.following():
+        shop.fails_with("binlog_do_db = shop", "binlog_row_image = 'FULL'")
+    off = {"log_bin": None} if shop.server.is_mariadb else {"log_bin": None, "skip_log_bin": "ON"}
+    shop.sql(f"REVOKE REPLICATION SLAVE ON *.* FROM {USER}")
+    with shop.server.restarted(**off, log_slave_updates=None), shop.following():
+        shop.fails_with("log_bin is off", "GRANT REPLICATION SLAVE")
+
+
+def test_select_may_be_granted_table_by_table(shop):
+    shop.sql(USERS, "CREATE TABLE orders LIKE users", f"REVOKE SELECT ON shop.* FROM {USER}")
+    shop.sql(f"GRANT SELECT ON shop.users TO {USER}")
+    with shop.following(toml(tables=["users", "orders"])):
+        shop.fails_with("GRANT SELECT ON `shop`.`orders`")
+    with shop.following(table="shop.users"):
+        shop.catch_up("users")
+
+
+def test_cascades_are_refused_unless_the_server_logs_them(shop):
+    shop.sql(USERS, "INSERT INTO users (id) VALUES (1), (2)")
+    for name in ("child", "other_child"):
+        shop.sql(f"CREATE TABLE {name} (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES users (id) ON DELETE CASCADE)")
+    shop.sql("INSERT INTO child VALUES (1), (2)")
+    with shop.server.restarted(loose_innodb_native_foreign_keys="ON"), shop.following():
+        shop.fails_with("shop.child: its foreign key to users", "shop.other_child: its foreign key to users")
+    if not shop.server.is_mariadb:
+        with shop.following():
+            shop.catch_up("child")
+            shop.sql("DELETE FROM users WHERE id = 1")
+            shop.catch_up("child")
+        assert shop.rows("child") == [{"id": 2}]
+
+
+def test_a_unique_index_on_required_columns_is_a_key(shop):
+    shop.sql(
+        "CREATE TABLE whole (a int, b int NOT NULL, c int NOT NULL, UNIQUE (a), UNIQUE z (c, b))",
+        "CREATE TABLE prefix (a int, b varchar(20) NOT NULL, c int, UNIQUE (a), UNIQUE (b(5)))",
+    )
+    names = ("whole", "prefix")
+    with shop.following():
+        shop.catch_up(*names)
+        for name in names:
+            shop.sql(f"INSERT INTO {name} VALUES (NULL, 1, 1), (NULL, 2, 1)", f"UPDATE {name} SET b = 3 WHERE b = 1")
+        shop.catch_up(*names)
+    shop.check(*names)
+    assert [shop.ziplake.iceberg(f"shop.{name}").properties["ziplake.key"] for name in names] == ["c,b", "b"]
+    assert [len(shop.events(name, "truncate")) for name in names] == [1, 1]
+
+
+def test_values_that_cannot_be_read_are_set_aside_row_by_row(shop):
+    surrogate = f"_ucs2 x'{'secret'.encode('utf-16-be').hex()}d800'"
+    shop.sql(
+        "CREATE TABLE users (id int PRIMARY KEY, name text CHARSET ucs2, born date)",
+        "SET sql_mode = ''",
+        f"INSERT INTO users (id, name) VALUES (1, 'a'), (2, {surrogate}), (3, 'c')",
+    )
+    with shop.following(rules=toml(on_error="quarantine")):
+        shop.catch_up("users")
+        shop.sql(
+            "SET sql_mode = ''",
+            "UPDATE users SET born = '1980-00-00' WHERE id = 3",
+            f"INSERT INTO users (id, name) VALUES (4, {surrogate}), (5, NULL)",
+            "DELETE FROM users WHERE id = 3",
+        )
+        shop.catch_up("users")
+    assert shop.rows("users") == [{"id": 1, "name": "a"}, {"id": 5}]
+    rejects = [str(row) for row in shop.ziplake.iceberg("shop.users__rejects").scan().to_arrow().to_pylist()]
+    assert sorted(re.search(r"column (\w+): a ", row)[1] for row in rejects) == ["born", "name", "name"]
+    assert not [row for row in rejects if "secret" in row or "1980-00" in row]
+
+
+def test_a_uuid_keeps_the_type_that_it_is_stored_with(shop):
+    if not shop.server.is_mariadb:
+        pytest.skip("MySQL has no such type")
+    one, two = UUID(int=1), UUID("123e4567-e89b-12d3-a456-426655440000")
+    shop.sql("CREATE TABLE users (id binary(16) PRIMARY KEY)", f"INSERT INTO users VALUES (x'{one.hex}')")
+    with shop.following():
+        shop.catch_up("users")
+    shop.sql(
+        "ALTER TABLE users MODIFY id uuid",
+        "ALTER TABLE users ADD added uuid",
+        f"INSERT INTO users VALUES ('{two}', '{two}')",
+        "CREATE TABLE later (id uuid PRIMARY KEY)",
+        f"INSERT INTO later VALUES ('{two}')",
+    )
+    with shop.following():
+        shop.catch_up("users", "later")
+    assert shop.rows("users") == [{"id": two.bytes, "added": two}, {"id": one.bytes}]
+    assert shop.rows("later") == [{"id": two}]
 
 
 def test_tables_that_cannot_be_followed_are_refused_by_name(shop):
@@ -330,7 +485,6 @@ def test_tables_that_cannot_be_followed_are_refused_by_name(shop):
         USERS,
         "CREATE TABLE keyless (id int)",
         "CREATE TABLE plain (id int PRIMARY KEY) ENGINE = MyISAM",
-        "CREATE TABLE child (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES users (id) ON DELETE CASCADE)",
         "CREATE TABLE foreign_text (id int PRIMARY KEY, name text CHARSET dec8)",
         "CREATE TABLE odd_date (id int PRIMARY KEY, born date)",
         "SET sql_mode = ''",
@@ -339,9 +493,8 @@ def test_tables_that_cannot_be_followed_are_refused_by_name(shop):
     refused = [
         ("keyless", "no primary key"),
         ("plain", "MyISAM"),
-        ("child", "allow-cascades"),
         ("foreign_text", "column name: the character set dec8"),
-        ("odd_date", "born: 1980-00-00 is not in the calendar"),
+        ("odd_date", "born: a date is not in the calendar"),
     ]
     if shop.server.is_mariadb:
         shop.sql("CREATE TABLE packed (id int PRIMARY KEY, name text COMPRESSED)")
@@ -362,3 +515,25 @@ def test_tls_trusts_only_the_given_certificate(shop, tmp_path):
         shop.catch_up("users")
     shop.check("users")
     assert not [path for path in shop.ziplake.warehouse.rglob("*.json") if PASSWORD in path.read_text()]
+
+
+def test_ssl_mode_says_how_much_is_checked(shop, tmp_path):
+    shop.sql(USERS, f"ALTER USER {USER} REQUIRE SSL")
+    trusted, other = (f'\ntls = {{ ca = "{ca}" }}' for ca in (shop.server.ca, certify(tmp_path)))
+    # The certificate is for 127.0.0.1, and not for this name.
+    for mode, tls, refusal in [
+        ("DISABLED", "", "Access denied"),
+        ("PREFERRED", "", None),
+        ("REQUIRED", "", None),
+        ("VERIFY_CA", other, "certificate"),
+        ("VERIFY_CA", trusted, None),
+        ("VERIFY_IDENTITY", trusted, "not valid for name"),
+    ]:
+        with shop.following(toml(ssl_mode=mode) + tls, host="localhost"):
+            shop.fails_with(refusal) if refusal else shop.catch_up("users")
+    shop.sql(f"ALTER USER {USER} REQUIRE NONE")
+    with shop.server.restarted(ssl_cert=None, ssl_key=None, **({} if shop.server.is_mariadb else {"tls_version": ""})):
+        with shop.following(toml(ssl_mode="REQUIRED")):
+            shop.fails_with("does not have this capability")
+        with shop.following(toml(ssl_mode="PREFERRED")):
+            shop.catch_up("users")

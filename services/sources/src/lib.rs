@@ -17,6 +17,8 @@ mod tls;
 pub use config::Config;
 use error::{Error, Result};
 use feed::{BatchEnd, Feed};
+#[doc(hidden)]
+pub use mysql::fuzz_binlog;
 use secret::Secret;
 use source::Source;
 use status::Standing;

@@ -12,6 +12,11 @@ pub(crate) struct Secret {
 }
 
 impl Secret {
+    /// One that was not named by a variable, such as the password in a URL.
+    pub fn given(value: String) -> Secret {
+        Secret { variable: String::new(), value }
+    }
+
     pub fn expose(&self) -> &str {
         &self.value
     }

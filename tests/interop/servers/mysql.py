@@ -17,9 +17,10 @@ PASSWORD = "binlog-secret-for-tests"
 
 
 class MySQL:
-    def __init__(self, flavour, folder):
+    def __init__(self, flavour, folder, **options):
         self.flavour, self.folder, self.is_mariadb = flavour, folder, flavour == "mariadb"
         self.port, self.ca = free_port(), certify(folder)
+        self.options = {name.replace("_", "-"): value for name, value in options.items()}
         self.basics = ["--no-defaults", f"--datadir={folder}/data"]
 
     def install(self):
@@ -49,7 +50,11 @@ class MySQL:
             "sync-binlog": 0,
             "performance-schema": "OFF",
             "loose-mysqlx": "OFF",
+            "log-slave-updates": "ON",
         }
+        if not self.is_mariadb:
+            options |= {"gtid-mode": "ON", "enforce-gtid-consistency": "ON"}
+        options = {name: value for name, value in (options | self.options).items() if value is not None}
         command = [PROGRAMS[self.flavour], *self.basics, *(f"--{name}={value}" for name, value in options.items())]
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
@@ -83,8 +88,43 @@ class MySQL:
                 cursor.execute(statement)
             return list(cursor.fetchall())
 
+    def replicate(self, primary):
+        if self.is_mariadb:
+            link = (
+                "MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {}, MASTER_USER = 'root',"
+                " MASTER_USE_GTID = slave_pos"
+            )
+        else:
+            link = (
+                "REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {}, SOURCE_USER = 'root',"
+                " SOURCE_AUTO_POSITION = 1"
+            )
+        self.sql(f"CHANGE {link.format(primary.port)}", "START REPLICA")
+
+    def await_all_of(self, primary):
+        gtids, wait = ("gtid_binlog_pos", "MASTER_GTID_WAIT")
+        if not self.is_mariadb:
+            gtids, wait = ("gtid_executed", "WAIT_FOR_EXECUTED_GTID_SET")
+        (row,) = primary.sql(f"SELECT @@global.{gtids} AS gtids")
+        assert self.sql(f"SELECT {wait}('{row['gtids']}', 120) AS late") == [{"late": 0}]
+
     def now(self):
         return self.sql("SELECT NOW(6) AS now")[0]["now"]
+
+    @contextmanager
+    def restarted(self, **options):
+        """With other options, for a while. None leaves one out."""
+        before = self.options
+        try:
+            self.restart(before | {name.replace("_", "-"): value for name, value in options.items()})
+            yield
+        finally:
+            self.restart(before)
+
+    def restart(self, options):
+        self.stop()
+        self.options = options
+        self.start()
 
     @contextmanager
     def setting(self, **values):
@@ -98,10 +138,10 @@ class MySQL:
 
 
 @contextmanager
-def running(flavour, folder):
+def running(flavour, folder, **options):
     if not PROGRAMS[flavour].exists():
         pytest.skip(f"{flavour} is not installed; .ci/run installs it")
-    server = MySQL(flavour, folder)
+    server = MySQL(flavour, folder, **options)
     server.install()
     try:
         server.start()

@@ -14,12 +14,12 @@ impl Charset {
     pub const UTF8: Charset = Charset::Encoding(encoding_rs::UTF_8);
 
     /// Only those are known whose every character means what the server takes it to mean.
-    pub fn named(name: &str) -> Result<Charset, String> {
-        Ok(Charset::Encoding(match name {
+    pub fn named(name: &str) -> Option<Charset> {
+        Some(Charset::Encoding(match name {
             "utf8mb4" | "utf8mb3" | "utf8" | "ascii" => encoding_rs::UTF_8,
             "utf16" | "ucs2" => encoding_rs::UTF_16BE,
             "utf16le" => encoding_rs::UTF_16LE,
-            "utf32" => return Ok(Charset::Utf32),
+            "utf32" => return Some(Charset::Utf32),
             "latin1" => encoding_rs::WINDOWS_1252,
             "latin2" => encoding_rs::ISO_8859_2,
             "latin7" => encoding_rs::ISO_8859_13,
@@ -31,7 +31,7 @@ impl Charset {
             "gbk" => encoding_rs::GBK,
             "cp932" => encoding_rs::SHIFT_JIS,
             "euckr" => encoding_rs::EUC_KR,
-            _ => return Err(format!("the character set {name} is not supported; convert the column to utf8mb4")),
+            _ => return None,
         }))
     }
 

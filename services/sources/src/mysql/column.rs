@@ -5,7 +5,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ArrowPrimitiveType, LargeBinaryArray, PrimitiveArray, StringArray};
+use arrow::array::{
+    ArrayRef, ArrowPrimitiveType, FixedSizeBinaryArray, LargeBinaryArray, NullArray, PrimitiveArray, StringArray,
+};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type, TimeUnit,
     TimestampMicrosecondType,
@@ -41,10 +44,15 @@ pub(super) enum Kind {
     Double,
     Text(Charset),
     Binary,
+    Uuid,
     Dated(Dated),
     DatedText(Dated),
     /// A span of up to 838 hours either way, so it is kept as text, with this many digits of a second.
     Time(u8),
+    /// Its values can be passed over, but not read. No shape that rows are taken in has it.
+    Unsupported,
+    /// Its values are not wanted, and all are given as null.
+    Excluded,
 }
 
 /// With the number of digits of a second.
@@ -54,10 +62,6 @@ pub(super) enum Dated {
     DateTime(u8),
     /// In UTC.
     Timestamp(u8),
-}
-
-pub(super) fn instant() -> DataType {
-    DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))
 }
 
 impl Kind {
@@ -70,64 +74,98 @@ impl Kind {
     }
 
     /// Bytes, or text in the character set of this name.
-    pub fn string(charset: &str) -> Result<Kind, String> {
-        if charset == "binary" { Ok(Kind::Binary) } else { Charset::named(charset).map(Kind::Text) }
+    pub fn string(charset: &str) -> Kind {
+        if charset == "binary" { Kind::Binary } else { Charset::named(charset).map_or(Kind::Unsupported, Kind::Text) }
     }
 
-    pub fn array<'v>(self, values: impl Iterator<Item = &'v Value>) -> Result<ArrayRef, String> {
-        let values = values.map(|value| Some(value).filter(|value| **value != Value::NULL));
+    pub fn data_type(self) -> DataType {
         match self {
-            Kind::Int => primitives::<Int32Type>(values, DataType::Int32, |value| integer(value).map(Some)),
-            Kind::Long => primitives::<Int64Type>(values, DataType::Int64, |value| integer(value).map(Some)),
+            Kind::Int => DataType::Int32,
+            Kind::Long => DataType::Int64,
             Kind::Decimal { precision: precision @ ..=38, scale } => {
-                let data_type = DataType::Decimal128(precision, scale.cast_signed());
-                primitives::<Decimal128Type>(values, data_type, |value| unscaled(value, scale).map(Some))
+                DataType::Decimal128(precision, scale.cast_signed())
             }
-            Kind::Decimal { .. } => texts(values, |value| Ok(without_padding(&Charset::UTF8.decode(bytes(value)?)?))),
-            Kind::Float => primitives::<Float32Type>(values, DataType::Float32, |value| match value {
+            Kind::Float => DataType::Float32,
+            Kind::Double => DataType::Float64,
+            Kind::Decimal { .. } | Kind::Text(_) | Kind::DatedText(_) | Kind::Time(_) => DataType::Utf8,
+            Kind::Binary => DataType::LargeBinary,
+            Kind::Uuid => DataType::FixedSizeBinary(16),
+            Kind::Dated(Dated::Date) => DataType::Date32,
+            Kind::Dated(Dated::DateTime(_)) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Kind::Dated(Dated::Timestamp(_)) => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+            Kind::Unsupported | Kind::Excluded => DataType::Null,
+        }
+    }
+
+    /// A value that cannot be read is null. `report` gets its row and the cause, which does not quote it.
+    pub fn array<'v>(self, values: impl Iterator<Item = &'v Value>, report: &mut dyn FnMut(usize, String)) -> ArrayRef {
+        let cells = Cells { values, report, data_type: self.data_type() };
+        match self {
+            Kind::Int => cells.primitives::<Int32Type>(|value| integer(value).map(Some)),
+            Kind::Long => cells.primitives::<Int64Type>(|value| integer(value).map(Some)),
+            Kind::Decimal { precision: ..=38, scale } => {
+                cells.primitives::<Decimal128Type>(|value| unscaled(value, scale).map(Some))
+            }
+            Kind::Decimal { .. } => cells.texts(|value| Ok(without_padding(&Charset::UTF8.decode(bytes(value)?)?))),
+            Kind::Float => cells.primitives::<Float32Type>(|value| match value {
                 Value::Float(number) => Ok(Some(*number)),
                 _ => Err(unexpected()),
             }),
-            Kind::Double => primitives::<Float64Type>(values, DataType::Float64, |value| match value {
+            Kind::Double => cells.primitives::<Float64Type>(|value| match value {
                 Value::Double(number) => Ok(Some(*number)),
                 _ => Err(unexpected()),
             }),
-            Kind::Text(charset) => texts(values, |value| charset.decode(bytes(value)?)),
-            Kind::Binary => {
-                let all: Result<LargeBinaryArray, _> = values.map(|value| value.map(bytes).transpose()).collect();
-                Ok(Arc::new(all?))
-            }
-            Kind::Dated(Dated::Date) => primitives::<Date32Type>(values, DataType::Date32, |value| {
-                Ok(calendar(value, Dated::Date)?.map(|time| Date32Type::from_naive_date(time.date())))
+            Kind::Text(charset) => cells.texts(|value| charset.decode(bytes(value)?)),
+            Kind::Binary => Arc::new(LargeBinaryArray::from_iter(cells.read(|value| bytes(value).map(Some)))),
+            Kind::Uuid => cells.uuids(),
+            Kind::Dated(Dated::Date) => cells.primitives::<Date32Type>(|value| {
+                Ok(calendar(value)?.map(|time| Date32Type::from_naive_date(time.date())))
             }),
-            Kind::Dated(dated) => {
-                let local = DataType::Timestamp(TimeUnit::Microsecond, None);
-                let data_type = if matches!(dated, Dated::Timestamp(_)) { instant() } else { local };
-                primitives::<TimestampMicrosecondType>(values, data_type, |value| {
-                    Ok(calendar(value, dated)?.map(|time| time.and_utc().timestamp_micros()))
-                })
-            }
-            Kind::DatedText(dated) => texts(values, |value| date_text(value, dated)),
-            Kind::Time(digits) => texts(values, |value| time_text(value, digits)),
+            Kind::Dated(_) => cells.primitives::<TimestampMicrosecondType>(|value| {
+                Ok(calendar(value)?.map(|time| time.and_utc().timestamp_micros()))
+            }),
+            Kind::DatedText(dated) => cells.texts(|value| date_text(value, dated)),
+            Kind::Time(digits) => cells.texts(|value| time_text(value, digits)),
+            Kind::Unsupported | Kind::Excluded => Arc::new(NullArray::new(cells.values.count())),
         }
     }
 }
 
-fn primitives<'v, T: ArrowPrimitiveType>(
-    values: impl Iterator<Item = Option<&'v Value>>,
+/// One column's values, on their way into an array.
+struct Cells<'r, I> {
+    values: I,
+    report: &'r mut dyn FnMut(usize, String),
     data_type: DataType,
-    read: impl Fn(&Value) -> Result<Option<T::Native>, String>,
-) -> Result<ArrayRef, String> {
-    let all: Result<PrimitiveArray<T>, _> = values.map(|value| value.map_or(Ok(None), &read)).collect();
-    Ok(Arc::new(all?.with_data_type(data_type)))
 }
 
-fn texts<'v, T: AsRef<str>>(
-    values: impl Iterator<Item = Option<&'v Value>>,
-    read: impl Fn(&'v Value) -> Result<T, String>,
-) -> Result<ArrayRef, String> {
-    let all: Result<StringArray, _> = values.map(|value| value.map(&read).transpose()).collect();
-    Ok(Arc::new(all?))
+impl<'v, I: Iterator<Item = &'v Value>> Cells<'_, I> {
+    fn read<T>(self, read: impl Fn(&'v Value) -> Result<Option<T>, String>) -> impl Iterator<Item = Option<T>> {
+        self.values.enumerate().map(move |(row, value)| match value {
+            Value::NULL => None,
+            value => read(value).map_err(|cause| (self.report)(row, cause)).ok()?,
+        })
+    }
+
+    fn primitives<T: ArrowPrimitiveType>(
+        self,
+        read: impl Fn(&'v Value) -> Result<Option<T::Native>, String>,
+    ) -> ArrayRef {
+        let data_type = self.data_type.clone();
+        Arc::new(PrimitiveArray::<T>::from_iter(self.read(read)).with_data_type(data_type))
+    }
+
+    fn texts<T: AsRef<str>>(self, read: impl Fn(&'v Value) -> Result<T, String>) -> ArrayRef {
+        Arc::new(StringArray::from_iter(self.read(|value| read(value).map(Some))))
+    }
+
+    /// MariaDB keeps some versions' groups in another order, but logs and casts all in the order of their text.
+    fn uuids(self) -> ArrayRef {
+        let uuid = |value| <[u8; 16]>::try_from(bytes(value)?).map(Some).map_err(|_| unexpected());
+        let all = Vec::from_iter(self.read(uuid));
+        let values = Vec::from_iter(all.iter().flat_map(|uuid| uuid.unwrap_or_default()));
+        let nulls = NullBuffer::from_iter(all.iter().map(Option::is_some));
+        Arc::new(FixedSizeBinaryArray::new(16, values.into(), Some(nulls)))
+    }
 }
 
 fn unexpected() -> String {
@@ -163,14 +201,14 @@ pub(super) fn without_padding(decimal: &str) -> String {
 }
 
 /// None for the zero date, which stands for no date.
-fn calendar(value: &Value, dated: Dated) -> Result<Option<NaiveDateTime>, String> {
+fn calendar(value: &Value) -> Result<Option<NaiveDateTime>, String> {
     let Value::Date(year, month, day, hour, minute, second, micros) = *value else { return Err(unexpected()) };
     if *value == Value::Date(0, 0, 0, 0, 0, 0, 0) {
         return Ok(None);
     }
     let date = NaiveDate::from_ymd_opt(year.into(), month.into(), day.into()).filter(|_| year > 0);
     match date.and_then(|date| date.and_hms_micro_opt(hour.into(), minute.into(), second.into(), micros)) {
-        None => Err(format!("{} is not in the calendar; list the column under text-dates", date_text(value, dated)?)),
+        None => Err("a date is not in the calendar; list the column under text-dates".to_owned()),
         time => Ok(time),
     }
 }

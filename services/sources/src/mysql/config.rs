@@ -1,10 +1,15 @@
 //! A MySQL source's section of the configuration.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::option_file;
+use super::ssl::SslMode;
+use super::url::DatabaseUrl;
 use crate::{Secret, Tls};
+
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct Config {
@@ -14,6 +19,7 @@ pub(crate) struct Config {
     pub user: String,
     pub password: Option<Secret>,
     pub tls: Option<Tls>,
+    ssl_mode: Option<SslMode>,
     pub database: String,
     /// Names or patterns. By default all, or the one that is named as the source's own table.
     pub tables: Option<Vec<String>>,
@@ -29,10 +35,64 @@ pub(crate) struct Config {
     pub heartbeat: Duration,
 }
 
+impl Config {
+    /// From `mysql://USER[:PASSWORD]@HOST[:PORT]/DATABASE[?ssl-mode=MODE&ssl-ca=FILE]`, or the same with `mariadb://`.
+    ///
+    /// Without a password there, it is looked for as by the mysql client: in `~/.my.cnf`, and then in `MYSQL_PWD`.
+    #[expect(dead_code)]
+    pub fn from_url(url: &str) -> Result<Config, String> {
+        Config::from_url_with(url, std::env::home_dir().as_deref(), std::env::var("MYSQL_PWD").ok())
+    }
+
+    fn from_url_with(url: &str, home: Option<&Path>, last_resort: Option<String>) -> Result<Config, String> {
+        let DatabaseUrl { host, port, user, mut password, database, ssl_mode, ssl_ca } = DatabaseUrl::parse(url)?;
+        if let (None, Some(home)) = (&password, home) {
+            password = option_file::password(&home.join(".my.cnf"))?;
+        }
+        Ok(Config {
+            host,
+            port: port.unwrap_or_else(default_port),
+            user,
+            password: password.or(last_resort).map(Secret::given),
+            tls: ssl_ca.map(|ca| Tls { ca: Some(ca.into()), ..Tls::default() }),
+            ssl_mode: Some(ssl_mode),
+            database,
+            tables: None,
+            exclude: Vec::new(),
+            text_dates: Vec::new(),
+            allow_cascades: false,
+            heartbeat: default_heartbeat(),
+        })
+    }
+
+    pub(super) fn ssl_mode(&self) -> SslMode {
+        self.ssl_mode.unwrap_or(if self.tls.is_some() { SslMode::VerifyIdentity } else { SslMode::Disabled })
+    }
+}
+
 pub(crate) fn default_port() -> u16 {
     3306
 }
 
 pub(crate) fn default_heartbeat() -> Duration {
     Duration::from_secs(60)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_password_is_the_urls_or_else_the_option_files_or_else_the_variables() {
+        let home = tempfile::tempdir().unwrap();
+        let password = |url| {
+            let config = Config::from_url_with(url, Some(home.path()), Some("hunter1".to_owned())).unwrap();
+            assert!(!format!("{config:?}").contains("hunter"));
+            config.password.unwrap().expose().to_owned()
+        };
+        assert_eq!(password("mysql://u@h/d"), "hunter1");
+        std::fs::write(home.path().join(".my.cnf"), "[client]\npassword = hunter2").unwrap();
+        assert_eq!(password("mysql://u@h/d"), "hunter2");
+        assert_eq!(password("mysql://u:hunter3@h/d"), "hunter3");
+    }
 }

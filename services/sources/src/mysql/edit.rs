@@ -1,12 +1,7 @@
 //! One change to a table.
 
 use mysql_async::Value;
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Op {
-    Upsert,
-    Delete,
-    Truncate,
-}
+pub(crate) use ziplake_engine::source::Op;
 
 /// With the whole row, or with none for a truncate.
 pub(crate) type Edit = (Op, Vec<Value>);

@@ -5,11 +5,13 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use super::binlog::{Binlog, Item, Rows};
-use super::position::{Mark, Place, Position, Step};
+use super::catalog;
+use super::checkpoint::Checkpoint;
+use super::position::{Mark, Place, Position};
 use super::rewind::{Rewound, rewind};
 use super::selection::Selection;
 use super::server::Server;
-use super::snapshot::{self, Snapshot};
+use super::snapshot::Snapshot;
 use super::spool::Spool;
 use super::statement::Effect;
 use crate::mysql::edit::Op;
@@ -24,12 +26,18 @@ const CLOCK_SLACK: i64 = 60 * SECOND;
 /// A table whose row events are taken.
 #[derive(Default)]
 struct Followed {
-    /// Transactions before this place are in its log.
-    taken: Place,
+    /// Transactions before this are in its log. None for a table that the binlog shows being created.
+    taken: Option<Position>,
     clock: i64,
     spool: Spool,
     /// It cannot be read again for a transaction before this place.
     blocked_until: Place,
+}
+
+impl Followed {
+    fn has_taken(&self, binlog: &Binlog) -> bool {
+        self.taken.as_ref().is_some_and(|taken| binlog.is_transaction_in(taken))
+    }
 }
 
 /// The server's time, and then the end of its binlog: at that place, all changes up to that time have been read.
@@ -64,30 +72,29 @@ pub(super) struct Follower<'a, 'f> {
 
 impl<'a, 'f> Follower<'a, 'f> {
     pub fn start(server: &'a Server<'a>, selection: &'a Selection<'a>, feed: &'a mut Feed<'f>) -> Result<Self> {
-        let (time, end) = present(server)?;
-        let (mut followed, mut resume) = (BTreeMap::new(), None::<Mark>);
+        let (mut followed, mut resumes) = (BTreeMap::new(), Vec::new());
         for (target, text) in feed.positions() {
-            let position: Position = serde_json::from_str(text)
-                .map_err(|_| format!("the position in {target} is not a MySQL source's; give this one another name"))?;
-            let Some(table) = selection.take(&position.database, &position.table) else { continue };
-            let (then, now) = (&position.server, &server.settings.identity);
-            if then != now {
-                return Err(server.lost(format_args!("it has {now}, but {target} was read from one with {then}")));
-            }
-            if position.taken > end.place {
-                return Err(server.lost(format_args!("its binlog ends at {end}, before what {target} has read")));
-            }
-            resume = resume.into_iter().chain([position.resume]).min_by_key(|mark| mark.place);
-            followed.insert(table, Followed { taken: position.taken, clock: position.clock, ..Followed::default() });
+            let Checkpoint { database, table, taken, resume, clock } = Checkpoint::parse(text).ok_or_else(|| {
+                format!("the position in {target} is not a MySQL source's; give this one another name")
+            })?;
+            let Some(table) = selection.take(&database, &table) else { continue };
+            resumes.push(resume);
+            followed.insert(table, Followed { taken: Some(taken), clock, ..Followed::default() });
         }
-        let mut unread = BTreeSet::from_iter(snapshot::tables(server, selection)?);
+        let taken = Vec::from_iter(followed.values().flat_map(|table| &table.taken));
+        let binlog = Binlog::start(server, selection, &Vec::from_iter(&resumes), &taken)?;
+        let binlog = binlog.map_err(|lost| server.lost(lost))?;
+        let (time, end) = present(server)?;
+        let mut connection = server.connect()?;
+        let mut unread = catalog::names(server, selection, &mut connection)?;
+        server.close(connection)?;
         unread.retain(|table| !followed.contains_key(table));
         if let Some(table) = selection.named().find(|table| !followed.contains_key(table) && !unread.contains(table)) {
             let (database, user) = (&selection.database, &server.config.user);
             return Err(server.failure(format_args!("it has no table {database}.{table} that {user} may SELECT from")));
         }
         Ok(Follower {
-            binlog: Binlog::open(server, selection, resume.as_ref().unwrap_or(&end))?,
+            binlog,
             server,
             selection,
             feed,
@@ -115,23 +122,25 @@ impl<'a, 'f> Follower<'a, 'f> {
             }
             match item {
                 Item::Rows(rows) => self.take_rows(&rows)?,
-                Item::Effect(Some(table), effect) => self.take_effect(table, effect)?,
-                Item::Effect(None, effect) => {
-                    for table in Vec::from_iter(self.followed.keys().cloned()) {
-                        self.take_effect(table, effect)?;
+                Item::Boundary => self.between_transactions()?,
+                item => {
+                    for (on, effect) in item.effects_by_name() {
+                        let all = || Vec::from_iter(self.followed.keys().cloned());
+                        for table in on.map_or_else(all, |table| vec![table.to_owned()]) {
+                            self.take_effect(table, effect)?;
+                        }
                     }
                 }
-                Item::Boundary => self.between_transactions()?,
             }
         }
     }
 
     fn take_rows(&mut self, rows: &Rows) -> Result<()> {
-        let (shape, start) = (rows.shape(), self.binlog.transaction().start);
+        let (shape, transaction) = (rows.shape(), self.binlog.transaction());
         match self.followed.get_mut(&shape.table) {
-            Some(table) if start >= table.taken => rows.changes(|change| {
+            Some(table) if !table.has_taken(&self.binlog) => rows.changes(|change| {
                 self.steps += 1;
-                let (time, position) = (self.clock.max(table.clock), start.order(Step::Change(self.steps)));
+                let (time, position) = (self.clock.max(table.clock), transaction.order(self.steps));
                 self.batch_bytes += table.spool.push(shape, change.doing(), time, position)?;
                 Ok(())
             })?,
@@ -142,7 +151,7 @@ impl<'a, 'f> Follower<'a, 'f> {
     }
 
     fn take_effect(&mut self, name: String, effect: Effect) -> Result<()> {
-        let start = self.binlog.transaction().start;
+        let transaction = self.binlog.transaction();
         self.absent.remove(&name);
         if effect == Effect::Created {
             self.unread.remove(&name);
@@ -150,11 +159,11 @@ impl<'a, 'f> Follower<'a, 'f> {
         }
         let is_stored = self.is_stored(&name);
         match (self.followed.get_mut(&name), effect) {
-            (Some(table), _) if start < table.taken => {}
+            (Some(table), _) if table.has_taken(&self.binlog) => {}
             (Some(table), Effect::Created | Effect::Emptied) => {
                 if is_stored || !table.spool.is_empty() {
                     self.steps += 1;
-                    let (time, position) = (self.clock.max(table.clock), start.order(Step::Change(self.steps)));
+                    let (time, position) = (self.clock.max(table.clock), transaction.order(self.steps));
                     table.spool.push(&table.spool.shape(), (Op::Truncate, Vec::new()), time, position)?;
                 }
                 // Reading a new table checks it, and creates ours even if it stays empty.
@@ -189,7 +198,7 @@ impl<'a, 'f> Follower<'a, 'f> {
         }
         let behind = if self.binlog.is_idle() || self.clock == 0 { 0 } else { our_time() + self.skew - self.clock };
         let lag = Some(Duration::from_micros(behind.try_into().unwrap_or(0)));
-        self.feed.report(Standing { position: self.binlog.resume().to_string(), lag_records: None, lag });
+        self.feed.report(Standing { position: self.binlog.resume().mark.to_string(), lag_records: None, lag });
         if heartbeat.is_some() {
             while let Some(name) = self.unread.pop_first() {
                 self.read_first(name)?;
@@ -207,8 +216,9 @@ impl<'a, 'f> Follower<'a, 'f> {
         };
         self.target(&name)?;
         tracing::info!(table = name, "taking a snapshot");
-        let mut table = Followed { taken: snapshot.place, clock: snapshot.time, ..Followed::default() };
-        snapshot.read(&mut table.spool, table.taken, table.clock)?;
+        let taken = snapshot.position.clone();
+        let mut table = Followed { taken: Some(taken.clone()), clock: snapshot.time, ..Followed::default() };
+        snapshot.read(&mut table.spool, &taken, table.clock)?;
         self.followed.insert(name.clone(), table);
         self.commit(&name, None)
     }
@@ -221,7 +231,7 @@ impl<'a, 'f> Follower<'a, 'f> {
         }
         let time = self.clock.max(known.map_or(0, |table| table.clock));
         tracing::info!(table = name, "reading the table, which was created or changed without row events");
-        match rewind(self.server, self.selection, &name, self.binlog.resume(), place, time)? {
+        match rewind(self.server, self.selection, &name, self.binlog.resume(), self.binlog.position(), time)? {
             Rewound::Done(spool) => {
                 self.unread.remove(&name);
                 self.followed.entry(name.clone()).or_default().spool.extend(*spool)?;
@@ -259,12 +269,13 @@ impl<'a, 'f> Follower<'a, 'f> {
         let Some(table) = self.followed.get_mut(name).filter(|table| is_stored || !table.spool.is_empty()) else {
             return Ok(());
         };
-        (table.taken, table.clock) = (table.taken.max(self.binlog.place()), table.clock.max(self.clock));
-        let position = Position {
-            server: self.server.settings.identity.clone(),
+        let taken = table.taken.get_or_insert_with(|| self.binlog.position().clone());
+        taken.advance_to(self.binlog.position());
+        table.clock = table.clock.max(self.clock);
+        let position = Checkpoint {
             database: self.selection.database.clone(),
             table: name.to_owned(),
-            taken: table.taken,
+            taken: taken.clone(),
             resume: self.binlog.resume().clone(),
             clock: table.clock,
         };
@@ -272,8 +283,6 @@ impl<'a, 'f> Follower<'a, 'f> {
         let (spool, mut options) = (mem::take(&mut table.spool), self.feed.options());
         let shape = spool.shape();
         options.rules.key = shape.key.iter().map(|&place| shape.columns[place].name.clone()).collect();
-        // Plain columns: a table whose first column is called `Op` must not be taken for a file of AWS DMS.
-        options.reading.format = Some("parquet".to_owned());
         let target = self.target(name)?;
         self.feed.append(&target, &spool.into_inputs()?, &options, BatchEnd { position, heartbeat })
     }
@@ -282,7 +291,7 @@ impl<'a, 'f> Follower<'a, 'f> {
 /// The server's time, and then the end of its binlog.
 fn present(server: &Server) -> Result<(i64, Mark)> {
     let mut connection = server.connect()?;
-    let present = (server.now(&mut connection)?, server.end(&mut connection)?);
+    let present = (server.now(&mut connection)?, server.end_mark(&mut connection)?);
     server.close(connection).map(|()| present)
 }
 

@@ -4,12 +4,21 @@
 //! without row events, such as a new column's default, is mended in one way: `rewind` reads the table again, and takes
 //! it back to that moment.
 
+mod batch;
 mod binlog;
+mod catalog;
 mod charset;
+mod checkpoint;
 mod column;
+mod column_type;
 pub(crate) mod config;
 pub(crate) mod edit;
+mod flavor;
 mod follow;
+mod gtid;
+mod lost;
+mod obstacles;
+mod option_file;
 mod position;
 mod rewind;
 mod seen_keys;
@@ -18,11 +27,16 @@ mod server;
 mod settings;
 mod snapshot;
 mod spool;
+mod ssl;
 mod statement;
+mod url;
 
 use std::time::Duration;
 
-use ziplake_engine::Ingest;
+use arrow::datatypes::DataType;
+pub use binlog::fuzz::binlog as fuzz_binlog;
+pub(crate) use config::Config;
+use ziplake_engine::{Engine, ErrorKind, Ingest};
 
 use crate::{Feed, Result, Source, Tls};
 
@@ -69,9 +83,33 @@ impl Source for Config {
     fn run(&self, feed: &mut Feed) -> Result<()> {
         let stopping = feed.stop_signal();
         let server = server::Server::open(self, &stopping)?;
-        let selection = selection::Selection::new(self, feed.table(), &feed.options(), server.settings.folds_case);
+        let (warehouse, target, options) = (feed.warehouse(), feed.table(), feed.options());
+        let mut selection = selection::Selection::new(self, target, &options, server.settings.folds_case);
+        selection.stored_type = Box::new(|table, column| {
+            let renamed = options.rename.iter().find(|(source, _)| source.eq_ignore_ascii_case(column));
+            stored_type(warehouse, &target.replace('*', table), renamed.map_or(column, |(_, stored)| stored))
+        });
+        let mut obstacles = obstacles::obstacles(&server, &selection)?;
+        if feed.positions().is_empty() {
+            match obstacles::of_tables(&server, &selection) {
+                Ok(more) => obstacles.extend(more),
+                // The tables may be hidden by the want of a privilege that is already listed.
+                Err(_) if !obstacles.is_empty() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        server.refuse(&obstacles)?;
         follow::Follower::start(&server, &selection, feed)?.run()
     }
 }
 
-pub(crate) use config::Config;
+/// None if the warehouse has no such table or column.
+fn stored_type(warehouse: &Engine, table: &str, column: &str) -> Result<Option<DataType>> {
+    let schema = match warehouse.table(table) {
+        // No table can have a name that is invalid.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Invalid) => return Ok(None),
+        table => table?.view()?.schema(),
+    };
+    let field = schema.fields().iter().find(|field| field.name().eq_ignore_ascii_case(column));
+    Ok(field.map(|field| field.data_type().clone()))
+}

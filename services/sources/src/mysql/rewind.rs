@@ -4,7 +4,7 @@
 //! at the statement's time, with those changes undone on top of it. They then arrive in the usual way, at their own.
 
 use super::binlog::{Binlog, Item};
-use super::position::{Mark, Place, Step};
+use super::position::{Place, Position, Step};
 use super::selection::Selection;
 use super::server::Server;
 use super::snapshot::Snapshot;
@@ -19,31 +19,30 @@ pub(super) enum Rewound {
     Gone,
 }
 
-/// The table at `place` and `time`. `resume` is where the binlog can be read from to get there.
+/// The table at `position` and `time`. `resume` is where the binlog can be read from to get there.
 pub(super) fn rewind(
     server: &Server,
     selection: &Selection,
     table: &str,
-    resume: &Mark,
-    place: Place,
+    resume: &Position,
+    position: &Position,
     time: i64,
 ) -> Result<Rewound> {
+    let place = position.place();
     let Some(snapshot) = Snapshot::begin(server, selection, table, place)? else { return Ok(Rewound::Gone) };
-    let mut binlog = Binlog::open(server, selection, resume)?;
+    let mut binlog = Binlog::open(server, selection, resume)?.map_err(|lost| server.lost(lost))?;
     let (mut spool, mut undone, mut blocked) = (Spool::without_repeats(), 0, None);
     loop {
         match binlog.next()? {
-            Item::Boundary if binlog.place() >= snapshot.place => break,
+            Item::Boundary if binlog.place() >= snapshot.position.place() => break,
             _ if binlog.transaction().start < place => {}
             Item::Rows(rows) if rows.shape().table == table && blocked.is_none() => {
                 rows.changes(|change| {
                     undone += 1;
-                    spool.push(rows.shape(), change.undoing(), time, place.order(Step::Undo(undone))).map(drop)
+                    spool.push(rows.shape(), change.undoing(), time, position.order(Step::Undo(undone))).map(drop)
                 })?;
             }
-            Item::Effect(on, effect) if on.as_ref().is_none_or(|on| on == table) && effect != Effect::MaybeCreated => {
-                blocked = Some(binlog.transaction().start);
-            }
+            item if cannot_be_undone(&item, table) => blocked = Some(binlog.transaction().start),
             _ => {}
         }
     }
@@ -52,6 +51,11 @@ pub(super) fn rewind(
         return snapshot.close().map(|()| Rewound::Blocked(start));
     }
     spool.stop_dropping_repeats()?;
-    snapshot.read(&mut spool, place, time)?;
+    snapshot.read(&mut spool, position, time)?;
     Ok(Rewound::Done(Box::new(spool)))
+}
+
+fn cannot_be_undone(item: &Item, table: &str) -> bool {
+    let mut effects = item.effects_by_name().into_iter();
+    effects.any(|(on, effect)| on.is_none_or(|on| on == table) && effect != Effect::MaybeCreated)
 }

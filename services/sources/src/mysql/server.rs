@@ -1,18 +1,20 @@
 //! Connections to the server, as blocking calls that give up when it falls silent or the source is stopped.
 
-use std::collections::HashMap;
+use std::cell::Cell;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{ClientIdentity, Conn, OptsBuilder, Params, Row, SslOpts};
+use mysql_async::{Conn, DriverError, OptsBuilder, Params, Row};
 use tokio::runtime::Runtime;
 
-use super::position::Mark;
+use super::flavor::Flavor;
+use super::gtid::GtidSet;
+use super::position::{LAST_EPOCH, Mark, Position};
 use super::settings::{self, Settings};
 use crate::mysql::config::Config;
 use crate::mysql::position::SECOND;
-use crate::{Error, Result, Tls};
+use crate::{Error, Result};
 
 const STOP_POLL: Duration = Duration::from_millis(250);
 const SILENCE: Duration = Duration::from_secs(60);
@@ -30,17 +32,20 @@ const DENIED: [u16; 5] = [1044, 1045, 1142, 1143, 1227];
 pub(super) struct Server<'a> {
     pub config: &'a Config,
     pub settings: Settings,
-    /// By the number of a collation.
-    charsets: HashMap<u64, String>,
+    pub flavor: Flavor,
+    /// Of the positions that it gives.
+    epoch: Cell<u32>,
     runtime: Runtime,
     stopping: &'a dyn Fn() -> bool,
 }
 
 impl<'a> Server<'a> {
+    /// Whatever its settings and the user's privileges are, so that all obstacles can be looked for.
     pub fn open(config: &'a Config, stopping: &'a dyn Fn() -> bool) -> Result<Server<'a>> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| format!("cannot start a runtime: {error}"))?;
-        let mut server = Server { config, settings: Settings::default(), charsets: HashMap::new(), runtime, stopping };
+        let (settings, flavor) = (Settings::default(), Flavor::default());
+        let mut server = Server { config, settings, flavor, epoch: Cell::new(0), runtime, stopping };
         let (mut connection, settings) = server.log_in()?;
         // From 10.10 on, MariaDB numbers most of its collations only in the second of these.
         let numbered = |table| format!("SELECT ID, CHARACTER_SET_NAME FROM information_schema.{table} WHERE ID > 0");
@@ -50,16 +55,31 @@ impl<'a> Server<'a> {
             charsets.extend(more.unwrap_or_default());
         }
         server.close(connection)?;
-        (server.settings, server.charsets) = (settings, charsets.into_iter().collect());
+        server.flavor = Flavor { is_mariadb: settings.is_mariadb, charsets: charsets.into_iter().collect() };
+        server.settings = settings;
         Ok(server)
     }
 
-    /// Each connection is checked anew, since an address may come to mean another server.
+    /// Each connection is checked anew, since settings change, and an address may come to mean another server.
     pub fn connect(&self) -> Result<Conn> {
-        let (connection, Settings { identity, .. }) = self.log_in()?;
-        match identity == self.settings.identity {
-            true => Ok(connection),
-            false => Err(self.failure(format_args!("it had {}, and now has {identity}", self.settings.identity))),
+        let (connection, Settings { identity, obstacles, .. }) = self.log_in()?;
+        if identity != self.settings.identity {
+            return Err(self.failure(format_args!("it had {}, and now has {identity}", self.settings.identity)));
+        }
+        self.refuse(&obstacles).map(|()| connection)
+    }
+
+    /// For looking at a server that may not be set up yet.
+    pub fn connect_unchecked(&self) -> Result<Conn> {
+        self.log_in().map(|(connection, _)| connection)
+    }
+
+    /// Fails with all the obstacles, if there is one.
+    pub fn refuse(&self, obstacles: &[String]) -> Result<()> {
+        match obstacles {
+            [] => Ok(()),
+            [only] => Err(self.failure(only)),
+            all => Err(self.failure(format_args!("{} things must change:\n- {}", all.len(), all.join("\n- ")))),
         }
     }
 
@@ -68,26 +88,28 @@ impl<'a> Server<'a> {
     }
 
     fn log_in(&self) -> Result<(Conn, Settings)> {
-        let Config { host, port, user, password, tls, database, .. } = self.config;
+        let Config { host, port, user, password, tls, .. } = self.config;
         let options = OptsBuilder::default()
             .ip_or_hostname(host)
             .tcp_port(*port)
             .prefer_socket(false)
             .user(Some(user))
             .pass(password.as_ref().map(|password| password.expose()))
-            .db_name(Some(database))
-            .max_allowed_packet(Some(LARGEST_PACKET))
-            .ssl_opts(tls.as_ref().map(tls_options).transpose()?);
-        let mut connection = self.ask(Conn::new(options))?.map_err(|error| self.failure(cause(&error)))?;
+            .max_allowed_packet(Some(LARGEST_PACKET));
+        let mode = self.config.ssl_mode();
+        let ssl = mode.options(tls.as_ref())?;
+        let mut connected = self.ask(Conn::new(options.clone().ssl_opts(ssl.clone())))?;
+        if let Err(error) = &connected
+            && let Some(ssl) = mode.second_attempt(ssl, error)
+        {
+            connected = self.ask(Conn::new(options.ssl_opts(ssl)))?;
+        }
+        let mut connection = connected.map_err(|error| self.failure(cause(&error)))?;
         self.run(&mut connection, SESSION)?;
         let mut variables: Vec<(String, String)> = self.rows(&mut connection, settings::VARIABLES, ())?;
         variables.extend(self.rows::<(String, String)>(&mut connection, settings::STATUS, ())?);
-        let settings = Settings::check(&variables.into_iter().collect()).map_err(|cause| self.failure(cause))?;
+        let settings = Settings::read(&variables.into_iter().collect()).map_err(|cause| self.failure(cause))?;
         Ok((connection, settings))
-    }
-
-    pub fn charset(&self, collation: u64) -> std::result::Result<&str, String> {
-        self.charsets.get(&collation).map(String::as_str).ok_or_else(|| format!("unknown collation {collation}"))
     }
 
     /// The server's clock, as fine as its binlog's: MariaDB's has whole seconds.
@@ -96,18 +118,105 @@ impl<'a> Server<'a> {
         Ok(if self.settings.is_mariadb { now - now % SECOND } else { now })
     }
 
-    /// The end of the binlog, provided that our database is written to it.
-    pub fn end(&self, connection: &mut Conn) -> Result<Mark> {
-        let row: Row = self.row(connection, self.settings.show_end)?;
-        let text = |place: usize| row.get_opt::<String, _>(place).and_then(|text| text.ok()).unwrap_or_default();
-        let database = &self.config.database;
-        let lists_ours = |list: String| list.split(',').any(|name| name.eq_ignore_ascii_case(database));
-        if !text(2).is_empty() && !lists_ours(text(2)) || lists_ours(text(3)) {
+    /// Makes the events from here on sort after those up to `position`.
+    pub fn continue_after(&self, position: &Position) -> Result<()> {
+        self.enter_epoch(position.epoch.saturating_add((position.server != self.settings.identity).into()))
+    }
+
+    /// As [`Server::continue_after`], for a position that is lost, even if it is this server's.
+    #[expect(dead_code)]
+    pub fn start_over_after(&self, position: &Position) -> Result<()> {
+        self.enter_epoch(position.epoch.saturating_add(1))
+    }
+
+    fn enter_epoch(&self, epoch: u32) -> Result<()> {
+        if epoch > LAST_EPOCH {
             return Err(
-                self.failure(format_args!("binlog_do_db or binlog_ignore_db keeps {database} out of its binlog"))
+                self.lost(format_args!("the source has changed binlogs {LAST_EPOCH} times, which is the limit"))
             );
         }
-        self.mark(&text(0), &text(1))
+        self.epoch.set(self.epoch.get().max(epoch));
+        Ok(())
+    }
+
+    pub fn position(&self, mark: Mark, gtids: Option<GtidSet>) -> Position {
+        Position { server: self.settings.identity.clone(), epoch: self.epoch.get(), mark, gtids }
+    }
+
+    /// The end of the binlog. MySQL's GTIDs may lack the transactions that are just committing.
+    pub fn end(&self, connection: &mut Conn) -> Result<Position> {
+        let (mark, executed) = self.status(connection)?;
+        if self.settings.is_mariadb {
+            return self.mariadb_position(connection, mark);
+        }
+        Ok(self.position(mark, self.settings.has_gtids.then(|| self.gtids(&executed)).transpose()?))
+    }
+
+    /// As [`Server::end`], without the GTIDs, for which a busy MariaDB has to read its binlog.
+    pub fn end_mark(&self, connection: &mut Conn) -> Result<Mark> {
+        self.status(connection).map(|(mark, _)| mark)
+    }
+
+    pub fn mariadb_position(&self, connection: &mut Conn, mark: Mark) -> Result<Position> {
+        // BINLOG_GTID_POS reads the file up to the mark. There is no need if nothing has been logged since.
+        let latest: String = self.row(connection, "SELECT @@global.gtid_binlog_pos")?;
+        let gtids = match self.end_mark(connection)?.place == mark.place {
+            true => Some(latest),
+            false => self.rows(connection, "SELECT BINLOG_GTID_POS(?, ?)", (&mark.file, mark.place.1))?.pop().flatten(),
+        };
+        Ok(self.position(mark, gtids.map(|text| self.gtids(&text)).transpose()?))
+    }
+
+    /// The end of the binlog and MySQL's executed GTIDs, provided that our database is written to it.
+    fn status(&self, connection: &mut Conn) -> Result<(Mark, String)> {
+        let status: Row = self.row(connection, self.settings.show_end)?;
+        self.refuse(self.filter_obstacle(&status).as_slice())?;
+        Ok((self.mark(&text(&status, 0), &text(&status, 1))?, text(&status, 4)))
+    }
+
+    /// `status` is the answer to [`Settings::show_end`].
+    pub fn filter_obstacle(&self, status: &Row) -> Option<String> {
+        let (database, only, ignored) = (&self.config.database, text(status, 2), text(status, 3));
+        let lists_ours = |list: &str| list.split(',').any(|name| name.eq_ignore_ascii_case(database));
+        // The server looks at the second list only if the first is empty.
+        let mend = match only.is_empty() {
+            true => lists_ours(&ignored).then(|| format!("take `binlog_ignore_db = {database}` out of")),
+            false => (!lists_ours(&only)).then(|| format!("add `binlog_do_db = {database}` under [mysqld] in")),
+        };
+        Some(format!("the binlog leaves {database} out: {} my.cnf, and restart the server", mend?))
+    }
+
+    /// The end of each file of the binlog, from the oldest on.
+    pub fn files(&self, connection: &mut Conn) -> Result<Vec<Mark>> {
+        let files: Vec<Row> = self.rows(connection, "SHOW BINARY LOGS", ())?;
+        files.iter().map(|file| self.mark(&text(file, 0), &text(file, 1))).collect()
+    }
+
+    pub fn has_executed(&self, connection: &mut Conn, gtids: &GtidSet) -> Result<bool> {
+        if self.settings.is_mariadb {
+            let state: String = self.row(connection, "SELECT @@global.gtid_binlog_state")?;
+            return gtids.is_within_state(&state).map_err(|cause| self.failure(cause));
+        }
+        Ok(self.gtids(&self.row::<String>(connection, "SELECT @@global.gtid_executed")?)?.includes(gtids))
+    }
+
+    /// Those that MySQL has executed, but has in no file of its binlog.
+    pub fn purged_gtids(&self, connection: &mut Conn) -> Result<GtidSet> {
+        match self.settings.is_mariadb {
+            true => Ok(GtidSet::default()),
+            false => self.gtids(&self.row::<String>(connection, "SELECT @@global.gtid_purged")?),
+        }
+    }
+
+    /// Those that MySQL has given to transactions that are yet to commit.
+    pub fn committing_gtids(&self, connection: &mut Conn) -> Result<GtidSet> {
+        // Each is followed by the number of its session.
+        let query = "SELECT REGEXP_REPLACE(@@global.gtid_owned, '#[0-9]+', '')";
+        self.gtids(&self.row::<String>(connection, query)?)
+    }
+
+    fn gtids(&self, text: &str) -> Result<GtidSet> {
+        text.parse().map_err(|cause| self.failure(cause))
     }
 
     pub fn mark(&self, file: &str, offset: &str) -> Result<Mark> {
@@ -136,6 +245,10 @@ impl<'a> Server<'a> {
         self.ask(work)?.map_err(|error| self.refusal(&error))
     }
 
+    pub fn pause(&self, time: Duration) -> Result<()> {
+        self.ask(async { tokio::time::sleep(time).await })
+    }
+
     /// As `wait`, but leaves the client's own error to the caller.
     pub fn ask<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         self.attempt(SILENCE, work)
@@ -156,7 +269,7 @@ impl<'a> Server<'a> {
     }
 
     pub fn refusal(&self, error: &mysql_async::Error) -> Error {
-        if !code(error).is_some_and(|code| DENIED.contains(&code)) {
+        if !is_denial(error) {
             return self.failure(cause(error));
         }
         let Config { user, database, .. } = self.config;
@@ -184,13 +297,28 @@ pub(super) fn code(error: &mysql_async::Error) -> Option<u16> {
     if let mysql_async::Error::Server(error) = error { Some(error.code) } else { None }
 }
 
+pub(super) fn is_denial(error: &mysql_async::Error) -> bool {
+    code(error).is_some_and(|code| DENIED.contains(&code))
+}
+
+/// The server drops a replica when another with its id connects, so each stream draws its own.
+pub(super) fn replica_id() -> u32 {
+    fastrand::u32(1 << 31..)
+}
+
+/// A field of an answer in the text protocol. Empty if it is null or absent.
+pub(super) fn text(row: &Row, place: usize) -> String {
+    let bytes = row.get_opt::<Vec<u8>, _>(place).and_then(|bytes| bytes.ok());
+    String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+}
+
 /// Without the client's layers of prefixes.
 pub(super) fn cause(error: &mysql_async::Error) -> String {
     match error {
         mysql_async::Error::Server(error) => format!("{} (error {})", error.message, error.code),
         mysql_async::Error::Io(mysql_async::IoError::Io(error)) => error.to_string(),
         // This one would print the packet, which may hold anything.
-        mysql_async::Error::Driver(mysql_async::DriverError::UnexpectedPacket { .. }) => "an odd packet".to_owned(),
+        mysql_async::Error::Driver(DriverError::UnexpectedPacket { .. }) => "an odd packet".to_owned(),
         mysql_async::Error::Driver(error) => error.to_string(),
         other => other.to_string(),
     }
@@ -199,17 +327,6 @@ pub(super) fn cause(error: &mysql_async::Error) -> String {
 /// A name as SQL takes it, whatever it holds.
 pub(super) fn quoted(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
-}
-
-fn tls_options(tls: &Tls) -> Result<SslOpts> {
-    // The client builds its own configuration, and its messages would name no file.
-    tls.check()?;
-    let roots = tls.roots()?.iter().map(|root| root.to_vec().into()).collect();
-    let identity = tls.certificate.clone().zip(tls.private_key.clone());
-    Ok(SslOpts::default()
-        .with_disable_built_in_roots(true)
-        .with_root_certs(roots)
-        .with_client_identity(identity.map(|(certificate, key)| ClientIdentity::new(certificate.into(), key.into()))))
 }
 
 #[cfg(test)]

@@ -3,15 +3,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Decimal128Array, RecordBatch, StringArray, TimestampMicrosecondArray};
-use arrow::datatypes::DataType;
 use mysql_async::Value;
+use ziplake_engine::source::LoggedChange;
 use ziplake_engine::{Batches, Input};
 
-use super::column::{Shape, instant};
+use super::batch::batch;
+use super::column::Shape;
 use super::seen_keys::SeenKeys;
 use crate::Result;
-use crate::mysql::edit::{Edit, Op};
+use crate::mysql::edit::Edit;
 
 /// How much of a table's events is held before it is written out.
 const HELD_BYTES: usize = 16 << 20;
@@ -19,12 +19,7 @@ const HELD_BYTES: usize = 16 << 20;
 /// Batches beyond this go to the file. It is small, because a database may have thousands of tables.
 const BATCH_MEMORY: usize = 1 << 20;
 
-struct Event {
-    op: Op,
-    row: Vec<Value>,
-    time: i64,
-    position: i128,
-}
+type Event = (LoggedChange<'static>, Vec<Value>);
 
 #[derive(Default)]
 pub(super) struct Spool {
@@ -68,7 +63,7 @@ impl Spool {
         }
         let heap = row.iter().map(|value| if let Value::Bytes(bytes) = value { bytes.len() } else { 0 });
         let bytes = size_of::<Event>() + size_of_val(&row[..]) + heap.sum::<usize>();
-        self.held.push(Event { op, row, time, position });
+        self.held.push((LoggedChange::new(op, time, position), row));
         self.held_bytes += bytes;
         if self.held_bytes >= HELD_BYTES {
             self.write()?;
@@ -102,33 +97,13 @@ impl Spool {
         if self.held.is_empty() {
             return Ok(());
         }
-        let mut batch = self.batch()?;
+        let mut batch = batch(&self.shape, &self.held)?;
         if let Some(seen_keys) = &mut self.seen_keys {
-            let ops = self.held.iter().map(|event| event.op);
+            let ops = self.held.iter().map(|(change, _)| change.op);
             batch = seen_keys.drop_repeats(&batch, &self.shape.key, ops).map_err(|error| error.to_string())?;
         }
         (self.held, self.held_bytes) = (Vec::new(), 0);
         let batches = self.current.get_or_insert_with(|| Batches::new(batch.schema(), BATCH_MEMORY));
         Ok(batches.push(batch).map_err(|error| error.to_string())?)
-    }
-
-    fn batch(&self) -> Result<RecordBatch> {
-        let (Shape { table, columns, .. }, events) = (&*self.shape, || self.held.iter());
-        let mut arrays: Vec<(&str, ArrayRef, bool)> = Vec::new();
-        for (place, column) in columns.iter().enumerate() {
-            let array = column.kind.array(events().map(|event| event.row.get(place).unwrap_or(&Value::NULL)));
-            arrays.push((&column.name, array.map_err(|cause| format!("{table}.{}: {cause}", column.name))?, true));
-        }
-        let ops = StringArray::from_iter_values(events().map(|event| match event.op {
-            Op::Upsert => "upsert",
-            Op::Delete => "delete",
-            Op::Truncate => "truncate",
-        }));
-        let times = TimestampMicrosecondArray::from_iter_values(events().map(|event| event.time));
-        let positions = Decimal128Array::from_iter_values(events().map(|event| event.position));
-        arrays.push(("_event_op", Arc::new(ops), false));
-        arrays.push(("_event_time", Arc::new(times.with_data_type(instant())), false));
-        arrays.push(("_event_position", Arc::new(positions.with_data_type(DataType::Decimal128(38, 0))), false));
-        Ok(RecordBatch::try_from_iter_with_nullable(arrays).map_err(|error| format!("{table}: {error}"))?)
     }
 }

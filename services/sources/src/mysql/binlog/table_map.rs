@@ -11,8 +11,7 @@ use super::cursor::{Cursor, Parsed};
 use super::storage::Storage;
 use crate::mysql::charset::Charset;
 use crate::mysql::column::{Column, Dated, Kind, Shape};
-use crate::mysql::selection::Selection;
-use crate::mysql::server::Server;
+use crate::mysql::flavor::Flavor;
 
 // The optional fields. A list of character sets comes as a default with exceptions, or under the next number in full.
 const SIGNEDNESS: u8 = 1;
@@ -24,8 +23,22 @@ const PRIMARY_KEY: u8 = 8;
 const PRIMARY_KEY_WITH_PREFIXES: u8 = 9;
 const DEFAULT_LABEL_CHARSET: u8 = 10;
 
+/// Stands for a label that cannot be decoded, so that only the rows that have it are bad records.
+const NOT_TEXT: [u8; 1] = [0xff];
+
 const ENUM: u8 = ColumnType::MYSQL_TYPE_ENUM as u8;
 const SET: u8 = ColumnType::MYSQL_TYPE_SET as u8;
+// MariaDB's `COMPRESSED` columns.
+const COMPRESSED_BLOB: u8 = 140;
+const COMPRESSED_VARCHAR: u8 = 141;
+
+/// A table as the binlog describes it. On MariaDB, any column of 16 bytes has [`Kind::Uuid`], since it may be one.
+pub(super) struct Description {
+    pub columns: Vec<Column>,
+    /// Places in `columns`.
+    pub primary: Vec<usize>,
+    pub storages: Vec<Storage>,
+}
 
 pub(super) struct Layout {
     pub shape: Arc<Shape>,
@@ -53,8 +66,8 @@ impl<'a> TableMap<'a> {
     }
 }
 
-impl Layout {
-    pub fn read(description: &[u8], table: &str, server: &Server, selection: &Selection) -> Parsed<Layout> {
+impl Description {
+    pub fn read(description: &[u8], flavor: &Flavor) -> Parsed<Description> {
         let mut event = Cursor(description);
         let (types, details) = (event.counted()?, Cursor(event.counted()?));
         event.take(types.len().div_ceil(8))?;
@@ -65,7 +78,7 @@ impl Layout {
         let field = |number| fields.get(&number).copied().unwrap_or_default();
         let mut names = *fields.get(&NAMES).ok_or("it was logged without binlog_row_metadata = FULL")?;
         let mut lists = Lists {
-            server,
+            flavor,
             details,
             signedness: field(SIGNEDNESS).0,
             numbers: 0,
@@ -86,7 +99,7 @@ impl Layout {
         let mut primary = packed_numbers(field(PRIMARY_KEY))?;
         primary.extend(packed_numbers(field(PRIMARY_KEY_WITH_PREFIXES))?.into_iter().step_by(2));
         let primary = primary.into_iter().map(|place| place as usize).collect();
-        Ok(Layout { shape: Arc::new(selection.shape(table, columns, primary)?), storages })
+        Ok(Description { columns, primary, storages })
     }
 }
 
@@ -108,16 +121,16 @@ impl Collations {
         Ok(Collations { default: numbers.first().copied(), by_place, next: 0 })
     }
 
-    fn next_kind(&mut self, server: &Server) -> Parsed<Kind> {
+    fn next_kind(&mut self, flavor: &Flavor) -> Parsed<Kind> {
         let collation = self.by_place.get(&self.next).copied().or(self.default).ok_or("it has no character set")?;
         self.next += 1;
-        Kind::string(server.charset(collation)?)
+        flavor.charset(collation).map(Kind::string)
     }
 }
 
 /// Each list has an entry only for the columns of some types, so all are read in step with the columns.
 struct Lists<'a> {
-    server: &'a Server<'a>,
+    flavor: &'a Flavor,
     details: Cursor<'a>,
     signedness: &'a [u8],
     numbers: usize,
@@ -130,6 +143,11 @@ struct Lists<'a> {
 impl Lists<'_> {
     fn column(&mut self, code: u8) -> Parsed<(Kind, Storage)> {
         use ColumnType::*;
+        match code {
+            COMPRESSED_BLOB => return Ok((Kind::Unsupported, self.column(MYSQL_TYPE_BLOB as u8)?.1)),
+            COMPRESSED_VARCHAR => return Ok((Kind::Unsupported, self.column(MYSQL_TYPE_VARCHAR as u8)?.1)),
+            _ => {}
+        }
         let unsupported = || format!("the binlog's type {code} is not supported");
         Ok(match ColumnType::try_from(code).map_err(|_| unsupported())? {
             MYSQL_TYPE_TINY => self.integer(1)?,
@@ -159,13 +177,13 @@ impl Lists<'_> {
             }
             MYSQL_TYPE_TIME2 => self.details.byte().map(|digits| (Kind::Time(digits), Storage::Time(digits)))?,
             MYSQL_TYPE_JSON => (Kind::Text(Charset::UTF8), Storage::Json { width: self.details.byte()?.into() }),
-            MYSQL_TYPE_GEOMETRY if !self.server.settings.is_mariadb => (Kind::Binary, self.blob()?),
+            MYSQL_TYPE_GEOMETRY if !self.flavor.is_mariadb => (Kind::Binary, self.blob()?),
             MYSQL_TYPE_BLOB | MYSQL_TYPE_GEOMETRY | MYSQL_TYPE_VECTOR => {
-                (self.collations.next_kind(self.server)?, self.blob()?)
+                (self.collations.next_kind(self.flavor)?, self.blob()?)
             }
             MYSQL_TYPE_VARCHAR => {
                 let width = if self.details.little(2)? < 256 { 1 } else { 2 };
-                (self.collations.next_kind(self.server)?, Storage::String { width, padded: 0 })
+                (self.collations.next_kind(self.flavor)?, Storage::String { width, padded: 0 })
             }
             MYSQL_TYPE_STRING => self.fixed()?,
             _ => return Err(unsupported()),
@@ -193,18 +211,21 @@ impl Lists<'_> {
         let (code, low) = (self.details.byte()?, self.details.byte()?);
         let bytes = usize::from(!code & 0x30) << 4 | usize::from(low);
         if !matches!(code, ENUM | SET) {
-            let kind = self.collations.next_kind(self.server)?;
+            let kind = self.collations.next_kind(self.flavor)?;
             let padded = if kind == Kind::Binary { bytes } else { 0 };
+            let kind = if padded == 16 && self.flavor.is_mariadb { Kind::Uuid } else { kind };
             return Ok((kind, Storage::String { width: if bytes < 256 { 1 } else { 2 }, padded }));
         }
-        let stored = self.label_collations.next_kind(self.server)?;
+        let stored = self.label_collations.next_kind(self.flavor)?;
         let list = if code == ENUM { &mut self.enum_labels } else { &mut self.set_labels };
         let labels = (0..list.packed()?).map(|_| match stored {
-            Kind::Text(charset) => Ok(charset.decode(list.counted()?)?.as_bytes().to_vec()),
+            Kind::Text(charset) => {
+                Ok(charset.decode(list.counted()?).map_or(NOT_TEXT.to_vec(), |label| label.as_bytes().to_vec()))
+            }
             _ => list.counted().map(<[u8]>::to_vec),
         });
         let labels = labels.collect::<Parsed<_>>()?;
-        let kind = if stored == Kind::Binary { stored } else { Kind::Text(Charset::UTF8) };
+        let kind = if matches!(stored, Kind::Text(_)) { Kind::Text(Charset::UTF8) } else { stored };
         Ok((kind, if code == ENUM { Storage::Enum { bytes, labels } } else { Storage::Set { bytes, labels } }))
     }
 }

@@ -2,23 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use super::Rows;
-use crate::mysql::position::{Mark, Place};
+use super::boundary::Boundary;
+use super::cursor::Parsed;
+use super::item::Item;
+use crate::mysql::position::{Mark, Position, Transaction};
 use crate::mysql::statement::Effect;
-
-pub(in crate::mysql) enum Item {
-    Rows(Rows),
-    /// On one table, or on all.
-    Effect(Option<String>, Effect),
-    /// No transaction is under way.
-    Boundary,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(in crate::mysql) struct Transaction {
-    pub start: Place,
-    pub time: i64,
-}
 
 #[derive(Default)]
 enum State {
@@ -34,31 +22,49 @@ enum State {
     },
 }
 
-#[derive(Default)]
 pub(super) struct Transactions {
     /// The latest one.
     pub current: Transaction,
     pub ready: VecDeque<Item>,
     /// Where the latest one started, or the end of the last if none is under way.
-    boundary: Mark,
+    pub boundary: Boundary,
+    /// Whether the latest one is yet to be counted in the boundary's GTIDs.
+    is_uncounted: bool,
     state: State,
     touched: BTreeSet<String>,
     /// By their XA ids, with their starts.
-    prepared: HashMap<String, (Mark, Vec<Item>)>,
+    prepared: HashMap<String, (Position, Vec<Item>)>,
 }
 
 impl Transactions {
+    pub fn new(boundary: Boundary) -> Transactions {
+        Transactions {
+            current: Transaction::default(),
+            ready: VecDeque::from([Item::Boundary]),
+            boundary,
+            is_uncounted: false,
+            state: State::Between,
+            touched: BTreeSet::new(),
+            prepared: HashMap::new(),
+        }
+    }
+
     pub fn is_between(&self) -> bool {
         matches!(self.state, State::Between)
     }
 
     /// From where a new reader would see all that is yet to commit.
-    pub fn resume(&self) -> &Mark {
-        self.prepared.values().map(|(start, _)| start).min_by_key(|start| start.place).unwrap_or(&self.boundary)
+    pub fn resume(&self) -> &Position {
+        let starts = self.prepared.values().map(|(start, _)| start);
+        starts.min_by_key(|start| start.place()).unwrap_or(self.boundary.reachable())
     }
 
-    pub fn announce(&mut self, transaction: Transaction) {
-        (self.current, self.state) = (transaction, State::Announced);
+    pub fn announce(&mut self, transaction: Transaction) -> Parsed<()> {
+        if !self.is_between() {
+            return Err("a transaction starts within another".to_owned());
+        }
+        (self.current, self.state, self.is_uncounted) = (transaction, State::Announced, true);
+        Ok(())
     }
 
     pub fn open(&mut self) {
@@ -125,7 +131,7 @@ impl Transactions {
 
     pub fn prepare(&mut self) {
         if let State::Preparing { xid, items } = std::mem::take(&mut self.state) {
-            self.prepared.insert(xid, (self.boundary.clone(), items));
+            self.prepared.insert(xid, (self.boundary.reachable().clone(), items));
         }
     }
 
@@ -135,7 +141,13 @@ impl Transactions {
         }
     }
 
-    pub fn abandon(&mut self) {
+    /// A crash can leave half a transaction at the end of a file. The server gives its GTID to another.
+    pub fn end_file(&mut self) {
+        self.abandon();
+        self.is_uncounted = false;
+    }
+
+    fn abandon(&mut self) {
         self.disown();
         self.state = State::Between;
     }
@@ -143,9 +155,9 @@ impl Transactions {
     /// Ends an event, which left the binlog at `mark`.
     pub fn settle(&mut self, mark: &Mark) {
         if self.is_between() {
-            // The protocol cannot ask for a place beyond 4 GiB. The file ends after a transaction that gets there.
-            if u32::try_from(mark.place.1).is_ok() {
-                self.boundary.clone_from(mark);
+            self.boundary.move_to(mark);
+            if std::mem::take(&mut self.is_uncounted) {
+                self.boundary.pass_transaction(self.current.gtid.clone());
             }
             self.touched.clear();
             self.ready.push_back(Item::Boundary);

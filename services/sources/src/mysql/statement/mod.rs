@@ -3,13 +3,18 @@
 //! This is no full parser. An `ALTER TABLE` counts as changing rows unless each of its clauses is known not to, so a
 //! gap here costs a needless read of the table, and never a wrong row.
 
+mod renames;
 #[cfg(test)]
 mod tests;
 mod tokens;
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+pub(super) use renames::net_renames;
 use tokens::{Token, tokens};
+
+const ADD_OTHER_THAN_COLUMN: &str = "ADD INDEX|KEY|UNIQUE|FULLTEXT|SPATIAL|CHECK|FOREIGN|CONSTRAINT|PARTITION";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Effect {
@@ -17,7 +22,7 @@ pub(super) enum Effect {
     Created,
     /// `CREATE TABLE IF NOT EXISTS`, which MySQL logs even where it did nothing.
     MaybeCreated,
-    /// Truncated, dropped, or renamed to another.
+    /// Truncated or dropped.
     Emptied,
     /// Its rows may have changed in ways that no row event tells.
     Changed,
@@ -28,25 +33,42 @@ pub(super) enum Effect {
 /// A database, and one of its tables or all.
 pub(super) type Target = (String, Option<String>);
 
-/// `database` is the session's.
-pub(super) fn effects(text: &str, database: &str, escapes: bool) -> BTreeMap<Target, Effect> {
-    let tokens = tokens(text, escapes);
-    let mut parser = Parser { rest: &tokens, database, effects: BTreeMap::new() };
-    parser.statement();
-    parser.effects
+/// A database and one of its tables.
+pub(super) type Name = (String, String);
+
+#[derive(Default)]
+pub(super) struct Statement {
+    /// Under the names that the tables have after it. Of several on one table, the last counts.
+    pub effects: BTreeMap<Target, Effect>,
+    /// Step by step, each from an old name to a new one.
+    pub table_renames: Vec<(Name, Name)>,
+    /// A table, with the old and new names of its columns.
+    pub column_renames: Option<(Name, Vec<(String, String)>)>,
 }
 
-/// Whether a table's definition has a foreign key that changes its rows.
-pub(super) fn cascades(definition: &str) -> bool {
+impl Statement {
+    /// `database` is the session's.
+    pub fn read(text: &str, database: &str, escapes: bool) -> Statement {
+        let tokens = tokens(text, escapes);
+        let mut parser = Parser { rest: &tokens, database, found: Statement::default() };
+        parser.statement();
+        parser.found
+    }
+}
+
+/// The tables whose changes a foreign key in this `CREATE TABLE` passes on to its rows.
+pub(super) fn cascading_parents(definition: &str, database: &str) -> Vec<Name> {
     let is_action = |words: &[Token]| words[0].is("ON") && words[1].is("DELETE|UPDATE") && words[2].is("CASCADE|SET");
-    tokens(definition, true).windows(3).any(is_action)
+    let tokens = tokens(definition, true);
+    let references = tokens.split(|token| token.is("REFERENCES")).skip(1);
+    let cascading = references.filter(|reference| reference.windows(3).any(is_action));
+    cascading.filter_map(|rest| Parser { rest, database, found: Statement::default() }.name()).unique().collect()
 }
 
 struct Parser<'a> {
     rest: &'a [Token],
     database: &'a str,
-    /// Of several on one table, as in a swap by `RENAME TABLE`, the last counts.
-    effects: BTreeMap<Target, Effect>,
+    found: Statement,
 }
 
 impl<'a> Parser<'a> {
@@ -60,7 +82,8 @@ impl<'a> Parser<'a> {
             self.table(Effect::Emptied);
         } else if self.eat("DROP DATABASE|SCHEMA") || is_replacing && self.eat("DATABASE|SCHEMA") {
             self.eat("IF EXISTS");
-            self.effects
+            self.found
+                .effects
                 .extend(self.rest.first().and_then(Token::name).map(|name| ((name.into(), None), Effect::Emptied)));
         } else if self.eat("DROP TABLE|TABLES") {
             self.eat("IF EXISTS");
@@ -69,12 +92,14 @@ impl<'a> Parser<'a> {
             let effect = if self.eat("IF NOT EXISTS") { Effect::MaybeCreated } else { Effect::Created };
             self.table(effect);
         } else if self.eat("RENAME TABLE|TABLES") {
-            self.eat("IF EXISTS");
+            let is_conditional = self.eat("IF EXISTS");
             self.each_clause(|clause| {
-                clause.table(Effect::Emptied);
+                let from = clause.name();
                 clause.skip_wait();
                 clause.eat("TO");
-                clause.table(Effect::Changed);
+                if let Some((from, to)) = from.zip(clause.name()) {
+                    clause.rename_table(from, to, is_conditional);
+                }
             });
         } else if self.eat("ALTER") {
             self.alter();
@@ -82,7 +107,7 @@ impl<'a> Parser<'a> {
             // A session that logs statements instead of rows. Any name in it may be that of a table that it writes.
             while let Some((_, after)) = self.rest.split_first() {
                 match self.name() {
-                    Some(table) => drop(self.effects.insert(table, Effect::Mentioned)),
+                    Some(table) => self.affect(table, Effect::Mentioned),
                     None => self.rest = after,
                 }
             }
@@ -90,7 +115,9 @@ impl<'a> Parser<'a> {
             // A stored function that such a session called.
             let named =
                 self.rest.windows(2).filter(|pair| pair[1] == Token::Mark('.')).filter_map(|pair| pair[0].name());
-            self.effects.extend(named.chain([self.database]).map(|name| ((name.to_owned(), None), Effect::Changed)));
+            self.found
+                .effects
+                .extend(named.chain([self.database]).map(|name| ((name.to_owned(), None), Effect::Changed)));
         }
     }
 
@@ -101,13 +128,21 @@ impl<'a> Parser<'a> {
         if !self.eat("TABLE") {
             return;
         }
-        self.eat("IF EXISTS");
-        let Some(table) = self.name() else { return };
+        let is_conditional = self.eat("IF EXISTS");
+        let Some(mut table) = self.name() else { return };
         self.skip_wait();
-        let mut new_name = None;
+        let (mut new_name, mut column_renames, mut adds, mut sets_default) = (None, Vec::new(), false, false);
         self.each_clause(|clause| {
-            if !clause.starts("RENAME COLUMN|INDEX|KEY") && clause.eat("RENAME") {
+            adds |= clause.starts("ADD") && !clause.starts(ADD_OTHER_THAN_COLUMN);
+            sets_default |= clause.starts("ALTER") && clause.has_pair("SET", "DEFAULT");
+            if clause.starts("RENAME COLUMN") || clause.starts("CHANGE") {
+                let is_retyped = clause.starts("CHANGE");
+                let renamed = clause.column_rename();
+                changes |= is_retyped || renamed.is_none();
+                column_renames.extend(renamed.filter(|(from, to)| from != to));
+            } else if !clause.starts("RENAME INDEX|KEY") && clause.eat("RENAME") {
                 clause.eat("TO|AS");
+                clause.rest = clause.rest.strip_prefix(&[Token::Mark('=')]).unwrap_or(clause.rest);
                 new_name = clause.name();
             } else if !clause.keeps_rows() {
                 changes = true;
@@ -119,16 +154,43 @@ impl<'a> Parser<'a> {
                 }
             }
         });
-        match new_name {
-            Some(new_name) => self.effects.extend([(table, Effect::Emptied), (new_name, Effect::Changed)]),
-            None => self.effects.extend(changes.then_some((table, Effect::Changed))),
+        if let Some(new_name) = new_name {
+            self.rename_table(table, new_name.clone(), is_conditional);
+            table = new_name;
         }
+        // The old rows get a default that is set in the statement that adds its column.
+        if changes || adds && sets_default {
+            self.affect(table.clone(), Effect::Changed);
+        }
+        self.found.column_renames = (!column_renames.is_empty()).then_some((table, column_renames));
+    }
+
+    /// MariaDB logs a rename under `IF EXISTS` even where it did nothing. So only reading the table tells what it is.
+    fn rename_table(&mut self, from: Name, to: Name, is_conditional: bool) {
+        if is_conditional {
+            self.affect(from, Effect::Emptied);
+            self.affect(to, Effect::Changed);
+        } else {
+            self.found.table_renames.push((from, to));
+        }
+    }
+
+    /// The two names in `RENAME COLUMN` or `CHANGE`. None under `IF EXISTS`, as for a table.
+    fn column_rename(&mut self) -> Option<(String, String)> {
+        self.eat("RENAME|CHANGE");
+        self.eat("COLUMN");
+        if self.starts("IF EXISTS") {
+            return None;
+        }
+        let (_, from) = self.name()?;
+        self.eat("TO");
+        Some((from, self.name()?.1))
     }
 
     /// Whether this clause of an `ALTER TABLE` is known to leave every row as it reads.
     fn keeps_rows(&self) -> bool {
         const HARMLESS: [&str; 8] = [
-            "ADD INDEX|KEY|UNIQUE|FULLTEXT|SPATIAL|CHECK|FOREIGN|CONSTRAINT|PARTITION",
+            ADD_OTHER_THAN_COLUMN,
             "DROP INDEX|KEY|FOREIGN|CHECK",
             "RENAME INDEX|KEY",
             "ALTER",
@@ -138,7 +200,7 @@ impl<'a> Parser<'a> {
             "COMMENT|AUTO_INCREMENT|ROW_FORMAT",
         ];
         let has = |keywords| self.rest.iter().any(|token| token.is(keywords));
-        if has("PRIMARY|CASCADE|ENGINE") || self.rest.windows(2).any(|pair| pair[0].is("SET") && pair[1].is("NULL")) {
+        if has("PRIMARY|CASCADE|ENGINE") || self.has_pair("SET", "NULL") {
             return false;
         }
         if HARMLESS.iter().any(|start| self.starts(start)) {
@@ -167,11 +229,19 @@ impl<'a> Parser<'a> {
 
     fn table(&mut self, effect: Effect) {
         if let Some(table) = self.name() {
-            self.effects.insert(table, effect);
+            self.affect(table, effect);
         }
     }
 
-    fn name(&mut self) -> Option<Target> {
+    fn affect(&mut self, (database, table): Name, effect: Effect) {
+        self.found.effects.insert((database, Some(table)), effect);
+    }
+
+    fn has_pair(&self, first: &str, second: &str) -> bool {
+        self.rest.windows(2).any(|pair| pair[0].is(first) && pair[1].is(second))
+    }
+
+    fn name(&mut self) -> Option<Name> {
         let (database, table, rest) = match self.rest {
             [database, Token::Mark('.'), table, rest @ ..] => (database.name()?, table, rest),
             [Token::Mark('.'), table, rest @ ..] | [table, rest @ ..] => (self.database, table, rest),
@@ -179,7 +249,7 @@ impl<'a> Parser<'a> {
         };
         let table = table.name()?;
         self.rest = rest;
-        Some((database.to_owned(), Some(table.to_owned())))
+        Some((database.to_owned(), table.to_owned()))
     }
 
     fn skip_wait(&mut self) {

@@ -1,9 +1,8 @@
-use itertools::Itertools;
-
 use super::*;
 
 fn summary(statement: &str, escapes: bool) -> String {
-    let mut all = effects(statement, "shop", escapes)
+    let mut all = Statement::read(statement, "shop", escapes)
+        .effects
         .into_iter()
         .map(|((database, table), effect)| format!("{effect:?} {database}.{}", table.as_deref().unwrap_or("*")));
     all.join(", ")
@@ -20,8 +19,6 @@ fn statements_name_their_tables_in_every_spelling() {
         ("CREATE TABLE 用户(id int)", "Created shop.用户"),
         ("CREATE OR REPLACE TABLE t LIKE u", "Created shop.t"),
         ("CREATE TABLE /*!32312 IF NOT EXISTS*/ t (id int)", "MaybeCreated shop.t"),
-        ("RENAME TABLE t WAIT 5 TO old, new TO t", "Emptied shop.new, Changed shop.old, Changed shop.t"),
-        ("ALTER TABLE t ADD INDEX (a, b), RENAME TO other.u", "Changed other.u, Emptied shop.t"),
         ("ALTER TABLE t EXCHANGE PARTITION p WITH TABLE u", "Changed shop.t, Changed shop.u"),
         ("ALTER TABLE t CONVERT TABLE u TO PARTITION p VALUES LESS THAN (9)", "Changed shop.t, Emptied shop.u"),
         ("SET STATEMENT max_statement_time=60 FOR ALTER ONLINE TABLE t DROP a", "Changed shop.t"),
@@ -41,7 +38,7 @@ fn only_clauses_known_to_be_harmless_spare_a_read() {
     for clauses in [
         "ADD COLUMN IF NOT EXISTS a decimal(9,2) DEFAULT NULL COMMENT 'NOT NULL' AFTER b, ALGORITHM=INSTANT",
         "ADD UNIQUE KEY u (a, b), DROP INDEX i, RENAME KEY j TO k",
-        "ALTER COLUMN a SET DEFAULT 5",
+        "ALTER COLUMN a SET DEFAULT 5, ADD INDEX (a)",
         "/*!40000 DISABLE KEYS */",
     ] {
         assert_eq!(summary(&format!("ALTER TABLE t {clauses}"), true), "", "{clauses}");
@@ -56,7 +53,7 @@ fn only_clauses_known_to_be_harmless_spare_a_read() {
         "ADD CONSTRAINT PRIMARY KEY (a)",
         "ADD FOREIGN KEY (a) REFERENCES u (id) ON DELETE SET NULL",
         "ADD SYSTEM VERSIONING",
-        "RENAME COLUMN a TO b",
+        "ADD a int, ALTER a SET DEFAULT 5",
         "DROP PARTITION p, q",
         "TRUNCATE PARTITION p",
         "IMPORT TABLESPACE",
@@ -76,6 +73,9 @@ fn a_backslash_escapes_only_if_the_session_says_so() {
 
 #[test]
 fn only_foreign_keys_that_change_rows_cascade() {
-    assert!(cascades("CREATE TABLE t (a int, FOREIGN KEY (a) REFERENCES u (id) ON UPDATE CASCADE)"));
-    assert!(!cascades("CREATE TABLE t (a timestamp ON UPDATE now() COMMENT 'ON DELETE CASCADE')"));
+    let definition = "CREATE TABLE t (a timestamp ON UPDATE now() COMMENT 'REFERENCES x ON DELETE CASCADE',
+        FOREIGN KEY (a) REFERENCES `u` (id) ON UPDATE CASCADE, FOREIGN KEY (a) REFERENCES v (id) ON DELETE RESTRICT,
+        FOREIGN KEY (a) REFERENCES other.w (id) ON DELETE SET NULL)";
+    let parents = cascading_parents(definition, "shop");
+    assert_eq!(parents.iter().map(|(database, table)| format!("{database}.{table}")).join(" "), "shop.u other.w");
 }

@@ -1,0 +1,118 @@
+//! The decoders on any bytes, for the fuzz target `binlog`.
+
+use std::collections::HashMap;
+
+use mysql_async::binlog::BinlogVersion;
+use mysql_async::binlog::events::{BinlogEventHeader, Event, FormatDescriptionEvent};
+use ziplake_engine::Ingest;
+use ziplake_engine::source::LoggedChange;
+
+use super::boundary::Boundary;
+use super::cursor::Cursor;
+use super::decoder::{Decoder, FORMAT_DESCRIPTION, Tables};
+use super::item::Item;
+use super::json;
+use crate::mysql::batch::batch;
+use crate::mysql::config::Config;
+use crate::mysql::flavor::Flavor;
+use crate::mysql::gtid::GtidSet;
+use crate::mysql::position::Position;
+use crate::mysql::selection::Selection;
+use crate::mysql::statement::{self, Statement};
+
+const MAGIC: &[u8] = b"\xfebin";
+/// Those of the seeds, besides utf8mb4.
+const COLLATIONS: [(u64, &str); 7] =
+    [(3, "dec8"), (8, "latin1"), (28, "gbk"), (33, "utf8mb3"), (54, "utf16"), (60, "utf32"), (63, "binary")];
+
+/// Takes a binlog file without checksums. Anything else is tried as a statement, a set of GTIDs and a JSON value.
+///
+/// Panics where a set of GTIDs does not read back from its text. Gives the number of changes that were decoded.
+pub fn binlog(data: &[u8]) -> usize {
+    let Ok(config) = toml::from_str::<Config>("host = ''\nuser = ''\ndatabase = 'shop'") else { return 0 };
+    let mut selection = Selection::new(&config, "shop.*", &Ingest::default(), false);
+    selection.is_column_excluded = Box::new(|_, column| column.starts_with("excluded"));
+    if let Some(events) = data.strip_prefix(MAGIC) {
+        return decode(Cursor(events), &selection);
+    }
+    let text = String::from_utf8_lossy(data);
+    for escapes in [false, true] {
+        Item::of(Statement::read(&text, "shop", escapes), &selection);
+    }
+    statement::cascading_parents(&text, "shop");
+    text.parse().iter().for_each(reads_back);
+    usize::from(json::text(data).is_ok())
+}
+
+fn decode(mut events: Cursor, selection: &Selection) -> usize {
+    let mut charsets = HashMap::from_iter((0..512).map(|number| (number, "utf8mb4".to_owned())));
+    charsets.extend(COLLATIONS.map(|(number, name)| (number, name.to_owned())));
+    let flavor = Flavor { is_mariadb: events.0.windows(7).take(80).any(|name| name == b"MariaDB"), charsets };
+    let shape = |table: &str, columns, key| Ok(selection.logged_shape(table, columns, key));
+    let start = Boundary::new(Position::default(), GtidSet::default());
+    let mut decoder = Decoder::new(&flavor, Some(Tables { selection, shape: Box::new(shape) }), start);
+    let (format, mut changes) = (FormatDescriptionEvent::new(BinlogVersion::Version4), 0);
+    while let Some(bytes) = next_event(&mut events) {
+        // The client reads this one itself, before we see it.
+        if bytes[4] == FORMAT_DESCRIPTION {
+            continue;
+        }
+        // Going on after a fault reaches more of the code.
+        drop(Event::read(&format, bytes).map(|event| decoder.take(&event)));
+        for item in decoder.transactions.ready.drain(..) {
+            let Item::Rows(rows) = item else { continue };
+            drop(rows.changes(|change| {
+                let (op, row) = change.doing();
+                changes += batch(rows.shape(), &[(LoggedChange::new(op, 0, 0), row)])?.num_rows();
+                Ok(())
+            }));
+        }
+    }
+    decoder.transactions.boundary.position().gtids.iter().for_each(reads_back);
+    changes
+}
+
+/// As the protocol's packets frame them.
+fn next_event<'a>(events: &mut Cursor<'a>) -> Option<&'a [u8]> {
+    let size = Cursor(events.0.get(9..)?).little(4).ok()? as usize;
+    events.take(size).ok().filter(|_| size >= BinlogEventHeader::LEN)
+}
+
+fn reads_back(set: &GtidSet) {
+    assert_eq!(set.to_string().parse().as_ref(), Ok(set));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    fn seeds() -> Vec<(String, Vec<u8>)> {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fuzz/seeds/binlog");
+        let files = std::fs::read_dir(folder).unwrap().map(Result::unwrap);
+        files.map(|file| (file.file_name().into_string().unwrap(), std::fs::read(file.path()).unwrap())).collect()
+    }
+
+    #[test]
+    fn the_seeds_are_decoded_past_their_excluded_columns() {
+        let changes = HashMap::<_, _>::from_iter(seeds().into_iter().map(|(name, seed)| (name, binlog(&seed))));
+        assert_eq!([changes["mariadb"], changes["mysql"], changes["json"]], [9, 9, 1]);
+    }
+
+    #[test]
+    fn damaged_seeds_cause_no_panic() {
+        let rounds = std::env::var("ZIPLAKE_MUTATIONS").map_or(300, |rounds| rounds.parse().unwrap());
+        for (name, seed) in seeds() {
+            for round in 0..rounds {
+                let (mut dice, mut damaged) = (fastrand::Rng::with_seed(round), seed.clone());
+                for _ in 0..dice.usize(1..6) {
+                    let (at, other) = (dice.usize(..seed.len()), seed[dice.usize(..seed.len())]);
+                    damaged[at] = [0, 0xff, 0xfe, seed[at] ^ (1 << dice.u8(..8)), dice.u8(..), other][dice.usize(..6)];
+                }
+                damaged.truncate(dice.usize(1..4 * seed.len()));
+                assert!(std::panic::catch_unwind(|| binlog(&damaged)).is_ok(), "{name}, round {round}");
+            }
+        }
+    }
+}

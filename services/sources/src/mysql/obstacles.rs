@@ -1,0 +1,92 @@
+//! All that keeps a source from starting, found at once, and each with what mends it.
+
+use futures_util::StreamExt;
+use mysql_async::prelude::Queryable;
+use mysql_async::{BinlogStreamRequest, Conn, Row};
+
+use super::catalog;
+use super::selection::Selection;
+use super::server::{Server, code, is_denial, quoted, replica_id, text};
+use crate::Result;
+
+/// Privileges are checked before a table is looked for. So one that is not there shows them, and nothing is locked.
+const NO_TABLE: &str = "ziplake probes its privileges";
+const DATABASE_DENIED: u16 = 1044;
+
+/// Those of the server's settings and the user's privileges.
+pub(super) fn obstacles(server: &Server, selection: &Selection) -> Result<Vec<String>> {
+    let (mut connection, mut found) = (server.connect_unchecked()?, server.settings.obstacles.clone());
+    let account: String = server.row(&mut connection, "SELECT CURRENT_USER()")?;
+    let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
+    let grant = |privilege: &str, on: &str| {
+        format!("{user} lacks {privilege}: run GRANT {privilege} ON {on} TO {}@{}", quoted(user), quoted(host))
+    };
+
+    let status = match server.ask(connection.query_first::<Row, _>(server.settings.show_end))? {
+        Err(error) if is_denial(&error) => {
+            found.push(grant(if server.settings.is_mariadb { "BINLOG MONITOR" } else { "REPLICATION CLIENT" }, "*.*"));
+            None
+        }
+        status => status.map_err(|error| server.refusal(&error))?,
+    };
+    found.extend(status.as_ref().and_then(|status| server.filter_obstacle(status)));
+    if !may_replicate(server, status.as_ref())? {
+        found.push(grant("REPLICATION SLAVE", "*.*"));
+    }
+
+    let database = quoted(&selection.database);
+    let unreadable = unreadable(server, selection, &mut connection)?;
+    found.extend(unreadable.iter().map(|tables| grant("SELECT", &format!("{database}.{tables}"))));
+    if !server.settings.is_mariadb {
+        let locked = server.ask(connection.query_drop(format!("LOCK TABLES {database}.{} READ", quoted(NO_TABLE))))?;
+        if locked.is_err_and(|error| code(&error) == Some(DATABASE_DENIED)) {
+            found.push(grant("LOCK TABLES", &format!("{database}.*")));
+        }
+    }
+    let query = "SELECT SCHEMA_NAME FROM information_schema.SCHEMATA WHERE SCHEMA_NAME = ?";
+    if unreadable.is_empty() && server.rows::<String>(&mut connection, query, (&selection.database,))?.is_empty() {
+        found.push(format!("there is no database {}", selection.database));
+    }
+    server.close(connection).map(|()| found)
+}
+
+/// Those of the selected tables, as far as the user may see them.
+pub(super) fn of_tables(server: &Server, selection: &Selection) -> Result<Vec<String>> {
+    let mut connection = server.connect_unchecked()?;
+    let tables = catalog::tables(server, selection, &mut connection)?;
+    server.close(connection)?;
+    Ok(tables.iter().flat_map(|table| table.all_obstacles(selection)).collect())
+}
+
+/// Asks for the binlog from its end, if `status` tells that, and hangs up.
+fn may_replicate(server: &Server, status: Option<&Row>) -> Result<bool> {
+    let end = status.and_then(|status| server.mark(&text(status, 0), &text(status, 1)).ok());
+    let mut request = BinlogStreamRequest::new(replica_id()).with_non_blocking();
+    if let Some(end) = &end {
+        request = request.with_filename(end.file.as_bytes()).with_pos(end.place.1);
+    }
+    let connection = server.connect_unchecked()?;
+    let first = server.ask(async { connection.get_binlog_stream(request).await?.next().await.transpose() })?;
+    Ok(!first.is_err_and(|error| is_denial(&error)))
+}
+
+/// The tables that need a `GRANT SELECT`, as it names them.
+fn unreadable(server: &Server, selection: &Selection, connection: &mut Conn) -> Result<Vec<String>> {
+    let may_select = |connection: &mut Conn, table: &str| {
+        let query = format!("SELECT * FROM {}.{} LIMIT 0", quoted(&selection.database), quoted(table));
+        server.ask(connection.query_drop(query)).map(|answer| !answer.is_err_and(|error| is_denial(&error)))
+    };
+    if may_select(connection, NO_TABLE)? {
+        return Ok(Vec::new());
+    }
+    // The privilege may have been granted table by table.
+    let mut tables = catalog::names(server, selection, connection)?;
+    tables.extend(selection.named());
+    let mut denied = Vec::new();
+    for table in &tables {
+        if !may_select(connection, table)? {
+            denied.push(quoted(table));
+        }
+    }
+    Ok(if denied.len() == tables.len() { vec!["*".to_owned()] } else { denied })
+}
