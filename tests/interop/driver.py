@@ -16,6 +16,7 @@ import requests
 from pyiceberg.catalog import load_catalog
 
 BINARY = Path(os.environ.get("ZIPLAKE", Path(__file__).parents[2] / "target/debug/ziplake")).resolve()
+PATIENCE = int(os.environ.get("ZIPLAKE_TEST_PATIENCE", 120))
 USERS = "shop.users"
 LOG = "shop.users__changes"
 
@@ -113,7 +114,7 @@ class Ziplake:
 
 
 def wait_until(condition):
-    give_up = time.monotonic() + 120
+    give_up = time.monotonic() + PATIENCE
     while not condition():
-        assert time.monotonic() < give_up, "waited two minutes in vain"
+        assert time.monotonic() < give_up, f"waited {PATIENCE} s in vain"
         time.sleep(0.2)

@@ -44,7 +44,7 @@ pub use view::{Changes, Key, Row, View};
 pub use ziplake_formats::{Batches, Input};
 pub use ziplake_lake::{Error, ErrorKind, Lease, Result};
 pub use ziplake_maintain::advice::{Advice, ColumnAdvice};
-pub use ziplake_maintain::{Column, Fault, Job, Maintained, Partition, Status};
+pub use ziplake_maintain::{Column, Fault, Job, Maintained, Partition, SourceStatus, Status};
 pub use ziplake_table::{Backlog, LOG_SUFFIX};
 pub use ziplake_write::namespace::Share;
 pub use ziplake_write::{Alter, Comparison, Erased, Progress, input_error};

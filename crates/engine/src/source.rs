@@ -2,17 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use arrow::datatypes::FieldRef;
 pub use ziplake_formats::{
     CONTEXT, LoggedChange, LoggedChanges, LoggedColumns, Message, Messages, Routes, logged_width, matches_pattern,
     type_name,
 };
 pub use ziplake_history::event::{Kind, Op};
 use ziplake_lake::{Clock, Result, SystemClock, TableName};
+use ziplake_table::Side;
+pub use ziplake_table::{SOURCE_SUFFIX, SourceRecord};
 pub use ziplake_write::Checkpoint;
 use ziplake_write::input_error;
 
 use crate::engine::Engine;
 use crate::options::Ingest;
+use crate::view::View;
 
 /// The full name of a table; `namespace.*` stays as it is.
 pub fn full_name(table: &str) -> Result<String> {
@@ -42,6 +46,37 @@ pub fn positions(engine: &Engine, table: &str, source: &str) -> Result<BTreeMap<
         positions.extend(position.map(|position| (table, position)));
     }
     Ok(positions)
+}
+
+/// `name` is that of the table which holds the record.
+pub fn record(engine: &Engine, name: &str) -> Result<Option<SourceRecord>> {
+    SourceRecord::find(engine.lake(), &name.parse()?)
+}
+
+/// Fails with a conflict unless the stored record is `from`.
+pub fn save_record(engine: &Engine, name: &str, from: Option<&SourceRecord>, to: &SourceRecord) -> Result<()> {
+    ziplake_write::save_source_record(engine.lake(), &name.parse()?, from, to)
+}
+
+/// The table's column for one of the source's, which may have another name or letter case.
+pub fn stored_column(view: &View, name: &str) -> Option<FieldRef> {
+    let zipper = view.inner.zipper();
+    zipper.source.get(zipper.column(name).ok()?).cloned()
+}
+
+/// Whether the table's log has no event.
+pub fn is_empty(view: &View) -> bool {
+    view.inner.files(Side::Log).is_empty() && view.inner.zipper().frozen.is_none()
+}
+
+/// The value of one of the table's rules, by its option's name, such as `on-delete`.
+pub fn rule(view: &View, name: &str) -> String {
+    view.inner.zipper().log.text(&format!("ziplake.{name}")).unwrap_or_default().to_owned()
+}
+
+/// A time as `--at` takes it, in microseconds. Without an offset it is in `zone`, or else in UTC.
+pub fn parse_time(text: &str, zone: Option<&str>) -> std::result::Result<i64, String> {
+    ziplake_formats::parse_time(text, zone.and_then(|zone| zone.parse().ok()).unwrap_or_default())
 }
 
 /// Sorts messages by their source table.

@@ -10,12 +10,12 @@ use ziplake_lake::{Cancel, Clock, Lease, Result};
 use ziplake_maintain::advice::Advice;
 use ziplake_maintain::{Fault, Maintained, Status};
 use ziplake_read::Extent;
-use ziplake_table::{View as State, property};
+use ziplake_table::{SourceRecord, View as State, property};
 use ziplake_write::namespace::Share;
 use ziplake_write::{Alter, Comparison, Erased, Progress, Request, with_fresh_view};
 
 use crate::events::{self, Events};
-use crate::options::{Ingest, Maintain, Rules};
+use crate::options::{Ingest, Maintain, Rules, Time};
 use crate::owner::Owner;
 use crate::report::Zipped;
 use crate::view::View;
@@ -238,7 +238,22 @@ impl Table {
 
     /// Its rules, the files of its partitions, and the jobs that are due.
     pub fn status(&self) -> Result<Status> {
-        with_fresh_view(&self.state(), |state| ziplake_maintain::status(state, self.clock().now()))
+        let source = self.source_record()?;
+        with_fresh_view(&self.view()?.inner, |state| {
+            ziplake_maintain::status(state, source.as_ref(), self.clock().now())
+        })
+    }
+
+    /// As [`View::watermark`], but it also moves on while a source that follows a whole database has no change for
+    /// this table.
+    pub fn watermark(&self) -> Result<Option<Time>> {
+        let (source, view) = (self.source_record()?, self.view()?);
+        let Some(source) = source else { return Ok(view.watermark()) };
+        Ok(source.watermark(&view.inner)?.and_then(Time::from_timestamp_micros))
+    }
+
+    fn source_record(&self) -> Result<Option<SourceRecord>> {
+        SourceRecord::behind(&self.owner.reader.lake, &self.state().zipper().log)
     }
 
     /// The indexes and the sort order that the table's queries call for. With `apply` it gets that order.

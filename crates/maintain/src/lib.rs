@@ -23,5 +23,5 @@ mod verify;
 
 pub use job::Job;
 pub use run::{Maintained, Options, is_overgrown, maintain, trim_log};
-pub use status::{Column, Partition, Status, status};
+pub use status::{Column, Partition, SourceStatus, Status, status};
 pub use verify::{Fault, verify};

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use ziplake_lake::Result;
 use ziplake_read::skipped_events;
-use ziplake_table::{Settings, Side, View, property};
+use ziplake_table::{Settings, Side, SourceRecord, View, property};
 use ziplake_write::type_name;
 
 use crate::index::Indexes;
@@ -38,6 +38,9 @@ pub struct Status {
     /// Zipped events that were put in the order of their source's log, against their times.
     pub reordered_events: u64,
     pub watermark: Option<DateTime<Utc>>,
+    /// The database that the table follows, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceStatus>,
     /// The deviation at which a partition with `min_files` small files is compacted.
     pub threshold: f64,
     pub min_files: u64,
@@ -46,6 +49,34 @@ pub struct Status {
     pub log_partitions: Vec<Partition>,
     /// What maintenance would do now.
     pub due: Vec<Job>,
+}
+
+/// How far a table's source database has been read, as of the source's last checkpoint.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct SourceStatus {
+    pub name: String,
+    /// In the database's log.
+    pub position: String,
+    /// The source's current tables have every transaction up to this time.
+    pub complete_through: Option<DateTime<Utc>>,
+    /// The WAL that PostgreSQL keeps for the source's slot.
+    pub retained_bytes: Option<u64>,
+    /// Why this table is not current: it is loading, parked, or no longer followed.
+    pub behind: Option<String>,
+}
+
+impl SourceStatus {
+    fn of(record: &SourceRecord, table: &str) -> SourceStatus {
+        let unlisted = (!record.current.contains(table)).then(|| "no longer followed".to_owned());
+        SourceStatus {
+            name: record.source.clone(),
+            position: record.position.clone(),
+            complete_through: record.complete_through.and_then(DateTime::from_timestamp_micros),
+            retained_bytes: record.retained_bytes,
+            behind: record.behind.get(table).cloned().or(unlisted),
+        }
+    }
 }
 
 /// A column, with its type as `create --columns` spells it.
@@ -76,7 +107,8 @@ pub struct Partition {
     pub deviation: f64,
 }
 
-pub fn status(view: &View, now: i64) -> Result<Status> {
+/// `source` must be no newer than `view`.
+pub fn status(view: &View, source: Option<&SourceRecord>, now: i64) -> Result<Status> {
     let zipper = view.zipper();
     let policy = Settings::of(zipper)?.compaction;
     let of_side = |side| {
@@ -109,6 +141,7 @@ pub fn status(view: &View, now: i64) -> Result<Status> {
     let rule = |name: &&str| Some((name.strip_prefix("ziplake.")?.to_owned(), zipper.log.text(name)?.to_owned()));
     let write_mode = ("write-mode".to_owned(), zipper.history.text(property::WRITE_MODE).unwrap_or("mor").to_owned());
     let look = Options { dry_run: true, force: false, patient: false, orphans: false, clock: &|| now };
+    let watermark = source.map_or_else(|| zipper.watermark(), |source| source.watermark(view))?;
     Ok(Status {
         table: zipper.name().to_string(),
         key: zipper.rules.key.iter().map(|&column| zipper.source[column].name().clone()).collect(),
@@ -126,7 +159,8 @@ pub fn status(view: &View, now: i64) -> Result<Status> {
         pending_events: view.pending_events(),
         skipped_events: skipped_events(view, view.files(Side::Log))?,
         reordered_events: zipper.reordered_events(),
-        watermark: zipper.watermark()?.and_then(DateTime::from_timestamp_micros),
+        watermark: watermark.and_then(DateTime::from_timestamp_micros),
+        source: source.map(|source| SourceStatus::of(source, &zipper.name().to_string())),
         threshold: policy.threshold,
         min_files: policy.min_files as u64,
         target_file_bytes: policy.target_bytes,

@@ -90,6 +90,10 @@ pub const FOREIGN_COMMITS: &str = "ziplake.state.foreign-commits";
 
 /// On the history: the field ids of the columns that queries have earned an index.
 pub const QUERIED: &str = "ziplake.state.queried";
+/// On the log: the table that holds the record of the source that writes to it.
+pub const FOLLOWS: &str = "ziplake.state.follows";
+/// On that table: the record, as JSON.
+pub const SOURCE_RECORD: &str = "ziplake.state.source-record";
 /// On the log: the file with the digests of the inputs that it took long ago.
 pub const TAKEN_FILE: &str = "ziplake.state.taken-file";
 

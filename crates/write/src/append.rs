@@ -122,7 +122,7 @@ impl<'a> Appender<'a> {
             let mut heartbeat = self.heartbeat.max(log.property(property::HEARTBEAT)?);
             if let Some(checkpoint) = &taking.checkpoint {
                 checkpoint.check(name, Some(log))?;
-                change.properties.extend([checkpoint.entry()]);
+                change.properties.extend(checkpoint.entries());
                 heartbeat = heartbeat.max(checkpoint.heartbeat);
             }
             if let Some(heartbeat) = heartbeat {

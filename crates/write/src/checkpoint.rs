@@ -3,6 +3,7 @@
 
 use ziplake_lake::{Error, Lake, Result, Table, TableName};
 use ziplake_table::LOG_SUFFIX;
+use ziplake_table::property::FOLLOWS;
 
 const PREFIX: &str = "ziplake.state.source.";
 
@@ -15,6 +16,8 @@ pub struct Checkpoint {
     pub to: String,
     /// A time, in microseconds, up to which the source has given all its events.
     pub heartbeat: Option<i64>,
+    /// The table with the source's own record, if it keeps one.
+    pub record: Option<String>,
 }
 
 impl Checkpoint {
@@ -29,8 +32,9 @@ impl Checkpoint {
         }
     }
 
-    pub(crate) fn entry(&self) -> (String, String) {
-        (property(&self.source), self.to.clone())
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (String, String)> {
+        let follows = self.record.clone().map(|record| (FOLLOWS.to_owned(), record));
+        follows.into_iter().chain([(property(&self.source), self.to.clone())])
     }
 }
 

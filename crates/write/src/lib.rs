@@ -35,6 +35,7 @@ mod request;
 mod retry;
 mod retype;
 mod rewrite_log;
+mod source_record;
 mod source_renames;
 mod staged;
 mod taken;
@@ -60,6 +61,7 @@ pub use rejects::{REJECT_REASON, REJECT_RECORD, read_rejects, rejects_in, reject
 pub use rename_table::rename_table;
 pub use request::{Progress, Request, input_error};
 pub use retry::with_fresh_view;
+pub use source_record::save_source_record;
 pub use source_renames::rename_source_columns;
 pub use writer::{SortingWriter, merge, table_writer};
 pub use zip::{Zipped, definition_lags, zip};

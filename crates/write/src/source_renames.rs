@@ -34,7 +34,7 @@ pub fn rename_source_columns(view: &View, renames: &[(String, String)], checkpoi
             checkpoint.check(zipper.name(), Some(log))?;
             check_same_definition(zipper, log)?;
             check_same_names(zipper, log)?;
-            let mut properties = Properties::from([checkpoint.entry()]);
+            let mut properties = Properties::from_iter(checkpoint.entries());
             if let Some(heartbeat) = checkpoint.heartbeat.max(log.property(property::HEARTBEAT)?) {
                 properties.insert(property::HEARTBEAT.to_owned(), heartbeat.to_string());
             }

@@ -91,7 +91,8 @@ pub use view::{Row, View};
 pub use warehouse::Warehouse;
 pub use ziplake_engine::{
     Advice, Alter, Changes, Column, ColumnAdvice, Config, Counters, Erased, ErrorKind, Events, Fault, Found, Ingest,
-    Ingested, Job, Join, Key, Maintain, Maintained, Partition, Progress, Reading, Rules, Scan, Sink, Status, Zipped,
+    Ingested, Job, Join, Key, Maintain, Maintained, Partition, Progress, Reading, Rules, Scan, Sink, SourceStatus,
+    Status, Zipped,
 };
 
 /// An instant, to the microsecond.

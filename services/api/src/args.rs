@@ -16,7 +16,7 @@ pub struct ServeArgs {
     #[arg(long)]
     pub no_worker: bool,
 
-    /// A TOML file that declares the Kafka and MySQL sources to read
+    /// A TOML file that declares the PostgreSQL, MySQL and Kafka sources to read
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 

@@ -82,7 +82,8 @@ impl Server {
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("ziplake-http").enable_all().build()?;
         let listener = runtime.block_on(bind(&args.listen, &tokens))?;
         let address = listener.local_addr()?;
-        let sources = Sources::start(&warehouse, config.unwrap_or_default(), args.backlog_limit())?;
+        let sources = Sources::new(&warehouse, config.unwrap_or_default(), args.backlog_limit());
+        sources.start()?;
         let app = Arc::new(App::new(warehouse, args, tokens, sources));
         let watcher = thread::Builder::new().name("ziplake-watch".to_owned()).spawn({
             let app = app.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use metrics::{counter, describe_counter, describe_gauge, gauge};
-use ziplake_sources::{Phase, Status};
+use ziplake_sources::{DatabaseStatus, Phase, Status};
 
 use crate::app::App;
 
@@ -13,7 +13,8 @@ use crate::app::App;
 #[utoipa::path(get, path = "/api/v1/sources", tag = "operations",
     responses((status = 200, body = [Object],
         description = "`source`, `kind`, `table`, `state`, `cause`, `position`, `lag_records`, `lag_seconds`, \
-            and this server's totals of `events`, `rejected` and `failures`")))]
+            and this server's totals of `events`, `rejected` and `failures`. A database also has `tables`, \
+            `current_tables`, `complete_through`, `loading`, `parked` and `retained_bytes`")))]
 pub(crate) async fn list(State(app): State<Arc<App>>) -> Json<Vec<Status>> {
     Json(app.sources.statuses())
 }
@@ -35,6 +36,7 @@ pub(crate) fn record(app: &App) {
                 gauge!(name, "source" => source()).set(value);
             }
         }
+        status.database.iter().for_each(|database| record_database(&status.source, database));
         for (name, help, total) in [
             ("ziplake_source_events_total", "Events that a source added to logs", status.events),
             ("ziplake_source_rejected_total", "Bad records that a source set aside", status.rejected),
@@ -42,6 +44,23 @@ pub(crate) fn record(app: &App) {
         ] {
             describe_counter!(name, help);
             counter!(name, "source" => source()).absolute(total);
+        }
+    }
+}
+
+fn record_database(source: &str, database: &DatabaseStatus) {
+    let complete = database.complete_through.map(|time| time.timestamp_millis() as f64 / 1e3);
+    let retained = database.retained_bytes.map(|bytes| bytes as f64);
+    for (name, help, value) in [
+        ("ziplake_source_tables", "Tables that a database source takes", Some(database.tables as f64)),
+        ("ziplake_source_loading_tables", "Tables that are being loaded", Some(database.loading.len() as f64)),
+        ("ziplake_source_parked_tables", "Tables that a fault has parked", Some(database.parked.len() as f64)),
+        ("ziplake_source_complete_timestamp_seconds", "The time through which its tables are complete", complete),
+        ("ziplake_source_retained_bytes", "The WAL that PostgreSQL keeps for its slot", retained),
+    ] {
+        describe_gauge!(name, help);
+        if let Some(value) = value {
+            gauge!(name, "source" => source.to_owned()).set(value);
         }
     }
 }

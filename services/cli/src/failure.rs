@@ -31,6 +31,8 @@ pub enum Failure {
     Engine(#[from] ziplake_engine::Error),
     #[error(transparent)]
     Serve(#[from] ziplake_api::Error),
+    #[error("{0}")]
+    Source(String),
     #[error("cannot write to {place}: {source}")]
     Write { place: String, source: io::Error },
     #[error("cannot encode the result: {0}")]

@@ -35,7 +35,7 @@ pub fn run() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return messages::usage(&args::with_tip(error)).into(),
     };
-    messages::start(cli.global.log_format, cli.command.is_daemon());
+    messages::start(cli.global.log_format, || cli.command.is_daemon());
     let ran = signals::survive_file_size_limit().and_then(|()| cli.command.run(&Context::new(cli.global)));
     let exit = ran.unwrap_or_else(|failure| {
         messages::error(&failure.to_string());

@@ -1,9 +1,11 @@
 //! Standard error: errors, warnings and notes for a person, or all of them as JSON log lines.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::ValueEnum;
+use indicatif::{MultiProgress, ProgressBar};
 use itertools::Itertools;
 use tracing::Level;
 use tracing_subscriber::filter::{Targets, filter_fn};
@@ -23,23 +25,40 @@ const MESSAGE: &str = "message";
 
 static JSON: AtomicBool = AtomicBool::new(false);
 
+/// Bars that stay below the log's lines.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Standard error, with the bars out of the way of each write.
+struct AboveBars;
+
+impl Write for AboveBars {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        BARS.suspend(|| io::stderr().write_all(line)).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
+    }
+}
+
 /// Sets up logging. A daemon tells what it does; other commands log only what went wrong.
-pub fn start(format: LogFormat, daemon: bool) {
-    let own = if daemon { Level::INFO } else { Level::WARN };
+pub fn start(format: LogFormat, is_daemon: impl FnOnce() -> bool) {
+    JSON.store(format == LogFormat::Json, Ordering::Relaxed);
+    let own = if is_daemon() { Level::INFO } else { Level::WARN };
     let usual = Targets::new().with_default(Level::WARN).with_target("ziplake", own);
     let chosen = std::env::var("ZIPLAKE_LOG").ok().filter(|text| !text.is_empty()).map(|text| text.parse::<Targets>());
     let filter = chosen.as_ref().and_then(|parsed| parsed.as_ref().ok()).cloned().unwrap_or(usual);
     // sqlx warns of a malformed line in ~/.pgpass by quoting it, password and all.
     let discreet = filter_fn(|event| !(event.target().starts_with("sqlx") && event.fields().field("line").is_some()));
     let logs = tracing_subscriber::registry().with(discreet).with(filter.with_target(MESSAGE, Level::INFO));
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(|| AboveBars).with_target(false).log_internal_errors(false);
     match format {
         LogFormat::Json => logs.with(lines.json().flatten_event(true)).init(),
         LogFormat::Text => {
             logs.with(lines.with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())).init();
         }
     }
-    JSON.store(format == LogFormat::Json, Ordering::Relaxed);
     if let Some(Err(cause)) = chosen {
         warning(&format!("ZIPLAKE_LOG is ignored: {cause}"));
     }
@@ -47,6 +66,14 @@ pub fn start(format: LogFormat, daemon: bool) {
 
 pub fn are_json() -> bool {
     JSON.load(Ordering::Relaxed)
+}
+
+pub fn shows_progress() -> bool {
+    io::stderr().is_terminal() && !are_json()
+}
+
+pub fn add_bar(bar: ProgressBar) -> ProgressBar {
+    BARS.add(bar)
 }
 
 /// An error that has several causes lists them on indented lines.

@@ -1,6 +1,5 @@
 //! A progress bar on standard error, shown only on a terminal and gone when the work ends.
 
-use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use crate::messages;
 
 /// Runs `work` under a spinner, which turns into a bar once `work` reports how far it is.
 pub fn during<T>(doing: &'static str, work: impl FnOnce(Option<ziplake_engine::Progress>) -> T) -> T {
-    if !io::stderr().is_terminal() || messages::are_json() {
+    if !messages::shows_progress() {
         return work(None);
     }
     let style = |template| ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());

@@ -1,15 +1,15 @@
 //! The file of `serve --config`: a section for each source, with its table, that table's options, and its reader.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::path::Path;
-use std::time::Duration;
 
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use toml::Spanned;
 use ziplake_engine::Ingest;
 
 use crate::Source;
+use crate::database::TableRules;
 
 #[derive(Default)]
 pub struct Config {
@@ -39,6 +39,9 @@ struct Entry {
     table: String,
     kafka: Option<crate::kafka::Config>,
     mysql: Option<crate::mysql::Config>,
+    postgres: Option<crate::postgres::Config>,
+    #[serde(default)]
+    tables: BTreeMap<String, TableRules>,
 
     key: Option<Vec<String>>,
     grain: Option<String>,
@@ -46,6 +49,8 @@ struct Entry {
     rollover: Option<String>,
     on_delete: Option<String>,
     untracked: Option<Vec<String>>,
+    exclude_columns: Option<Vec<String>>,
+    hash_columns: Option<Vec<String>>,
     order: Option<String>,
     valid_columns: Option<Vec<String>>,
     write_mode: Option<String>,
@@ -108,35 +113,39 @@ fn without_value(message: &str) -> String {
     }
 }
 
-pub(crate) fn duration<'de, D: Deserializer<'de>>(given: D) -> Result<Duration, D::Error> {
-    humantime::parse_duration(&String::deserialize(given)?).map_err(|_| D::Error::custom("give a duration, such as 5s"))
-}
-
-fn boxed(reader: Option<impl Source + 'static>) -> Option<Box<dyn Source>> {
-    reader.map(|reader| Box::new(reader) as _)
-}
-
-impl Entry {
-    fn declare(mut self, name: &str) -> Result<Declared, String> {
+impl Declared {
+    pub fn new(name: &str, table: &str, mut options: Ingest, reader: Box<dyn Source>) -> Result<Declared, String> {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
         if !(1..=100).contains(&name.len()) || !name.bytes().all(is_plain) {
             return Err("a name has up to 100 letters, digits, _ and -".to_owned());
         }
-        let readers = [boxed(self.kafka.take()), boxed(self.mysql.take())];
-        let Ok([reader]) = <[_; 1]>::try_from(Vec::from_iter(readers.into_iter().flatten())) else {
-            return Err(format!("it needs one section, [sources.{name}.kafka] or [sources.{name}.mysql]"));
-        };
-        let table = ziplake_engine::source::full_name(&self.table).map_err(|error| error.to_string())?;
-        let options = self.options()?;
+        // The worker zips, and the position says what has been taken.
+        (options.defer, options.retake) = (true, true);
+        let table = ziplake_engine::source::full_name(table).map_err(|error| error.to_string())?;
         ziplake_engine::source::check(&options).map_err(|error| error.to_string())?;
         reader.check(&table, &options)?;
         Ok(Declared { name: name.to_owned(), table, options, reader })
     }
+}
+
+impl Entry {
+    fn declare(mut self, name: &str) -> Result<Declared, String> {
+        let (table_rules, zone) = (mem::take(&mut self.tables), self.timezone.as_deref());
+        let reader: Box<dyn Source> = match (self.kafka.take(), self.mysql.take(), self.postgres.take()) {
+            (Some(_), None, None) if !table_rules.is_empty() => {
+                return Err("only a database has sections for its tables".to_owned());
+            }
+            (Some(kafka), None, None) => Box::new(kafka),
+            (None, Some(mysql), None) => Box::new(mysql),
+            (None, None, Some(postgres)) => Box::new(postgres.into_source(table_rules, zone)?),
+            _ => return Err(format!("it needs one section: [sources.{name}.postgres], .mysql or .kafka")),
+        };
+        let table = mem::take(&mut self.table);
+        Declared::new(name, &table, self.options()?, reader)
+    }
 
     fn options(self) -> Result<Ingest, String> {
         let mut options = Ingest::default();
-        // The worker zips, and the position says what has been taken.
-        (options.defer, options.retake) = (true, true);
         (options.op_column, options.time_column) = (self.op_column, self.time_column);
         (options.sequence_column, options.source_table) = (self.sequence_column, self.source_table);
         (options.deleted_column, options.exclude_tables) = (self.deleted_column, self.exclude_table);
@@ -153,6 +162,7 @@ impl Entry {
         (rules.key, rules.grain, rules.timezone) = (self.key.unwrap_or_default(), self.grain, self.timezone);
         (rules.rollover, rules.on_delete, rules.untracked) = (self.rollover, self.on_delete, self.untracked);
         (rules.order, rules.valid_columns) = (self.order, self.valid_columns);
+        (rules.exclude_columns, rules.hash_columns) = (self.exclude_columns, self.hash_columns);
         (rules.write_mode, rules.properties) = (self.write_mode, self.set);
         Ok(options)
     }

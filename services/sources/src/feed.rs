@@ -1,12 +1,15 @@
 //! A source's way into its tables, for one run: where it stands in each, and the commit that moves it on.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use ziplake_engine::source::{self, Checkpoint};
-use ziplake_engine::{Backlog, Engine, ErrorKind, Ingest, Ingested, Input, Table};
+use ziplake_engine::{Backlog, Engine, ErrorKind, Ingest, Ingested, Input, Lease, Table};
 
-use crate::running::Running;
+use crate::running::{Running, lock};
+use crate::status::{Loading, Status};
 use crate::{Error, Phase, Result, Standing};
 
 /// How often a table that has too many pending events is looked at again.
@@ -25,7 +28,7 @@ pub(crate) struct Feed<'a> {
     is_held: &'a (dyn Fn() -> bool + Sync),
     positions: BTreeMap<String, String>,
     /// Kept open, so that counting their pending events reads only what has changed.
-    opened: HashMap<String, Table>,
+    opened: Mutex<HashMap<String, Table>>,
     /// Whether any position has moved.
     pub advanced: bool,
 }
@@ -33,7 +36,7 @@ pub(crate) struct Feed<'a> {
 impl<'a> Feed<'a> {
     pub fn open(running: &'a Running, is_held: &'a (dyn Fn() -> bool + Sync)) -> Result<Feed<'a>> {
         let positions = source::positions(&running.warehouse, &running.table, &running.name)?;
-        Ok(Feed { running, is_held, positions, opened: HashMap::new(), advanced: false })
+        Ok(Feed { running, is_held, positions, opened: Mutex::default(), advanced: false })
     }
 
     pub fn name(&self) -> &'a str {
@@ -73,24 +76,25 @@ impl<'a> Feed<'a> {
     ///
     /// A table is created by its first row. Until then no position is stored.
     pub fn append(&mut self, table: &str, inputs: &[Input], options: &Ingest, progress: BatchEnd) -> Result<()> {
-        if !inputs.is_empty() {
-            self.await_room(table)?;
-        }
         let (BatchEnd { position, heartbeat }, from) = (progress, self.positions.get(table).cloned());
         let is_first = from.is_none();
-        let checkpoint = Checkpoint { source: self.name().to_owned(), from, to: position.clone(), heartbeat };
-        let report = self.warehouse().ingest_from_source(table, inputs, options, checkpoint).map_err(|error| {
-            match error.kind() {
-                ErrorKind::Conflict => Error::Overtaken(error.to_string()),
-                ErrorKind::Invalid => Error::Refused(error.to_string()),
-                _ => error.into(),
-            }
-        })?;
-        self.record(&report);
+        let checkpoint =
+            Checkpoint { source: self.name().to_owned(), from, to: position.clone(), heartbeat, record: None };
+        self.commit(table, inputs, options, checkpoint)?;
         if !is_first || !source::positions(self.warehouse(), table, self.name())?.is_empty() {
             self.advanced |= self.positions.get(table) != Some(&position);
             self.positions.insert(table.to_owned(), position);
         }
+        Ok(())
+    }
+
+    /// As [`Feed::append`], for a reader that keeps track of its positions by itself.
+    pub fn commit(&self, table: &str, inputs: &[Input], options: &Ingest, checkpoint: Checkpoint) -> Result<()> {
+        if !inputs.is_empty() {
+            self.await_room(table)?;
+        }
+        let report = self.warehouse().ingest_from_source(table, inputs, options, checkpoint);
+        self.record(&report.map_err(Error::of_commit)?);
         Ok(())
     }
 
@@ -108,7 +112,7 @@ impl<'a> Feed<'a> {
         status.rejected += report.rejected;
     }
 
-    fn await_room(&mut self, table: &str) -> Result<()> {
+    fn await_room(&self, table: &str) -> Result<()> {
         let limit = self.running.backlog_limit;
         loop {
             let reached = match self.backlog(table)? {
@@ -128,13 +132,14 @@ impl<'a> Feed<'a> {
         Ok(())
     }
 
-    fn backlog(&mut self, name: &str) -> Result<Backlog> {
-        let table = match self.opened.remove(name).map_or_else(|| self.warehouse().table(name), Ok) {
+    fn backlog(&self, name: &str) -> Result<Backlog> {
+        let opened = lock(&self.opened).remove(name);
+        let table = match opened.map_or_else(|| self.warehouse().table(name), Ok) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Backlog::default()),
             table => table?,
         };
         let backlog = table.view()?.backlog();
-        self.opened.insert(name.to_owned(), table);
+        lock(&self.opened).insert(name.to_owned(), table);
         Ok(backlog)
     }
 
@@ -144,9 +149,37 @@ impl<'a> Feed<'a> {
     }
 
     /// [`Feed::stopping`], for those who cannot borrow the feed.
-    pub fn stop_signal(&self) -> impl Fn() -> bool + use<'a> {
+    pub fn stop_signal(&self) -> impl Fn() -> bool + Sync + use<'a> {
         let (running, is_held) = (self.running, self.is_held);
-        move || running.stop.is_set() || !is_held()
+        move || running.stop.is_set() || running.is_abandoning.load(Relaxed) || !is_held()
+    }
+
+    /// While this is set the feed counts as stopping, so that a reader's other threads end with it.
+    pub fn abandon_work(&self, is_abandoning: bool) {
+        self.running.is_abandoning.store(is_abandoning, Relaxed);
+    }
+
+    /// For a task that was started without the source's lease. None if another process has it.
+    pub fn try_lease(&self) -> Result<Option<Lease>> {
+        Ok(self.running.lease()?)
+    }
+
+    pub fn status(&self) -> MutexGuard<'a, Status> {
+        self.running.status()
+    }
+
+    /// Says how far a table's load is. `share` is from 0 to 1.
+    pub fn report_load(&self, table: &str, rows: u64, share: f64) {
+        let mut status = self.status();
+        let loading = &mut status.database.get_or_insert_default().loading;
+        match loading.iter_mut().find(|load| load.table == table) {
+            Some(load) => (load.rows, load.share) = (rows, share),
+            None => loading.push(Loading { table: table.to_owned(), rows, share }),
+        }
+    }
+
+    pub fn end_load(&self, table: &str) {
+        self.status().database.iter_mut().for_each(|database| database.loading.retain(|load| load.table != table));
     }
 
     pub fn pause(&self, time: Duration) -> Result<()> {

@@ -1,11 +1,15 @@
 //! What a source keeps from one run to the next: its declaration, its status, and the signal to stop.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use ziplake_engine::{Backlog, Engine, Ingest};
+use ziplake_engine::{Backlog, Engine, Ingest, Lease};
 
 use crate::status::{Phase, Status};
+
+/// How long a dead server keeps a source from the others.
+pub(crate) const LEASE: Duration = Duration::from_secs(15);
 
 pub(crate) struct Running {
     pub name: String,
@@ -15,6 +19,8 @@ pub(crate) struct Running {
     pub warehouse: Engine,
     pub backlog_limit: Backlog,
     pub stop: Stop,
+    /// Set while a run that has ended waits for its threads.
+    pub is_abandoning: AtomicBool,
     pub status: Mutex<Status>,
 }
 
@@ -42,6 +48,11 @@ impl Stop {
 }
 
 impl Running {
+    /// None if another process has it.
+    pub fn lease(&self) -> ziplake_engine::Result<Option<Lease>> {
+        self.warehouse.lease(&format!("source/{}", self.name), LEASE)
+    }
+
     pub fn status(&self) -> MutexGuard<'_, Status> {
         lock(&self.status)
     }

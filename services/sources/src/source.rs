@@ -1,5 +1,6 @@
 //! What each kind of source provides.
 
+use crate::database::{Outcome, Task};
 use crate::error::Result;
 use crate::feed::Feed;
 
@@ -14,4 +15,9 @@ pub(crate) trait Source: std::fmt::Debug + Send + Sync {
 
     /// Reads from the feed's positions until the feed is stopping. After an error it is called again, with a new feed.
     fn run(&self, feed: &mut Feed) -> Result<()>;
+
+    /// None unless it follows a database.
+    fn perform(&self, _task: Task, _feed: &Feed) -> Option<Result<Outcome>> {
+        None
+    }
 }

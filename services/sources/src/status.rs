@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use serde::{Serialize, Serializer};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -52,6 +53,35 @@ pub struct Status {
     pub events: u64,
     pub rejected: u64,
     pub failures: u64,
+    /// Only for a source that follows a database.
+    #[serde(flatten)]
+    pub database: Option<DatabaseStatus>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct DatabaseStatus {
+    /// How many it takes, and how many of those have every transaction up to `complete_through`.
+    pub tables: u64,
+    pub current_tables: u64,
+    pub complete_through: Option<DateTime<Utc>>,
+    pub loading: Vec<Loading>,
+    pub parked: Vec<Parked>,
+    /// The WAL that PostgreSQL keeps for its slot.
+    pub retained_bytes: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Loading {
+    pub table: String,
+    pub rows: u64,
+    /// About how much of it has been read, from 0 to 1.
+    pub share: f64,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Parked {
+    pub table: String,
+    pub cause: String,
 }
 
 /// Where a running source stands.

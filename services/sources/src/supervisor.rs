@@ -2,6 +2,7 @@
 //! after a growing pause, when it fails.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -10,19 +11,18 @@ use std::{io, mem};
 use ziplake_engine::{Backlog, Engine, Lease};
 
 use crate::config::Declared;
+use crate::database_source::DatabaseSource;
 use crate::running::{Running, Stop, lock};
 use crate::source::Source;
 use crate::{Config, Error, Feed, Phase, Status};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// How long a dead server keeps a source from the others.
-const LEASE: Duration = Duration::from_secs(15);
 const STANDBY_POLL: Duration = Duration::from_secs(1);
 
-/// The running sources of one server.
+/// The sources of one process.
 pub struct Sources {
-    running: Vec<Arc<Running>>,
+    all: Vec<Arc<Supervisor>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -32,16 +32,15 @@ struct Supervisor {
 }
 
 impl Sources {
-    /// A source waits while one of its tables has reached `backlog_limit`.
-    pub fn start(warehouse: &Engine, config: Config, backlog_limit: Backlog) -> io::Result<Sources> {
-        let mut sources = Sources { running: Vec::new(), threads: Mutex::default() };
-        for Declared { name, table, options, reader } in config.sources {
-            let status = Mutex::new(Status {
-                source: name.clone(),
+    /// None of them runs yet. A source waits while one of its tables has reached `backlog_limit`.
+    pub fn new(warehouse: &Engine, config: Config, backlog_limit: Backlog) -> Sources {
+        let supervisor = |Declared { name, table, options, reader }| {
+            let status = Status {
+                source: String::clone(&name),
                 kind: reader.kind(),
-                table: table.clone(),
+                table: String::clone(&table),
                 ..Status::default()
-            });
+            };
             let source = Arc::new(Running {
                 name,
                 table,
@@ -49,25 +48,37 @@ impl Sources {
                 warehouse: warehouse.clone(),
                 backlog_limit,
                 stop: Stop::default(),
-                status,
+                is_abandoning: AtomicBool::default(),
+                status: Mutex::new(status),
             });
-            sources.running.push(source.clone());
-            let supervisor = Supervisor { source, reader: reader.into() };
+            Arc::new(Supervisor { source, reader: reader.into() })
+        };
+        Sources { all: config.sources.into_iter().map(supervisor).collect(), threads: Mutex::default() }
+    }
+
+    /// Runs each on a thread of its own, until [`Sources::stop`].
+    pub fn start(&self) -> io::Result<()> {
+        for supervisor in self.all.clone() {
             let thread =
                 thread::Builder::new().name("ziplake-source".to_owned()).spawn(move || supervisor.supervise())?;
-            lock(&sources.threads).push(thread);
+            lock(&self.threads).push(thread);
         }
-        Ok(sources)
+        Ok(())
+    }
+
+    /// For tasks that end by themselves, in place of [`Sources::start`].
+    pub fn databases(&self) -> impl Iterator<Item = DatabaseSource<'_>> {
+        self.all.iter().map(|supervisor| DatabaseSource { running: &supervisor.source, reader: &*supervisor.reader })
     }
 
     /// In the order of their names.
     pub fn statuses(&self) -> Vec<Status> {
-        self.running.iter().map(|source| source.status().clone()).collect()
+        self.all.iter().map(|supervisor| supervisor.source.status().clone()).collect()
     }
 
     /// Lets the commits under way finish. What was read but not committed is read again at the next start.
     pub fn stop(&self) {
-        self.running.iter().for_each(|source| source.stop.set());
+        self.all.iter().for_each(|supervisor| supervisor.source.stop.set());
         for thread in mem::take(&mut *lock(&self.threads)) {
             if thread.join().is_err() {
                 tracing::error!("the thread of a source had failed");
@@ -93,9 +104,10 @@ impl Supervisor {
                 pause = FIRST_PAUSE;
             }
             match ended.unwrap_or_else(|_| Err("the reader crashed; this is a bug in ziplake".to_owned().into())) {
-                Ok(()) | Err(Error::Stopped) => continue,
+                Ok(()) | Err(Error::Stopped | Error::Renamed) => continue,
                 Err(Error::Overtaken(cause)) => tracing::info!(cause, "reading again from the committed position"),
-                Err(Error::Failed(cause) | Error::Refused(cause)) => {
+                Err(error) => {
+                    let cause = error.to_string();
                     tracing::error!("{cause} (trying again in {})", humantime::format_duration(pause));
                     self.source.status().failures += 1;
                     self.source.enter(Phase::Failed, Some(cause));
@@ -107,7 +119,7 @@ impl Supervisor {
     }
 
     fn run(&self, advanced: &mut bool) -> crate::Result<()> {
-        let lease = match self.source.warehouse.lease(&format!("source/{}", self.source.name), LEASE) {
+        let lease = match self.source.lease() {
             Ok(Some(lease)) => Some(lease),
             Ok(None) => {
                 self.source.enter(Phase::Standby, Some("another server is reading it".to_owned()));
@@ -125,8 +137,9 @@ impl Supervisor {
         }
         let is_held = || lease.as_ref().is_none_or(Lease::is_held);
         let mut feed = Feed::open(&self.source, &is_held)?;
+        let events_before = self.source.status().events;
         let ended = self.reader.run(&mut feed);
-        *advanced = feed.advanced;
+        *advanced = feed.advanced || self.source.status().events > events_before;
         ended
     }
 }

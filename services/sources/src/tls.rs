@@ -8,6 +8,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 use serde::Deserialize;
 
+use crate::tls_verifier::{PartialVerifier, Verify};
+
 /// PEM files. They are read at each connection, so a renewed certificate needs no restart.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -37,14 +39,28 @@ impl Tls {
     }
 
     pub fn client_config(&self) -> Result<Arc<ClientConfig>, String> {
+        self.verifying(Verify::IssuerAndName)
+    }
+
+    pub fn verifying(&self, verify: Verify) -> Result<Arc<ClientConfig>, String> {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(self.roots()?);
+        if verify != Verify::Nothing {
+            roots.add_parsable_certificates(self.roots()?);
+        }
         #[expect(deprecated, reason = "ring keeps the build lean")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let algorithms = provider.signature_verification_algorithms;
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
-            .with_root_certificates(roots);
+            .map_err(|error| error.to_string())?;
+        let builder = match verify {
+            Verify::IssuerAndName => builder.with_root_certificates(roots),
+            _ => builder.dangerous().with_custom_certificate_verifier(Arc::new(PartialVerifier {
+                verify,
+                roots,
+                algorithms,
+            })),
+        };
         Ok(Arc::new(match (&self.certificate, &self.private_key) {
             (None, None) => builder.with_no_client_auth(),
             (Some(certificate), Some(key)) => {

@@ -3,10 +3,11 @@
 import os
 import pwd
 import shutil
+import stat
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,11 +19,16 @@ USER = "ziplake"
 # With characters that a URL must escape.
 PASSWORD = "pg/secret#for@tests"
 PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=Path("/absent/initdb")).parent
+# Debian's, and the newest from conda-forge. POSTGRES_PROGRAMS adds the folder of any other.
+VERSIONS = {"debian": PROGRAMS, "newest": Path(__file__).parents[3] / "target/postgresql/bin"}
+if "POSTGRES_PROGRAMS" in os.environ:
+    VERSIONS["other"] = Path(os.environ["POSTGRES_PROGRAMS"])
 
 
 class Postgres:
-    def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
+    def __init__(self, folder, programs=PROGRAMS, primary=None):
+        """With a `primary`, it is that server's standby."""
+        self.folder, self.programs, self.port = folder, programs, free_port()
         self.ca = certify(folder)
         (folder / "password").write_text(PASSWORD)
         (folder / "server.key").chmod(0o600)
@@ -33,22 +39,32 @@ class Postgres:
             self.owner = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
             for path in [folder, *folder.iterdir()]:
                 os.chown(path, account.pw_uid, account.pw_gid)
-        self.run("initdb", "-U", USER, "--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--no-locale", "-N")
-        settings = {
-            "listen_addresses": "127.0.0.1",
-            "port": self.port,
-            "unix_socket_directories": "",
-            "wal_level": "logical",
-            "fsync": "off",
-            "ssl": "on",
-            "ssl_cert_file": folder / "server.pem",
-            "ssl_key_file": folder / "server.key",
-        }
-        with (folder / "data/postgresql.conf").open("a") as conf:
+        if primary:
+            url = Database(primary, "postgres").url
+            self.run("pg_basebackup", "-d", url, "-R", "-N", "-c", "fast", "-C", "-S", f"standby_{self.port}")
+        else:
+            options = ["--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--no-locale", "-N"]
+            self.run("initdb", "-U", USER, *options)
+        self.version = int((folder / "data/PG_VERSION").read_text())
+        self.configure(
+            listen_addresses="127.0.0.1",
+            port=self.port,
+            unix_socket_directories="",
+            wal_level="logical",
+            fsync="off",
+            ssl="on",
+            ssl_cert_file=folder / "server.pem",
+            ssl_key_file=folder / "server.key",
+            max_replication_slots=50,
+        )
+
+    def configure(self, **settings):
+        """For its next start."""
+        with (self.folder / "data/postgresql.conf").open("a") as conf:
             conf.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
 
     def run(self, program, *words):
-        command = [PROGRAMS / program, "-D", "data", *words]
+        command = [self.programs / program, "-D", "data", *words]
         result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **self.owner)
         assert result.returncode == 0, result.stdout + result.stderr
 
@@ -72,7 +88,7 @@ class Database:
     def __init__(self, server, name):
         self.server, self.name, self.port = server, name, server.port
         self.url = f"postgres://{USER}:{quote(PASSWORD, safe='')}@127.0.0.1:{server.port}/{name}"
-        self.psql = [PROGRAMS / "psql", "-XAtq", "-v", "ON_ERROR_STOP=1", self.url]
+        self.psql = [server.programs / "psql", "-XAtq", "-v", "ON_ERROR_STOP=1", self.url]
 
     def sql(self, script):
         """The lines of the result, with `|` between a row's values."""
@@ -89,21 +105,39 @@ class Database:
             yield
 
 
+@contextmanager
+def running(programs=PROGRAMS, primary=None, **settings):
+    if not programs.exists():
+        pytest.skip(f"PostgreSQL is not in {programs}; .ci/run installs it")
+    # Not in pytest's folder, which the server's own account cannot enter.
+    with tempfile.TemporaryDirectory(prefix="ziplake-postgres-") as folder:
+        server = Postgres(Path(folder), reachable(programs, Path(folder)), primary)
+        server.configure(**settings)
+        server.start()
+        try:
+            yield server
+        finally:
+            if (server.folder / "data/postmaster.pid").exists():
+                server.stop()
+
+
+def reachable(programs, folder):
+    """The programs, or a copy of them where the server's own account cannot get at the checkout."""
+    if os.geteuid() != 0 or all(parent.stat().st_mode & stat.S_IXOTH for parent in programs.resolve().parents):
+        return programs
+    return shutil.copytree(programs.parent, folder / "programs", symlinks=True) / "bin"
+
+
 _running = []
 
 
 @pytest.fixture(scope="session")
 def postgres(request):
     """One server for the session, however many modules import this fixture."""
-    if not PROGRAMS.exists():
-        pytest.skip("PostgreSQL is not installed; .ci/run installs it")
     if not _running:
-        # Not in pytest's folder, which the server's own account cannot enter.
-        folder = Path(tempfile.mkdtemp(prefix="ziplake-postgres-"))
-        request.addfinalizer(lambda: shutil.rmtree(folder))
-        _running.append(Postgres(folder))
-        _running[0].start()
-        request.addfinalizer(_running[0].stop)
+        stack = ExitStack()
+        request.addfinalizer(stack.close)
+        _running.append(stack.enter_context(running()))
     return _running[0]
 
 

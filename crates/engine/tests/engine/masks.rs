@@ -134,7 +134,8 @@ fn the_rules_follow_the_renames_of_a_live_source() {
     ingest(&shop, "id,name,ssn,email\n1,ann,123,a@b\n", masked("ssn", "email")).unwrap();
     let rename = |renames: &[(&str, &str)]| {
         let renames = Vec::from_iter(renames.iter().map(|&(old, new)| (old.to_owned(), new.to_owned())));
-        let checkpoint = Checkpoint { source: "db".to_owned(), from: None, to: "1".to_owned(), heartbeat: None };
+        let checkpoint =
+            Checkpoint { source: "db".to_owned(), from: None, to: "1".to_owned(), heartbeat: None, record: None };
         shop.warehouse.rename_source_columns(TABLE, &renames, checkpoint)
     };
     assert_refused(rename(&[("name", "ssn")]), "name of shop.users cannot become ssn");

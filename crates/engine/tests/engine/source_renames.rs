@@ -12,7 +12,7 @@ fn rename_from(shop: &Shop, renames: &[(&str, &str)], from: Option<String>) -> R
     shop.warehouse.rename_source_columns(
         TABLE,
         &renames,
-        Checkpoint { source: "db".to_owned(), from, to, heartbeat: None },
+        Checkpoint { source: "db".to_owned(), from, to, heartbeat: None, record: None },
     )
 }
 

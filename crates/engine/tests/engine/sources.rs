@@ -17,7 +17,7 @@ fn step(shop: &Shop, text: &str, from: Option<&str>, to: &str) -> ziplake_engine
         TABLE,
         &[Input::bytes("input", text)],
         &options,
-        Checkpoint { source, from, to, heartbeat: None },
+        Checkpoint { source, from, to, heartbeat: None, record: None },
     )
 }
 

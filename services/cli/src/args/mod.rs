@@ -58,7 +58,7 @@ impl Global {
 }
 
 /// `512MiB`, `2GB`, or a number of bytes.
-fn size(text: &str) -> Result<u64, &'static str> {
+pub fn size(text: &str) -> Result<u64, &'static str> {
     text.trim().parse::<ByteSize>().map(|size| size.0).map_err(|_| "write a size such as 512MiB or 2GB")
 }
 

@@ -10,6 +10,7 @@ mod read;
 mod repair;
 mod status;
 mod summary;
+mod sync;
 mod wait;
 
 use clap::{Parser, Subcommand};
@@ -20,6 +21,7 @@ use crate::failure::Result;
 
 #[derive(Subcommand)]
 pub enum Command {
+    Sync(Box<sync::Sync>),
     Ingest(ingest::Ingest),
     Import(ingest::Import),
     Create(define::Create),
@@ -46,11 +48,15 @@ pub enum Command {
 
 impl Command {
     pub fn is_daemon(&self) -> bool {
-        matches!(self, Command::Worker(_) | Command::Serve(_))
+        match self {
+            Command::Sync(command) => command.is_daemon(),
+            other => matches!(other, Command::Worker(_) | Command::Serve(_)),
+        }
     }
 
     pub fn run(self, context: &Context) -> Result {
         match self {
+            Command::Sync(command) => command.run(context),
             Command::Ingest(command) => command.run(context),
             Command::Import(command) => command.run(context),
             Command::Create(command) => command.run(context),
@@ -88,7 +94,10 @@ pub struct Cli {
 }
 
 pub(crate) const AFTER_HELP: &str = "\
-Get started:
+Get started, with a database:
+  ziplake sync postgres://me@db/shop
+
+Or with a file:
   printf 'id,tier,_event_time\\n1,free,2025-01-01\\n1,gold,2025-03-01\\n' > users.csv
   ziplake ingest shop.users users.csv --key id
   ziplake history shop.users 1

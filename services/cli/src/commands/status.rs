@@ -4,7 +4,7 @@ use arrow::datatypes::DataType::{Float64, Int64, Utf8};
 use clap::Args;
 use itertools::{Itertools, MinMaxResult};
 use serde::Serialize;
-use ziplake_engine::{Column, Partition};
+use ziplake_engine::{Column, Partition, SourceStatus};
 
 use super::maintain::{draw_due, partition_name};
 use crate::args::TableArg;
@@ -94,7 +94,7 @@ fn overview(status: &ziplake_engine::Status) -> String {
         log += &format!(", {} put in the order of the source's log", number(status.reordered_events));
     }
     let (files, target) = (count(status.min_files, "small file"), size(status.target_file_bytes));
-    facts(&[
+    let mut lines = vec![
         ("key", status.key.join(", ")),
         ("columns", column_list(&status.columns)),
         ("rules", rules.join(" ")),
@@ -102,7 +102,16 @@ fn overview(status: &ziplake_engine::Status) -> String {
         ("log", log),
         ("watermark", status.watermark.map_or("none yet".into(), time)),
         ("trigger", format!("{files} in a partition, with a deviation of {} from {target}", status.threshold)),
-    ])
+    ];
+    lines.extend(status.source.as_ref().map(|source| ("source", describe_source(source))));
+    lines.extend(status.source.as_ref().and_then(|source| Some(("behind", source.behind.clone()?))));
+    facts(&lines)
+}
+
+fn describe_source(source: &SourceStatus) -> String {
+    let complete = source.complete_through.map(|through| format!("complete through {}", time(through)));
+    let retained = source.retained_bytes.map(|bytes| format!("holding {} of WAL", size(bytes)));
+    [format!("{} at {}", source.name, source.position)].into_iter().chain(complete).chain(retained).join(", ")
 }
 
 fn draw(title: &str, partitions: &[Partition], status: &ziplake_engine::Status) -> String {

@@ -45,22 +45,22 @@ impl Wait {
         let table = context.table(&self.table.name)?;
         let until = table.view()?.time(&self.until)?;
         let started = Instant::now();
-        let view = progress::during("waiting", |_| {
+        let watermark = progress::during("waiting", |_| {
             loop {
-                let view = table.view()?;
+                let watermark = table.watermark()?;
                 let left = self.timeout.saturating_sub(started.elapsed());
-                if view.watermark() >= Some(until) || left.is_zero() {
-                    return ziplake_engine::Result::Ok(view);
+                if watermark >= Some(until) || left.is_zero() {
+                    return ziplake_engine::Result::Ok(watermark);
                 }
                 thread::sleep(left.min(POLL));
             }
         })?;
 
         let name = table.name();
-        let Some(watermark) = view.watermark().filter(|&watermark| watermark >= until) else {
+        let Some(watermark) = watermark.filter(|&watermark| watermark >= until) else {
             let (waited, until) = (humantime::format_duration(self.timeout), time(until));
-            let stands = view.watermark().map_or("there is none yet".into(), |at| format!("it is {}", time(at)));
-            let hint = match view.pending_events() {
+            let stands = watermark.map_or("there is none yet".into(), |at| format!("it is {}", time(at)));
+            let hint = match table.last_view().pending_events() {
                 0 => "; if the table is quiet, its source must send heartbeats with the database's own time",
                 _ => "; events are pending: is a worker running?",
             };

@@ -17,7 +17,7 @@ pub(crate) struct Config {
     pub tls: Option<Tls>,
     pub sasl: Option<sasl::Sasl>,
     /// The least time from one commit to the next, unless a full batch is waiting.
-    #[serde(default = "a_second", deserialize_with = "crate::config::duration")]
+    #[serde(default = "a_second", deserialize_with = "crate::units::duration")]
     pub commit_interval: Duration,
 }
 

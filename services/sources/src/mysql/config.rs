@@ -31,7 +31,7 @@ pub(crate) struct Config {
     /// Takes tables whose foreign keys change rows behind the binlog's back.
     #[serde(default)]
     pub allow_cascades: bool,
-    #[serde(default = "default_heartbeat", deserialize_with = "crate::config::duration")]
+    #[serde(default = "default_heartbeat", deserialize_with = "crate::units::duration")]
     pub heartbeat: Duration,
 }
 

@@ -15,9 +15,29 @@ printf 'id,tier,_event_time\n1,free,2025-03-04\n' > fixed/day.csv
 printf 'id,tier,start_date,end_date\n1,free,2025-03-01,9999-12-31\n' > hive/part-0.csv
 printf '#!/bin/sh\n' > daily-report && chmod +x daily-report";
 
-fn examples(command: &Command) -> Vec<String> {
+fn all_examples(command: &Command) -> Vec<String> {
     let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     help.lines().filter_map(|line| line.strip_prefix("  ")).map(str::to_owned).collect()
+}
+
+/// Those that need a database name one that is not ours, and must not be run. `tests/interop` runs their like.
+fn needs_database(line: &str) -> bool {
+    line.starts_with("ziplake sync ")
+}
+
+fn examples(command: &Command) -> Vec<String> {
+    all_examples(command).into_iter().filter(|line| !needs_database(line)).collect()
+}
+
+#[test]
+fn the_examples_that_need_a_database_are_well_formed() {
+    let root = ziplake_cli::definition();
+    let all = root.get_subcommands().chain([&root]).flat_map(all_examples);
+    let lines: Vec<_> = all.filter(|line| needs_database(line)).collect();
+    assert!(!lines.is_empty());
+    for line in lines {
+        root.clone().try_get_matches_from(shlex::split(&line).unwrap()).unwrap();
+    }
 }
 
 #[test]

@@ -1,0 +1,45 @@
+//! `sync --dry-run`: the tables that would be taken, and every obstacle at once.
+
+use arrow::datatypes::DataType::Utf8;
+use itertools::Itertools;
+use ziplake_sources::{InspectedTable, Sources};
+
+use crate::context::Context;
+use crate::failure::{Exit, Failure, Result};
+use crate::messages;
+use crate::output::{Columns, table};
+use crate::words::{count, printable};
+
+const INSPECTED: Columns = &[("source_table", Utf8), ("table", Utf8), ("key", Utf8), ("obstacle", Utf8)];
+
+pub fn run(context: &Context, sources: &Sources) -> Result {
+    let (output, mut obstacles, mut tables) = (context.output()?, Vec::new(), Vec::new());
+    for source in sources.databases() {
+        let inspection = source.inspect().map_err(Failure::Source)?;
+        obstacles.extend(inspection.obstacles);
+        tables.extend(inspection.tables);
+    }
+    output.report(&tables, INSPECTED, || describe(&tables, obstacles.is_empty()))?;
+    obstacles.iter().for_each(|obstacle| messages::error(obstacle));
+    let is_clear = obstacles.is_empty() && tables.iter().all(|table| table.obstacle.is_none());
+    Ok(if is_clear { Exit::Done } else { Exit::Failed })
+}
+
+fn describe(tables: &[InspectedTable], is_server_ready: bool) -> String {
+    let row = |table: &InspectedTable| {
+        let state = if table.obstacle.is_some() { "parked" } else { "ready" };
+        vec![table.source_table.clone(), table.table.clone(), table.key.clone(), state.to_owned()]
+    };
+    let titles = ["source table", "table", "key", "would be"].map(|title| (title, false));
+    let parked =
+        tables.iter().filter_map(|table| Some(format!("{}: {}", table.source_table, table.obstacle.as_ref()?)));
+    let parked = parked.map(|line| printable(&line).into_owned()).collect_vec();
+    let ready = count((tables.len() - parked.len()) as u64, "table");
+    let verdict = match (is_server_ready, parked.len()) {
+        (true, 0) => format!("Nothing is in the way of syncing {ready}."),
+        (true, parked) => format!("A sync would take {ready}, and park {parked} until mended."),
+        (false, _) => "A sync cannot start yet.".to_owned(),
+    };
+    let drawn = (!tables.is_empty()).then(|| table::draw(&titles, tables.iter().map(row)));
+    drawn.into_iter().chain(parked).chain([verdict]).join("\n")
+}

@@ -1,0 +1,47 @@
+//! What a source would do, and all that stands in its way. It changes nothing, here or in the database.
+
+use serde::Serialize;
+
+use super::checkpoint::Checkpoint;
+use super::interface::Database;
+use super::options::Options;
+use super::planning::{Planned, plan, stored_tables};
+use super::selection::Selection;
+use crate::{Feed, Result};
+
+#[derive(Debug, Default)]
+pub struct Inspection {
+    /// What keeps the whole source from running.
+    pub obstacles: Vec<String>,
+    pub tables: Vec<InspectedTable>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct InspectedTable {
+    pub source_table: String,
+    pub table: String,
+    pub key: String,
+    /// Why it would be parked.
+    pub obstacle: Option<String>,
+}
+
+pub(super) fn inspect<D: Database>(database: &D, feed: &Feed, options: &Options) -> Result<Inspection> {
+    let selection = Selection::new(options, feed.table(), feed.options(), database.folds_case());
+    let progress = Checkpoint::read(feed)?.progress::<D::Position>(&database.label())?;
+    let (standings, mut matched) =
+        progress.map(|progress| (progress.standings, progress.matched_patterns)).unwrap_or_default();
+    let (mut obstacles, catalog) = (database.obstacles()?, database.catalog()?);
+    obstacles.extend(selection.check(&catalog, &mut matched));
+
+    let stored = stored_tables::<D>(feed, &selection, &standings)?;
+    let describe = |Planned { plan, obstacle }: Planned<D::Definition>| InspectedTable {
+        source_table: plan.source.full_name(),
+        table: plan.destination.name().to_owned(),
+        key: plan.destination.key.join(", "),
+        obstacle,
+    };
+    Ok(Inspection {
+        obstacles,
+        tables: plan(database, &selection, &catalog, &stored).into_iter().map(describe).collect(),
+    })
+}

@@ -1,0 +1,111 @@
+//! Holds the stored tables against the database's catalog: which are new, gone, mended, or changed by a migration.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::mem;
+
+use itertools::Itertools;
+use ziplake_engine::source;
+
+use super::interface::{Database, Plan, TableOf};
+use super::planning::{Catalog, Planned};
+use super::selection::SourceName;
+use super::standing::{Reread, Standing};
+use super::table::{Table, stored_state};
+use crate::{Feed, Result};
+
+/// `listed` has the standings at the checkpoint from which this run started.
+pub(super) fn reconcile<D: Database>(
+    database: &D,
+    feed: &Feed,
+    (catalog, planned): (&Catalog<D::Definition>, Vec<Planned<D::Definition>>),
+    listed: &BTreeMap<String, Standing>,
+    tables: &mut Vec<TableOf<D>>,
+) -> Result<()> {
+    let followed = planned.iter().filter(|planned| planned.obstacle.is_none());
+    database.release_all_but(catalog, &followed.map(|planned| &planned.plan.source.id[..]).collect())?;
+
+    let mut others: HashMap<_, _> =
+        mem::take(tables).into_iter().map(|table| (table.name().to_owned(), table)).collect();
+    for Planned { plan, obstacle } in planned {
+        let mut table = others.remove(plan.destination.name()).unwrap_or_else(|| Table::new(plan.destination.clone()));
+        let is_unseen = table.source.is_none() || table.has_obstacle;
+        table.destination.update(plan.destination.clone());
+        table.source = Some(plan.source.clone());
+        if let Some(cause) = obstacle {
+            table.park_for(cause, true);
+        } else {
+            let opened = if is_unseen { open::<D>(feed, &mut table, &plan, listed) } else { Ok(()) };
+            let migrated = opened.and_then(|()| migrate(database, &mut table, &plan));
+            table.unless_refused(migrated)?;
+        }
+        tables.push(table);
+    }
+
+    // A table that is dropped takes the changes from before that, and is closed by a load. One that is only no longer
+    // selected stays as it is.
+    let names: HashSet<SourceName> = catalog.iter().map(|table| SourceName::of(table)).collect();
+    for mut table in others.into_values() {
+        if table.state.as_ref().and_then(|state| state.names.last()).is_some_and(|name| !names.contains(name)) {
+            (table.source, table.has_obstacle) = (None, false);
+            tables.push(table);
+        }
+    }
+    Ok(())
+}
+
+/// Reads what is stored of a table that this run has not seen yet, or that has been mended.
+fn open<D: Database>(
+    feed: &Feed,
+    table: &mut TableOf<D>,
+    plan: &Plan<D::Definition>,
+    listed: &BTreeMap<String, Standing>,
+) -> Result<()> {
+    if mem::take(&mut table.has_obstacle) {
+        table.standing = Standing::Waiting;
+    }
+    let Some(view) = table.destination.view(feed)? else { return Ok(()) };
+    table.destination.learn_types(&view, plan.source.columns.iter().map(|column| &column.name[..]));
+    if table.committed.is_none() {
+        (table.state, table.committed) = stored_state(feed, table.name())?;
+        // It was renamed just before a kill.
+        let former_name = table.state.as_ref().map(|state| &state.stored_as).filter(|name| *name != table.name());
+        let standing = former_name.and_then(|name| listed.get(name)).filter(|standing| standing.takes_changes());
+        table.standing = standing.cloned().unwrap_or(Standing::Waiting);
+    }
+
+    let untracked = &table.destination.settings.untracked;
+    let wanted = plan.source.columns.iter().filter(|column| untracked.matches(&column.name));
+    let wanted = wanted.filter(|column| !table.destination.key.contains(&column.name));
+    let wanted =
+        wanted.filter_map(|column| Some(source::stored_column(&view, &column.name)?.name().clone())).sorted().join(",");
+    if !untracked.0.is_empty() && wanted != source::rule(&view, "untracked") {
+        let name = table.name();
+        tracing::warn!(
+            "{name} keeps its own untracked columns; to change them, run `ziplake rebuild {name} --untracked '{wanted}'`"
+        );
+    }
+    Ok(())
+}
+
+fn migrate<D: Database>(database: &D, table: &mut TableOf<D>, plan: &Plan<D::Definition>) -> Result<()> {
+    let Some(state) = table.state.as_mut().filter(|_| table.standing.takes_changes()) else { return Ok(()) };
+    if state.id != plan.source.id {
+        table.mark_stale(Reread::whole("another table has taken its name"));
+        return Ok(());
+    }
+    let migration = database.migration(&state.definition, plan)?;
+    let has_other_key = state.key != table.destination.key;
+    let name = SourceName::of(&plan.source);
+    if migration.definition.is_some() || state.names.last() != Some(&name) {
+        state.names.retain(|former| *former != name);
+        state.names.push(name);
+        if let Some(definition) = migration.definition {
+            state.definition = definition;
+        }
+        // The stored table gains and widens its columns now, and not when a value first needs that.
+        table.spool.push_without_values(&table.destination.columns_of(&plan.source), &[])?;
+    }
+    let reread = migration.reread.or(has_other_key.then(|| Reread::whole("its key has changed")));
+    reread.into_iter().for_each(|reread| table.mark_stale(reread));
+    Ok(())
+}

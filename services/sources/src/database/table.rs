@@ -1,0 +1,222 @@
+//! One of a source's tables, while the source runs.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use ziplake_engine::source::{self, Checkpoint, LoggedChange, Op};
+
+use super::describe::SourceTable;
+use super::destination::Destination;
+use super::duplicates::RowCounts;
+use super::position::Position;
+use super::selection::SourceName;
+use super::spool::Spool;
+use super::standing::{Reread, Standing};
+use crate::{Error, Feed, Result};
+
+/// A table that has failed is loaded again after a pause, which doubles from the first to the longest.
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1800);
+
+/// What a stored table keeps of its source, as the source's position in it. It commits with the table's events.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct TableState<P, T> {
+    /// The source's table whose changes it takes.
+    pub id: String,
+    /// What the source has called that table, the present name last.
+    pub names: Vec<SourceName>,
+    /// Its own name when it committed this, under which the source's checkpoint lists it.
+    pub stored_as: String,
+    pub key: Vec<String>,
+    /// Columns that stay excluded or hashed, though they have been renamed away from the configured patterns.
+    pub excluded: Vec<String>,
+    pub hashed: Vec<String>,
+    /// It has every transaction before this place.
+    pub taken: P,
+    pub definition: T,
+}
+
+pub(crate) struct Table<P, T> {
+    pub destination: Destination,
+    /// As the catalog last showed it. None if it has been dropped.
+    pub source: Option<Arc<SourceTable<T>>>,
+    /// None until its first load begins.
+    pub(super) state: Option<TableState<P, T>>,
+    /// The state as it is stored.
+    pub(super) committed: Option<String>,
+    pub(super) standing: Standing,
+    /// Whether the catalog shows why it is parked. Other faults can only be tried again.
+    pub(super) has_obstacle: bool,
+    /// Whether its source is gone, and the next commit is its last.
+    pub(super) is_closing: bool,
+    /// It is not loaded again before then.
+    pub(super) rests_until: Option<Instant>,
+    pause: Duration,
+    pub(super) spool: Spool,
+    row_counts: Option<RowCounts>,
+}
+
+impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
+    pub(super) fn new(destination: Destination) -> Table<P, T> {
+        Table {
+            destination,
+            source: None,
+            state: None,
+            committed: None,
+            standing: Standing::Waiting,
+            has_obstacle: false,
+            is_closing: false,
+            rests_until: None,
+            pause: FIRST_PAUSE,
+            spool: Spool::default(),
+            row_counts: None,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.destination.name()
+    }
+
+    /// The definition under which its changes are read.
+    pub fn definition(&self) -> Option<&T> {
+        self.state.as_ref().map(|state| &state.definition)
+    }
+
+    pub fn is_loading(&self) -> bool {
+        matches!(self.standing, Standing::Loading(_))
+    }
+
+    /// Whether the source may hold two rows with its key. Its inserts and key changes then need their kinds.
+    pub fn has_unenforced_key(&self) -> bool {
+        self.source.as_ref().is_some_and(|source| !source.enforces(&self.destination.key))
+    }
+
+    pub(super) fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        if let Some(counts) = &mut self.row_counts {
+            counts.push(&batch, &self.destination.key);
+        }
+        self.spool.push(batch)
+    }
+
+    pub(super) fn push_truncate(&mut self, time: i64, position: i128) -> Result<()> {
+        self.row_counts = None;
+        self.spool.push_without_values(&[], &[LoggedChange::new(Op::Truncate, time, position)])
+    }
+
+    /// From here to the next commit, watches for a second row under one key.
+    pub(super) fn count_rows(&mut self, feed: &Feed) -> Result<()> {
+        if self.row_counts.is_none() && self.spool.is_empty() && self.has_unenforced_key() {
+            self.row_counts = self.destination.view(feed)?.and_then(RowCounts::after);
+        }
+        Ok(())
+    }
+
+    pub fn mark_stale(&mut self, reread: Reread) {
+        let is_known = |known: &Reread| known.covers(&reread);
+        match &mut self.standing {
+            Standing::Waiting | Standing::Parked(_) => return,
+            Standing::Stale(known) if is_known(known) => return,
+            Standing::Loading(load) if load.again.as_ref().is_some_and(is_known) => return,
+            Standing::Loading(load) => load.again = Some(reread.clone()),
+            standing => *standing = Standing::Stale(reread.clone()),
+        }
+        if reread.is_whole {
+            self.rests_until = None;
+            tracing::info!(table = self.destination.name(), "the table is read again, as {}", reread.reason);
+        }
+    }
+
+    /// For a fault that only another attempt can show to be mended.
+    pub fn park(&mut self, cause: String) {
+        self.park_for(cause, false);
+        self.rests_until = Some(Instant::now() + self.pause);
+        self.pause = LONGEST_PAUSE.min(2 * self.pause);
+    }
+
+    /// Parks it if some work on it was refused. Any other failure is the whole source's.
+    pub fn unless_refused<R>(&mut self, result: Result<R>) -> Result<Option<R>> {
+        match result {
+            Err(Error::Refused(cause)) => {
+                self.park(cause);
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
+    pub(super) fn park_for(&mut self, cause: String, is_obstacle: bool) {
+        let parked = Standing::Parked(cause);
+        if self.standing != parked || self.has_obstacle != is_obstacle {
+            tracing::warn!("{} is {parked}", self.name());
+        }
+        (self.standing, self.has_obstacle) = (parked, is_obstacle);
+        (self.spool, self.row_counts) = (Spool::default(), None);
+    }
+
+    pub(super) fn is_resting_after_fault(&self) -> bool {
+        matches!(self.standing, Standing::Parked(_)) && self.rests_until.is_some_and(|until| Instant::now() < until)
+    }
+
+    pub(super) fn note_loaded(&mut self, feed: &Feed) -> Result<()> {
+        self.pause = FIRST_PAUSE;
+        // The load may have made a column text.
+        if let (Some(source), Some(view)) = (&self.source, self.destination.view(feed)?) {
+            self.destination.learn_types(&view, source.columns.iter().map(|column| &column.name[..]));
+        }
+        Ok(())
+    }
+
+    /// The step from its stored state to its present one.
+    pub(super) fn checkpoint(&mut self, feed: &Feed, record: &str) -> Result<Checkpoint> {
+        self.state.iter_mut().for_each(|state| self.destination.name().clone_into(&mut state.stored_as));
+        Ok(Checkpoint {
+            source: feed.name().to_owned(),
+            from: self.committed.clone(),
+            to: serde_json::to_string(&self.state).map_err(|error| error.to_string())?,
+            heartbeat: None,
+            record: Some(record.to_owned()),
+        })
+    }
+
+    /// Commits its spool, as all that it gets before `position`. If the table refuses that, it is parked.
+    pub(super) fn commit(&mut self, feed: &Feed, record: &str, position: &P, complete_through: i64) -> Result<()> {
+        if let Some(state) = self.state.as_mut().filter(|state| !state.taken.includes(position)) {
+            state.taken = position.clone();
+        }
+        let heartbeat = (!self.is_loading()).then_some(complete_through);
+        let checkpoint = Checkpoint { heartbeat, ..self.checkpoint(feed, record)? };
+        let appended = self.append(feed, checkpoint);
+        self.unless_refused(appended).map(drop)
+    }
+
+    fn append(&mut self, feed: &Feed, checkpoint: Checkpoint) -> Result<()> {
+        let (spool, state) = (mem::take(&mut self.spool), checkpoint.to.clone());
+        let now_text = self.destination.widen(feed, spool.columns())?;
+        self.destination.append(feed, spool, checkpoint)?;
+        self.committed = Some(state);
+
+        if let Some(column) = now_text.first().filter(|_| !self.is_loading()) {
+            self.mark_stale(Reread::whole(format!("the column {column} has become text")));
+        }
+        if self.row_counts.take().is_some_and(RowCounts::finish) {
+            let key = self.destination.key.join(", ");
+            tracing::warn!(table = self.name(), "two rows may have had the same key ({key}), and the history has one");
+            self.mark_stale(Reread::whole("two rows may have had the same key"));
+        }
+        Ok(())
+    }
+}
+
+/// A stored table's state, and its text. It has neither if the table has taken nothing from this source.
+pub(super) fn stored_state<P: Position, T: DeserializeOwned>(
+    feed: &Feed,
+    table: &str,
+) -> Result<(Option<TableState<P, T>>, Option<String>)> {
+    let text = source::positions(feed.warehouse(), table, feed.name())?.into_values().next();
+    // A position that another kind of source left under this name is no state, and the table is loaded anew.
+    Ok((text.as_ref().and_then(|text| serde_json::from_str(text).ok()), text))
+}
