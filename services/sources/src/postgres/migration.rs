@@ -49,6 +49,9 @@ fn changed_values(stored: &Definition, now: &Definition, is_stored: impl Fn(&Col
     if stored.membership != now.membership {
         return Some("it has been out of the publication".to_owned());
     }
+    if (stored.last_number..now.last_number).any(|before| now.column(before + 1).is_none()) {
+        return Some("a column was added and dropped again".to_owned());
+    }
     // A truncate and `VACUUM FULL` rewrite it too, but they leave its columns alone.
     let is_rewritten = stored.files.iter().any(|(oid, file)| now.files.get(oid).is_some_and(|new| new != file));
     let of_column = |column: &Column| match stored.column(column.number) {

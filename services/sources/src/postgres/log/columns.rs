@@ -27,6 +27,8 @@ impl Candidate<'_> {
         let is_generated = self.known.iter().any(|column| column.generation.is_some());
         match has_name {
             true => SAME_NAME + SAME_TYPE * i64::from(has_type),
+            // A strange name is likelier that of a column which came and went, than a known one's in between.
+            false if self.known.is_empty() => SAME_TYPE + 1,
             false if is_generated => -SAME_NAME,
             false => SAME_TYPE * i64::from(has_type),
         }
