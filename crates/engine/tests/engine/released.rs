@@ -82,7 +82,7 @@ impl Store for Moved {
     }
 }
 
-const FORMATS: [u32; 2] = [1, 2];
+const FORMATS: [u32; 3] = [1, 2, 3];
 
 fn fixture(format: u32, file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../tests/fixtures/format-{format}/{file}"))
@@ -192,6 +192,36 @@ fn format_2_tells_when_its_events_were_committed() {
         let days = events.iter().map(|event| &event["_event_committed"].as_str().unwrap()[..10]).unique().collect_vec();
         assert_eq!(days, ["2025-06-01"], "{name}");
     }
+}
+
+#[test]
+fn format_3_goes_on_hashing_and_excluding_without_being_told() {
+    // printf %s ann@example.com | openssl dgst -sha256 -hmac 'the key of the fixture'
+    const ANN: &str = "a43a4302bac98717e571f7ec6582c7c5436fc6547bbd120d6216dab5ef4df8de";
+    let (warehouse, _folder) = unpack(3);
+    let row = "_event_time,id,tier,ssn,email\n2025-04-01,7,new,078-05-1120,ann@example.com\n";
+    for (name, email) in [("masks.columns", "email"), ("masks.renamed", "contact")] {
+        let log = warehouse.lake().load(&format!("{name}__changes").parse().unwrap()).unwrap();
+        assert_eq!(log.text("ziplake.format-version"), Some("3"), "{name}");
+        warehouse.ingest(name, &[Input::bytes("new", row)], &Ingest::default()).unwrap();
+
+        let view = warehouse.table(name).unwrap().view().unwrap();
+        for rows in [all_rows(&view), json(&view.changes(0, 100).unwrap().events)] {
+            let tiers_of_ann = rows.iter().filter(|row| row[email] == ANN).map(|row| row["tier"].as_str().unwrap());
+            assert_eq!(tiers_of_ann.sorted().collect_vec(), ["free", "gold", "new"], "{name}");
+            let text = Value::from(rows).to_string();
+            assert!(["ssn", "078-05-1120", "ann@example.com"].iter().all(|clear| !text.contains(clear)), "{text}");
+        }
+    }
+}
+
+#[test]
+fn format_3_refuses_another_key_than_that_of_its_hashes() {
+    let (warehouse, folder) = unpack(3);
+    fs::write(folder.path().join("hash.key"), "another key").unwrap();
+    let input = Input::bytes("new", "_event_time,id,email\n2025-04-01,7,ann@example.com\n");
+    let refusal = warehouse.ingest("masks.columns", &[input], &Ingest::default()).unwrap_err().to_string();
+    assert!(refusal.contains("hashed with another key"), "{refusal}");
 }
 
 #[test]
