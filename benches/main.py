@@ -35,6 +35,7 @@ import wide
 import workload
 from measure import BINARY, PROBE, ROOT, Fault, Json, Options
 from report import Figures, Target, print_markdown, printed
+from sync import catch_up, latency, load, tables
 
 DEFAULT = {
     "workload": workload,
@@ -49,20 +50,23 @@ DEFAULT = {
     "commits": commits,
     "planning": planning,
 }
-BENCHMARKS = {**DEFAULT, "dumps": dumps, "bloom": bloom, "triggers": triggers, "limits": limits}
+SYNC = {"sync-load": load, "sync-catch-up": catch_up, "sync-latency": latency, "sync-tables": tables}
+BENCHMARKS = {**DEFAULT, "dumps": dumps, "bloom": bloom, "triggers": triggers, "limits": limits, **SYNC}
 PROBED = {"decode", "compact", "lookup", "growth", "commits", "planning"}
 MACHINE = f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}"
 
 
 def arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:10}{(module.__doc__ or '').splitlines()[0]}" for name, module in BENCHMARKS.items())
+    listing = "\n".join(f"  {name:15}{(module.__doc__ or '').splitlines()[0]}" for name, module in BENCHMARKS.items())
     parser = argparse.ArgumentParser(
         "benches/run",
         description=__doc__,
-        epilog=f"benchmarks:\n{listing}",
+        epilog=f"benchmarks:\n{listing}\n\n`sync` stands for all that begin with it.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all but dumps, bloom, triggers and limits")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="default: all but dumps, bloom, triggers, limits and sync"
+    )
     parser.add_argument("--scale", type=float, default=1, help="a factor on each size, such as 0.02 for a quick run")
     parser.add_argument("--keep", action="store_true", help="leave the warehouses, for profiling")
     parser.add_argument("--chart", action="store_true", help="run nothing; draw docs/performance.svg from the results")
@@ -83,7 +87,8 @@ def arguments() -> argparse.Namespace:
         help="in `commits`, defer all but every Nth, as a server does (default: %(default)s)",
     )
     given = parser.parse_args()
-    given.names = [] if given.chart else list(dict.fromkeys(given.names or DEFAULT))
+    names = [name for word in given.names for name in (SYNC if word == "sync" else [word])]
+    given.names = [] if given.chart else list(dict.fromkeys(names or DEFAULT))
     for word in {*given.names} - BENCHMARKS.keys() | {*given.beside} - workload.TITLES.keys():
         parser.error(f"unknown name: {word}")
     if given.scale <= 0 or given.zip_every <= 0 or not 0 <= given.updates < 1:

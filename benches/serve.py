@@ -26,10 +26,11 @@ PATIENCE = 180
 
 
 @contextmanager
-def server(warehouse: Path, *flags: str) -> Iterator[tuple[str, int]]:
+def server(warehouse: Path, *flags: str, **variables: str) -> Iterator[tuple[str, int]]:
     """Its address and its process id."""
     command = [str(BINARY), "serve", "--listen", "127.0.0.1:0", "--warehouse", str(warehouse), *flags]
-    with subprocess.Popen(command, env={**ENVIRONMENT, "ZIPLAKE_LOG": "warn"}, stdout=subprocess.PIPE) as process:
+    environment = {**ENVIRONMENT, "ZIPLAKE_LOG": "warn", **variables}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout
             address = process.stdout.readline().decode().strip().rpartition("//")[2]
