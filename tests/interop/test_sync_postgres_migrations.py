@@ -43,7 +43,9 @@ def test_columns_come_and_go_and_widen(shop, migrating):
     )
     assert [shop.types("users")[column] for column in ("id", "balance")] == ["bigint", "decimal(20,4)"]
     assert [version["balance"] for version in shop.history("users", 1)][:3] == [1.25, 1.25, 9]
-    migrating("ALTER TABLE users ADD brief int", "UPDATE users SET brief = 1", "ALTER TABLE users DROP brief, ADD b int")
+    migrating(
+        "ALTER TABLE users ADD brief int", "UPDATE users SET brief = 1", "ALTER TABLE users DROP brief, ADD b int"
+    )
     migrating("ALTER TABLE users ALTER balance TYPE numeric(20,4) USING balance * 100")
     migrating("ALTER TABLE users ALTER serial TYPE text", "UPDATE users SET serial = 'x' WHERE id = 2")
 

@@ -136,7 +136,7 @@ impl Entry {
                 return Err("only a database has sections for its tables".to_owned());
             }
             (Some(kafka), None, None) => Box::new(kafka),
-            (None, Some(mysql), None) => Box::new(mysql),
+            (None, Some(mysql), None) => Box::new(mysql.into_source(table_rules, zone)?),
             (None, None, Some(postgres)) => Box::new(postgres.into_source(table_rules, zone)?),
             _ => return Err(format!("it needs one section: [sources.{name}.postgres], .mysql or .kafka")),
         };

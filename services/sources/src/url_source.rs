@@ -6,7 +6,7 @@ use ziplake_engine::{Ingest, Rules};
 
 use crate::config::{Config, Declared};
 use crate::database::{Options, backdate};
-use crate::{Source, postgres};
+use crate::{Source, mysql, postgres};
 
 /// What is not given has the default of the configuration file's key of the same name.
 #[derive(Default)]
@@ -23,6 +23,7 @@ pub struct UrlSource {
     pub commit_interval: Option<Duration>,
     pub heartbeat: Option<Duration>,
     pub load_chunk_bytes: Option<u64>,
+    pub text_dates: Vec<String>,
     pub slot: Option<String>,
     pub publication: Option<String>,
 }
@@ -42,10 +43,21 @@ impl UrlSource {
         };
         let scheme = self.url.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
         let (database, reader): (String, Box<dyn Source>) = match scheme.as_deref() {
+            Some("postgres" | "postgresql") if !self.text_dates.is_empty() => {
+                return Err("--text-dates is for MySQL; PostgreSQL's odd dates become text by themselves".to_owned());
+            }
             Some("postgres" | "postgresql") => {
                 let address = postgres::Address::of_url(&self.url)?;
                 let database = address.database.clone();
                 (database, Box::new(postgres::PostgresSource::new(address, self.slot, self.publication, options)?))
+            }
+            Some("mysql" | "mariadb") if self.slot.is_some() || self.publication.is_some() => {
+                return Err("only PostgreSQL has slots and publications".to_owned());
+            }
+            Some("mysql" | "mariadb") => {
+                let mut config = mysql::Config::from_url(&self.url)?;
+                config.text_dates = self.text_dates;
+                (config.database.clone(), Box::new(mysql::MysqlSource { config, options }))
             }
             _ => return Err("the URL must be postgres://USER@HOST/DATABASE or mysql://USER@HOST/DATABASE".to_owned()),
         };

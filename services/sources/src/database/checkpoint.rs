@@ -21,6 +21,8 @@ pub(super) struct Progress<P> {
     pub clock: Clock<P>,
     /// Whether all tables are still being loaded, as one state of the database. The log waits for that.
     pub is_loading_all: bool,
+    /// Set by `--detach`: the next run loads all tables again.
+    pub is_detached: bool,
     /// Of the tables that are not [`Standing::Following`].
     pub standings: BTreeMap<String, Standing>,
     /// The configuration's patterns that have matched a table or a column.

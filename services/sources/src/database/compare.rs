@@ -62,7 +62,7 @@ pub(super) fn compare<D: Database>(
     }
     let progress = catch_up(database, feed, options, &database.present(true)?)?;
     let selection = Selection::new(options, feed.table(), feed.options(), database.folds_case());
-    let stored = stored_tables::<D>(feed, &selection, &progress.standings)?;
+    let stored = stored_tables(database, feed, &selection, &progress.standings)?;
     let mut planned = plan(database, &selection, &database.catalog()?, &stored);
     let mut cursors = HashMap::new();
     for Planned { plan, .. } in &mut planned {

@@ -19,6 +19,8 @@ pub(crate) struct SourceTable<T> {
     pub key: Vec<String>,
     /// The sets of columns in which the database lets no two rows agree.
     pub unique_keys: Vec<Vec<String>>,
+    /// What its history cannot show as it happens.
+    pub caveat: Option<String>,
     pub definition: T,
 }
 

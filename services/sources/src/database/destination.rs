@@ -50,6 +50,21 @@ impl Destination {
         self.settings.excluded.matches(column)
     }
 
+    /// A column's name in the letter case in which it is known.
+    pub(super) fn spelling_of(&self, column: String) -> String {
+        let mut known = self.key.iter().chain(self.types.keys());
+        known.find(|name| name.to_lowercase() == column.to_lowercase()).cloned().unwrap_or(column)
+    }
+
+    pub(super) fn has_types(&self) -> bool {
+        !self.types.is_empty()
+    }
+
+    /// Its values must be stored nowhere in the clear.
+    pub fn hides(&self, column: &str) -> bool {
+        self.excludes(column) || self.settings.hashed.matches(column)
+    }
+
     pub fn stored_type(&self, column: &str) -> Option<&DataType> {
         self.types.get(column)
     }
@@ -136,7 +151,7 @@ impl Destination {
         let excluded = settings.excluded.0.iter().filter(|name| !name.contains('*')).cloned().collect_vec();
         options.rules.exclude_columns = Some(excluded).filter(|excluded| !excluded.is_empty());
         options.rules.hash_columns = Some(matching(&settings.hashed)).filter(|hashed| !hashed.is_empty());
-        if self.types.is_empty() {
+        if !self.has_types() {
             let untracked = matching(&settings.untracked).into_iter().filter(|column| !self.key.contains(column));
             options.rules.untracked = Some(untracked.collect_vec()).filter(|untracked| !untracked.is_empty());
         }

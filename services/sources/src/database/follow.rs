@@ -7,19 +7,19 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 
 use super::checkpoint::{Checkpoint, Progress};
-use super::clock::Clock;
-use super::interface::{Attached, Database, LogOf, Present, TablesOf, TransactionOf};
+use super::interface::{Database, LogOf, Present, SchemaChange, TablesOf, TransactionOf};
 use super::loads::{Loading, Opened, is_any_due};
 use super::options::Options;
 use super::parallel::in_parallel;
 use super::planning::{Catalog, plan, stored_tables};
 use super::position::Position;
 use super::reconcile::reconcile;
-use super::renames;
 use super::report::Report;
 use super::selection::Selection;
 use super::standing::Standing;
+use super::start::starting_point;
 use super::tables::Tables;
+use super::{renames, schema_changes};
 use crate::{Error, Feed, Result};
 
 /// A backlog is committed in batches of about this size, however long the commit interval is.
@@ -33,6 +33,7 @@ const IDLE_CHECKPOINT: Duration = Duration::from_secs(60);
 const EAGER_POLL: Duration = Duration::from_millis(200);
 /// Reading the catalog takes no more than a twentieth of the time.
 const POLL_FACTOR: u32 = 20;
+const LONGEST_POLL: Duration = Duration::from_secs(10);
 /// A session can set its own clock. A commit time further ahead than this, in microseconds, would hold all later ones there.
 const CLOCK_SLACK: i64 = 60_000_000;
 
@@ -98,32 +99,8 @@ impl<'a, D: Database> Follower<'a, D> {
     ) -> Result<Self> {
         let selection = Selection::new(options, feed.table(), feed.options(), database.folds_case());
         let checkpoint = Checkpoint::read(feed)?;
-        let stored = checkpoint.progress::<D::Position>(&database.label())?;
-        let mut matched_patterns = stored.as_ref().map(|stored| stored.matched_patterns.clone()).unwrap_or_default();
-        let (mut obstacles, catalog) = (database.obstacles()?, database.catalog()?);
-        obstacles.extend(selection.check(&catalog, &mut matched_patterns));
-        if !obstacles.is_empty() {
-            return Err(Error::Obstacles(obstacles));
-        }
-
-        let mut progress = match (database.attach(stored.as_ref().map(|stored| &stored.position))?, stored) {
-            (Attached::Continues, stored) => stored.ok_or_else(|| "there is no checkpoint to go on from".to_owned())?,
-            (Attached::Starts { position, gap }, stored) => {
-                if let Some(gap) = gap {
-                    tracing::warn!(
-                        "{gap}. A new snapshot of every table mends the gap; the versions within it are lost"
-                    );
-                }
-                let (latest, standings) =
-                    stored.map(|stored| (stored.clock.latest(), stored.standings)).unwrap_or_default();
-                let standings = standings.into_keys().map(|table| (table, Standing::Waiting)).collect();
-                let (database, clock, matched_patterns) =
-                    (database.label(), Clock::starting_at(latest), Default::default());
-                Progress { database, position, clock, is_loading_all: true, standings, matched_patterns }
-            }
-        };
-        progress.matched_patterns = matched_patterns;
-        let (tables, now) = (stored_tables::<D>(feed, &selection, &progress.standings)?, Instant::now());
+        let (progress, catalog) = starting_point(database, feed, &selection, &checkpoint)?;
+        let (tables, now) = (stored_tables(database, feed, &selection, &progress.standings)?, Instant::now());
         let mut follower = Follower {
             database,
             feed,
@@ -164,28 +141,54 @@ impl<'a, D: Database> Follower<'a, D> {
             self.loading = Some(opened.start(scope, (self.feed, self.options), &mut self.tables, time)?);
         }
         loop {
-            if self.progress.is_loading_all && self.loading.is_some() {
+            if self.is_log_paused() {
                 self.await_load_of_all()?;
             }
             let mut log = self.database.open_log(&self.progress.position)?;
-            while !(self.progress.is_loading_all && self.loading.is_some()) {
+            while !self.is_log_paused() {
                 let next = log.next_transaction()?;
                 if self.between_transactions(scope, &mut log, next.as_ref())? {
                     return Ok(());
                 }
-                if let Some((transaction, committed)) =
-                    next.filter(|_| !self.progress.is_loading_all || self.loading.is_none())
-                {
-                    let is_plausible =
-                        committed < self.database_time + CLOCK_SLACK || committed < our_time() + CLOCK_SLACK;
-                    // A load may just have begun. A run that starts at its checkpoint must give the same time.
-                    self.progress.clock.pass(log.position());
-                    self.tables.overlaps_snapshot = self.progress.clock.is_held();
-                    let time = self.progress.clock.tick(if is_plausible { committed } else { 0 });
+                if let Some((transaction, committed)) = next.filter(|_| !self.is_log_paused()) {
+                    self.take_schema_changes(&mut log)?;
+                    let time = self.time_of_next(&log, committed);
                     log.read(transaction, time, &mut self.tables)?;
                 }
             }
         }
+    }
+
+    fn is_log_paused(&self) -> bool {
+        self.progress.is_loading_all && self.loading.is_some()
+    }
+
+    fn time_of_next(&mut self, log: &LogOf<D>, committed: i64) -> i64 {
+        let is_plausible = committed < self.database_time + CLOCK_SLACK || committed < our_time() + CLOCK_SLACK;
+        // A load may just have begun. A run that starts at its checkpoint must give the same time.
+        self.progress.clock.pass(log.position());
+        self.tables.overlaps_snapshot = self.progress.clock.is_held();
+        self.progress.clock.tick(if is_plausible { committed } else { 0 })
+    }
+
+    /// Follows those of the next transaction, before it is read.
+    fn take_schema_changes(&mut self, log: &mut LogOf<D>) -> Result<()> {
+        let changes = log.schema_changes();
+        if changes.is_empty() || self.progress.is_loading_all {
+            return Ok(());
+        }
+        log.flush(&mut self.tables)?;
+        if changes.iter().any(|change| !matches!(change, SchemaChange::Appeared(_))) {
+            // What has been read goes by the old names, and so does a snapshot that has been planned.
+            self.commit(log)?;
+            self.opened = None;
+            if self.loading.is_some() && schema_changes::renames_a_loading_table::<D>(&changes, &mut self.tables) {
+                return Err(Error::Renamed);
+            }
+        }
+        self.take_catalog(&self.database.catalog()?, false)?;
+        let (feed, record) = (self.feed, &self.checkpoint.name);
+        schema_changes::follow::<D>(feed, (&self.selection, record), changes, log.position(), &mut self.tables)
     }
 
     /// The log is closed meanwhile. So whatever it holds can still get the time of the load, should a kill come.
@@ -264,7 +267,6 @@ impl<'a, D: Database> Follower<'a, D> {
         (self.database_time, self.retained_bytes) = (present.time, present.retained_bytes);
         self.probe.get_or_insert(present);
         let catalog = self.database.catalog()?;
-        let took = began.elapsed();
 
         log.flush(&mut self.tables)?;
         match self.take_catalog(&catalog, false) {
@@ -278,7 +280,7 @@ impl<'a, D: Database> Follower<'a, D> {
             (self.opened, self.waits_for) = (opened, waits_for);
         }
         let pause = if self.waits_for.is_some() { EAGER_POLL } else { D::CATALOG_POLL };
-        self.next_poll = Instant::now() + pause.max(POLL_FACTOR * took);
+        self.next_poll = Instant::now() + pause.max(POLL_FACTOR * began.elapsed()).min(LONGEST_POLL);
         self.tables.is_catalog_outdated = false;
         Ok(())
     }

@@ -23,6 +23,8 @@ pub struct InspectedTable {
     pub key: String,
     /// Why it would be parked.
     pub obstacle: Option<String>,
+    /// What its history could not show as it happens.
+    pub caveat: Option<String>,
 }
 
 pub(super) fn inspect<D: Database>(database: &D, feed: &Feed, options: &Options) -> Result<Inspection> {
@@ -33,12 +35,13 @@ pub(super) fn inspect<D: Database>(database: &D, feed: &Feed, options: &Options)
     let (mut obstacles, catalog) = (database.obstacles()?, database.catalog()?);
     obstacles.extend(selection.check(&catalog, &mut matched));
 
-    let stored = stored_tables::<D>(feed, &selection, &standings)?;
+    let stored = stored_tables(database, feed, &selection, &standings)?;
     let describe = |Planned { plan, obstacle }: Planned<D::Definition>| InspectedTable {
         source_table: plan.source.full_name(),
         table: plan.destination.name().to_owned(),
         key: plan.destination.key.join(", "),
         obstacle,
+        caveat: plan.source.caveat.clone(),
     };
     Ok(Inspection {
         obstacles,

@@ -35,12 +35,12 @@ pub(crate) struct Plan<T> {
 pub(crate) trait Database: Sync {
     type Position: Position;
     /// What it needs to know of a table, beyond the names and types of its columns. Each stored table keeps a copy.
-    type Definition: Clone + Serialize + DeserializeOwned + Send + Sync;
+    type Definition: Default + Clone + Serialize + DeserializeOwned + Send + Sync;
 
     /// How often its catalog is read.
     const CATALOG_POLL: Duration;
-    /// Whether its log shows when a table is dropped.
-    const LOGS_DROPS: bool;
+    /// Whether its log shows when tables are created, renamed, altered and dropped. Otherwise only the catalog does.
+    const LOGS_MIGRATIONS: bool;
 
     /// Its kind and its name, such as `the PostgreSQL database shop`.
     fn label(&self) -> String;
@@ -62,9 +62,19 @@ pub(crate) trait Database: Sync {
     fn renamed_columns(&self, stored: &Self::Definition, now: &Self::Definition)
     -> Option<(Renames, Self::Definition)>;
 
-    /// What else has happened to a table that its log does not tell.
-    fn migration(&self, stored: &Self::Definition, now: &Plan<Self::Definition>)
-    -> Result<Migration<Self::Definition>>;
+    /// What else has happened to a table that its log does not tell. If it `is_loading`, that is also whatever would
+    /// make its next rows differ from its first.
+    fn migration(
+        &self,
+        stored: &Self::Definition,
+        now: &Plan<Self::Definition>,
+        is_loading: bool,
+    ) -> Result<Migration<Self::Definition>>;
+
+    /// Reads a table's position as it was stored before sources had a checkpoint of their own.
+    fn earlier_state(&self, _position: &str) -> Option<EarlierState<Self::Position>> {
+        None
+    }
 
     /// Makes the database keep its log, and sees whether it still has it from where the source stopped.
     fn attach(&self, stopped_at: Option<&Self::Position>) -> Result<Attached<Self::Position>>;
@@ -85,6 +95,32 @@ pub(crate) trait Database: Sync {
 
     /// It shows every transaction on these tables that a log has given so far.
     fn snapshot(&self, plans: &[Plan<Self::Definition>]) -> Result<SnapshotOf<'_, Self>>;
+}
+
+pub(crate) struct EarlierState<P> {
+    /// The table's name, which was also its id.
+    pub table: String,
+    pub taken: P,
+    /// Where it would have read from.
+    pub resume: P,
+    /// The time of its latest event.
+    pub clock: i64,
+}
+
+/// What a transaction does to the set of tables or to their names. Tables are given by their ids, which are their names.
+pub(crate) enum SchemaChange {
+    /// There is a table of this name now, and perhaps none before. If it is followed from here on, the log's reader
+    /// must give it the rows that it starts with.
+    Appeared(String),
+    /// The old name is free afterwards. If the stored table is not renamed too, it counts as [`SchemaChange::Appeared`].
+    TableRenamed {
+        from: String,
+        to: String,
+    },
+    ColumnsRenamed {
+        table: String,
+        renames: Renames,
+    },
 }
 
 pub(crate) enum Attached<P> {
@@ -113,6 +149,11 @@ pub(crate) struct Present<P> {
 pub(crate) trait Log<P: Position, T> {
     /// The next transaction and its commit time. None after a fraction of a second without one.
     fn next_transaction(&mut self) -> Result<Option<(P::Transaction, i64)>>;
+
+    /// Those of that transaction, where the log shows them.
+    fn schema_changes(&self) -> Vec<SchemaChange> {
+        Vec::new()
+    }
 
     /// Reads its changes, for the tables that take them. They all get `time`.
     fn read(&mut self, transaction: P::Transaction, time: i64, tables: &mut Tables<P, T>) -> Result<()>;

@@ -16,9 +16,7 @@ use super::load::{Job, Loaded};
 use super::options::Options;
 use super::parallel::in_parallel;
 use super::position::Position;
-use super::selection::{ColumnPatterns, SourceName};
 use super::standing::{Load, LoadKind, Reread, Standing};
-use super::table::TableState;
 use crate::{Error, Feed, Result};
 
 /// How many tables are loaded at once.
@@ -108,7 +106,7 @@ impl<'a, D: Database> Opened<'a, D> {
     pub fn begin(&mut self, feed: &Feed, tables: &mut TablesOf<D>, position: &D::Position, time: i64) -> Result<()> {
         for name in &self.dropped {
             let Some(table) = tables.named(name).filter(|table| table.source.is_none()) else { continue };
-            if !(D::LOGS_DROPS && table.standing.takes_changes()) {
+            if !(D::LOGS_MIGRATIONS && table.standing.takes_changes()) {
                 tracing::info!(table = name, "the source's table is gone, so all its rows end");
                 table.push_truncate(time, position.order())?;
             }
@@ -117,7 +115,10 @@ impl<'a, D: Database> Opened<'a, D> {
         // The catalog has been read again since the snapshot, and may have changed.
         let is_still_planned = |plan: &Plan<D::Definition>, table: &TableOf<D>| {
             let has_source = table.source.as_ref().is_some_and(|source| source.id == plan.source.id);
-            table.name() == plan.destination.name() && has_source && !table.has_obstacle
+            table.name() == plan.destination.name()
+                && has_source
+                && !table.has_obstacle
+                && table.standing != Standing::Following
         };
         self.plans.retain(|plan| tables.all.iter().any(|table| is_still_planned(plan, table)));
         for plan in &self.plans {
@@ -195,26 +196,8 @@ fn begin_load<D: Database>(
         _ => new_load(LoadKind::Whole),
     };
 
-    let (source, settings) = (&plan.source, &table.destination.settings);
-    let before = table.state.take().filter(|state| state.id == source.id);
-    let (mut names, excluded, hashed) =
-        before.map(|state| (state.names, state.excluded, state.hashed)).unwrap_or_default();
-    names.retain(|name| *name != SourceName::of(source));
-    names.push(SourceName::of(source));
-    let remembered = |known: Vec<String>, patterns: &ColumnPatterns| {
-        let present = source.columns.iter().map(|column| column.name.clone()).filter(|name| patterns.matches(name));
-        known.into_iter().chain(present).unique().collect()
-    };
-    table.state = Some(TableState {
-        id: source.id.clone(),
-        names,
-        stored_as: table.name().to_owned(),
-        key: table.destination.key.clone(),
-        excluded: remembered(excluded, &settings.excluded),
-        hashed: remembered(hashed, &settings.hashed),
-        taken: position.clone(),
-        definition: source.definition.clone(),
-    });
+    let source = &plan.source;
+    table.follow_from(source, position);
     (table.standing, table.rests_until) = (Standing::Loading(load), None);
     table.spool.push_without_values(&table.destination.columns_of(source), &[])
 }

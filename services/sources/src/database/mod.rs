@@ -27,9 +27,11 @@ mod position;
 mod reconcile;
 mod renames;
 mod report;
+mod schema_changes;
 mod selection;
 mod spool;
 mod standing;
+mod start;
 mod table;
 mod tables;
 mod tasks;
@@ -37,8 +39,11 @@ mod types;
 
 pub use compare::Compared;
 pub(crate) use describe::{Column, Migration, SourceTable};
+pub(crate) use destination::Destination;
 pub use inspect::{InspectedTable, Inspection};
-pub(crate) use interface::{Attached, Chunk, Database, Log, Plan, Present, Readiness, Renames, Snapshot, Stamp};
+pub(crate) use interface::{
+    Attached, Chunk, Database, EarlierState, Log, Plan, Present, Readiness, Renames, SchemaChange, Snapshot, Stamp,
+};
 pub(crate) use options::{Options, TableRules, backdate};
 pub(crate) use parallel::in_parallel;
 pub(crate) use position::Position;

@@ -43,6 +43,12 @@ impl Default for Options {
 }
 
 impl Options {
+    /// The tables that are asked for by their very names. `target` is `namespace.table` or `namespace.*`.
+    pub fn named_tables(&self, target: &str) -> Vec<String> {
+        let own = || vec![target.rsplit('.').next().unwrap_or(target).to_owned()];
+        self.tables.clone().unwrap_or_else(own).into_iter().filter(|name| !name.contains('*')).collect()
+    }
+
     /// Refuses, at start-up, what cannot work with this target and these rules.
     pub fn check(&self, target: &str, common: &Ingest) -> Result<(), String> {
         let is_one = |tables: &Vec<String>| matches!(&tables[..], [name] if !name.contains('*'));

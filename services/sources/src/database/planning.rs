@@ -8,7 +8,7 @@ use ziplake_engine::source;
 
 use super::describe::SourceTable;
 use super::destination::Destination;
-use super::interface::{Database, Plan, TableOf};
+use super::interface::{Database, EarlierState, Plan, TableOf};
 use super::selection::{Selection, SourceName, TableSettings, name_obstacle};
 use super::standing::Standing;
 use super::table::{Table, TableState, stored_state};
@@ -23,13 +23,17 @@ pub(super) struct Planned<T> {
 
 /// The stored tables that a checkpoint lists, as far as they still exist and are still selected.
 pub(super) fn stored_tables<'a, D: Database>(
+    database: &D,
     feed: &Feed,
     selection: &Selection,
     listed: impl IntoIterator<Item = (&'a String, &'a Standing)>,
 ) -> Result<Vec<TableOf<D>>> {
     let mut tables = Vec::new();
     for (name, standing) in listed.into_iter().filter(|(name, _)| source::full_name(name).is_ok()) {
-        let (Some(state), text) = stored_state(feed, name)? else { continue };
+        let (state, text) = stored_state(feed, name)?;
+        let earlier = text.as_deref().filter(|_| state.is_none()).and_then(|text| database.earlier_state(text));
+        let upgraded = earlier.map(|earlier| upgrade::<D>(feed, name, earlier)).transpose()?;
+        let Some(state) = state.or(upgraded) else { continue };
         let Some((present, former)) = state.names.split_last() else { continue };
         let Some(settings) = selection.settings(present, former) else { continue };
         let mut settings = with_remembered_rules(settings, Some(&state));
@@ -42,6 +46,28 @@ pub(super) fn stored_tables<'a, D: Database>(
         tables.push(table);
     }
     Ok(tables)
+}
+
+/// The state is stored in its new form by the table's next commit.
+fn upgrade<D: Database>(
+    feed: &Feed,
+    name: &str,
+    earlier: EarlierState<D::Position>,
+) -> Result<TableState<D::Position, D::Definition>> {
+    let renames = feed.options().rename;
+    let at_source =
+        |stored: String| renames.iter().find(|(_, to)| *to == stored).map_or(stored, |(from, _)| from.clone());
+    Ok(TableState {
+        names: vec![SourceName { schema: None, table: earlier.table.clone() }],
+        id: earlier.table,
+        stored_as: name.to_owned(),
+        key: feed.warehouse().table(name)?.last_view().key_columns().into_iter().map(at_source).collect(),
+        excluded: Vec::new(),
+        hashed: Vec::new(),
+        taken: earlier.taken,
+        columns_renamed_at: None,
+        definition: Default::default(),
+    })
 }
 
 fn with_remembered_rules<P, T>(mut settings: TableSettings, state: Option<&TableState<P, T>>) -> TableSettings {

@@ -15,6 +15,13 @@ pub(crate) trait Position: Clone + PartialEq + Display + Serialize + Deserialize
 
     fn includes_transaction(&self, transaction: &Self::Transaction) -> bool;
 
+    /// Makes this include `other` too.
+    fn advance_to(&mut self, other: &Self) {
+        if !self.includes(other) {
+            self.clone_from(other);
+        }
+    }
+
     /// The `_event_position` at which a table that is loaded here is emptied. Its rows get the next number, and the
     /// changes of all later transactions get higher ones.
     fn order(&self) -> i128;

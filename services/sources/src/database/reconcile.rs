@@ -30,6 +30,15 @@ pub(super) fn reconcile<D: Database>(
         let mut table = others.remove(plan.destination.name()).unwrap_or_else(|| Table::new(plan.destination.clone()));
         let is_unseen = table.source.is_none() || table.has_obstacle;
         table.destination.update(plan.destination.clone());
+        // The log will tell when the key's columns got their present names.
+        if let Some(state) = table.state.as_ref().filter(|_| D::LOGS_MIGRATIONS && table.standing.takes_changes()) {
+            table.destination.key.clone_from(&state.key);
+        }
+        if let Some(caveat) = &plan.source.caveat
+            && table.source.as_ref().is_none_or(|known| known.caveat.is_none())
+        {
+            tracing::warn!("{}: {caveat}", table.name());
+        }
         table.source = Some(plan.source.clone());
         if let Some(cause) = obstacle {
             table.park_for(cause, true);
@@ -88,12 +97,13 @@ fn open<D: Database>(
 }
 
 fn migrate<D: Database>(database: &D, table: &mut TableOf<D>, plan: &Plan<D::Definition>) -> Result<()> {
+    let is_loading = table.is_loading();
     let Some(state) = table.state.as_mut().filter(|_| table.standing.takes_changes()) else { return Ok(()) };
     if state.id != plan.source.id {
         table.mark_stale(Reread::whole("another table has taken its name"));
         return Ok(());
     }
-    let migration = database.migration(&state.definition, plan)?;
+    let migration = database.migration(&state.definition, plan, is_loading)?;
     let has_other_key = state.key != table.destination.key;
     let name = SourceName::of(&plan.source);
     if migration.definition.is_some() || state.names.last() != Some(&name) {

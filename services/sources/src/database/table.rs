@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use ziplake_engine::source::{self, Checkpoint, LoggedChange, Op};
@@ -13,7 +14,7 @@ use super::describe::SourceTable;
 use super::destination::Destination;
 use super::duplicates::RowCounts;
 use super::position::Position;
-use super::selection::SourceName;
+use super::selection::{ColumnPatterns, SourceName};
 use super::spool::Spool;
 use super::standing::{Reread, Standing};
 use crate::{Error, Feed, Result};
@@ -37,6 +38,8 @@ pub(crate) struct TableState<P, T> {
     pub hashed: Vec<String>,
     /// It has every transaction before this place.
     pub taken: P,
+    /// Where the log last renamed its columns. It commits before the rest of that transaction does.
+    pub columns_renamed_at: Option<P>,
     pub definition: T,
 }
 
@@ -53,6 +56,8 @@ pub(crate) struct Table<P, T> {
     pub(super) has_obstacle: bool,
     /// Whether its source is gone, and the next commit is its last.
     pub(super) is_closing: bool,
+    pub(super) was_renamed: bool,
+    pub(super) is_adopted: bool,
     /// It is not loaded again before then.
     pub(super) rests_until: Option<Instant>,
     pause: Duration,
@@ -70,6 +75,8 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
             standing: Standing::Waiting,
             has_obstacle: false,
             is_closing: false,
+            was_renamed: false,
+            is_adopted: false,
             rests_until: None,
             pause: FIRST_PAUSE,
             spool: Spool::default(),
@@ -95,6 +102,49 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
         self.source.as_ref().is_some_and(|source| !source.enforces(&self.destination.key))
     }
 
+    /// From here on it takes the changes of this table of the source.
+    pub(super) fn follow_from(&mut self, source: &SourceTable<T>, position: &P)
+    where
+        T: Clone,
+    {
+        let before = self.state.take().filter(|state| state.id == source.id);
+        let (mut names, excluded, hashed) =
+            before.map(|state| (state.names, state.excluded, state.hashed)).unwrap_or_default();
+        names.retain(|name| *name != SourceName::of(source));
+        names.push(SourceName::of(source));
+        let remembered = |known: Vec<String>, patterns: &ColumnPatterns| {
+            let present = source.columns.iter().map(|column| column.name.clone()).filter(|name| patterns.matches(name));
+            known.into_iter().chain(present).unique().collect()
+        };
+        let settings = &self.destination.settings;
+        self.state = Some(TableState {
+            id: source.id.clone(),
+            names,
+            stored_as: self.name().to_owned(),
+            key: self.destination.key.clone(),
+            excluded: remembered(excluded, &settings.excluded),
+            hashed: remembered(hashed, &settings.hashed),
+            taken: position.clone(),
+            columns_renamed_at: None,
+            definition: source.definition.clone(),
+        });
+    }
+
+    /// Whether its rows have just been renamed with it, and so need not be read under the new name.
+    pub fn take_was_renamed(&mut self) -> bool {
+        mem::take(&mut self.was_renamed)
+    }
+
+    /// Whether it has just begun to take changes without a load, and so needs the rows that it starts with.
+    pub fn take_is_adopted(&mut self) -> bool {
+        mem::take(&mut self.is_adopted)
+    }
+
+    /// Whether it is stored, or about to be. A table that the log shows being created is stored with its first batch.
+    fn exists(&self) -> bool {
+        self.committed.is_some() || !self.spool.is_empty() || self.destination.has_types()
+    }
+
     pub(super) fn push(&mut self, batch: RecordBatch) -> Result<()> {
         if let Some(counts) = &mut self.row_counts {
             counts.push(&batch, &self.destination.key);
@@ -103,6 +153,9 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
     }
 
     pub(super) fn push_truncate(&mut self, time: i64, position: i128) -> Result<()> {
+        if !self.exists() {
+            return Ok(());
+        }
         self.row_counts = None;
         self.spool.push_without_values(&[], &[LoggedChange::new(Op::Truncate, time, position)])
     }
@@ -184,13 +237,20 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
 
     /// Commits its spool, as all that it gets before `position`. If the table refuses that, it is parked.
     pub(super) fn commit(&mut self, feed: &Feed, record: &str, position: &P, complete_through: i64) -> Result<()> {
-        if let Some(state) = self.state.as_mut().filter(|state| !state.taken.includes(position)) {
-            state.taken = position.clone();
+        if !self.exists() {
+            return Ok(());
         }
+        self.state.iter_mut().for_each(|state| state.taken.advance_to(position));
         let heartbeat = (!self.is_loading()).then_some(complete_through);
         let checkpoint = Checkpoint { heartbeat, ..self.checkpoint(feed, record)? };
         let appended = self.append(feed, checkpoint);
         self.unless_refused(appended).map(drop)
+    }
+
+    /// Commits its state as it is.
+    pub(super) fn commit_state(&mut self, feed: &Feed, record: &str) -> Result<()> {
+        let checkpoint = self.checkpoint(feed, record)?;
+        self.append(feed, checkpoint)
     }
 
     fn append(&mut self, feed: &Feed, checkpoint: Checkpoint) -> Result<()> {

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::position::Position;
+use super::spool::Spool;
 use super::standing::Standing;
 use super::table::Table;
 use crate::{Feed, Result};
@@ -65,6 +66,17 @@ impl<'a, P: Position, T: Serialize + DeserializeOwned> Tables<'a, P, T> {
     pub fn push_truncate(&mut self, id: &str, time: i64, position: i128) -> Result<()> {
         self.spooled_bytes += 1;
         self.following(id).map_or(Ok(()), |table| table.push_truncate(time, position))
+    }
+
+    /// From a time and a position on, a table has just the rows in `spool`, which come after those.
+    pub fn replace_rows(&mut self, id: &str, spool: Spool, time: i64, position: i128) -> Result<()> {
+        self.push_truncate(id, time, position)?;
+        self.following(id).into_iter().zip([spool]).for_each(|(table, spool)| table.spool.extend(spool));
+        Ok(())
+    }
+
+    pub fn followed_ids(&self) -> Vec<String> {
+        self.routes.keys().cloned().collect()
     }
 
     /// Lets go of the dropped tables whose last changes have been committed.

@@ -1,11 +1,12 @@
 //! All that can be asked of a database source.
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, Progress};
 use super::compare::{Compared, compare};
 use super::follow::follow;
 use super::inspect::{Inspection, inspect};
 use super::interface::Database;
 use super::options::Options;
+use super::standing::Standing;
 use crate::{Feed, Result};
 
 #[derive(Debug, Clone, Copy)]
@@ -46,6 +47,13 @@ pub(crate) fn perform<D: Database>(task: Task, database: &D, feed: &Feed, option
         }
         Task::Inspect => Outcome::Inspected(inspect(database, feed, options)?),
         Task::Compare { repairs } => Outcome::Compared(compare(database, feed, options, repairs)?),
-        Task::Detach => Outcome::Detached(database.detach()?),
+        Task::Detach => {
+            let (mut checkpoint, dropped) = (Checkpoint::read(feed)?, database.detach()?);
+            if let Some(mut progress) = checkpoint.progress::<D::Position>(&database.label())? {
+                progress.standings.values_mut().for_each(|standing| *standing = Standing::Waiting);
+                checkpoint.save(feed, Progress { is_detached: true, ..progress }, None)?;
+            }
+            Outcome::Detached(dropped)
+        }
     })
 }

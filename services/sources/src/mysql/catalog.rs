@@ -1,25 +1,25 @@
-//! The selected tables as the server describes them now. It takes a few queries, however many tables there are.
+//! The database's tables as the server describes them now. It takes a few queries, however many tables there are.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use arrow::datatypes::DataType;
 use itertools::Itertools;
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Conn, Row};
+use twox_hash::XxHash3_64;
 
-use super::column::{Column, Kind, Shape};
-use super::column_type::ColumnType;
-use super::selection::Selection;
+use super::column::Kind;
+use super::column_type::{ColumnType, Literal};
+use super::schema::Schema;
 use super::server::{Server, quoted, text};
 use super::statement;
 use crate::Result;
 
-const TABLES: &str = "SELECT TABLE_NAME, TABLE_TYPE, ENGINE FROM information_schema.TABLES \
+const TABLES: &str = "SELECT TABLE_NAME, TABLE_TYPE, ENGINE, TABLE_ROWS FROM information_schema.TABLES \
     WHERE TABLE_TYPE NOT IN ('VIEW', 'SEQUENCE') AND";
 const COLUMNS: &str = "SELECT TABLE_NAME, ORDINAL_POSITION, COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, NUMERIC_PRECISION, \
     COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), CHARACTER_SET_NAME, COLUMN_KEY = 'PRI', IS_NULLABLE = 'YES' \
     FROM information_schema.COLUMNS WHERE";
-const UNIQUE_INDEXES: &str = "SELECT TABLE_NAME, INDEX_NAME, SEQ_IN_INDEX, COLUMN_NAME \
+const UNIQUE_INDEXES: &str = "SELECT TABLE_NAME, INDEX_NAME, SEQ_IN_INDEX, COLUMN_NAME, SUB_PART IS NOT NULL \
     FROM information_schema.STATISTICS WHERE NON_UNIQUE = 0 AND";
 const WITH_FOREIGN_KEYS: &str =
     "SELECT TABLE_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_NAME IS NOT NULL AND";
@@ -27,7 +27,7 @@ const WITH_FOREIGN_KEYS: &str =
 /// A row of [`COLUMNS`].
 type Described = (String, u32, String, String, String, Option<u8>, Option<u8>, Option<String>, bool, bool);
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Table {
     pub name: String,
     pub columns: Vec<TableColumn>,
@@ -35,58 +35,40 @@ pub(super) struct Table {
     pub key: Vec<String>,
     /// The columns of each unique index, the primary key among them. Indexes on expressions are left out.
     pub unique_indexes: Vec<Vec<String>>,
-    /// The databases and names of the tables whose changes reach this one's rows without the binlog showing it.
-    pub cascading_parents: Vec<(String, String)>,
+    /// Whether a unique index has only the start of a column, and so does not give the rows in that column's order.
+    pub has_prefix_index: bool,
+    pub estimated_rows: u64,
+    /// The tables whose changes reach this one's rows without the binlog showing it, and their columns that it refers to.
+    pub cascading_parents: Vec<((String, String), Vec<String>)>,
     /// Those that no choice of columns or key avoids, each with the SQL that mends it.
     pub obstacles: Vec<String>,
 }
 
+#[derive(Debug)]
 pub(super) struct TableColumn {
     pub name: String,
     /// As it is stored, under the source's configuration.
     pub kind: Kind,
     /// What to select for its values.
     pub expression: String,
-    /// Why it cannot be read, with the SQL that mends it. None for one that is excluded.
+    pub literal: Option<Literal>,
+    /// Why it cannot be read, with the SQL that mends it.
     pub obstacle: Option<String>,
     /// Whether it is in the key that the binlog names.
     is_primary: bool,
     is_nullable: bool,
 }
 
-impl TableColumn {
-    #[expect(dead_code)]
-    pub fn data_type(&self) -> DataType {
-        self.kind.data_type()
-    }
-}
-
 impl Table {
-    /// One that is yet to be described.
-    pub fn named(name: &str) -> Table {
-        Table { name: name.to_owned(), ..Table::default() }
+    pub fn column(&self, name: &str) -> Option<&TableColumn> {
+        self.columns.iter().find(|column| column.name == name)
     }
 
-    pub fn shape(&self, selection: &Selection) -> std::result::Result<Shape, String> {
-        let columns = Vec::from_iter(self.columns.iter().map(|it| Column { name: it.name.clone(), kind: it.kind }));
-        let has_primary = self.columns.iter().any(|column| column.is_primary);
-        let key = if has_primary || !selection.has_key() { places(&columns, &self.key) } else { Vec::new() };
-        selection.shape(&self.name, columns, key)
-    }
-
-    /// All that keeps it from being taken as the source is configured.
-    pub fn all_obstacles(&self, selection: &Selection) -> Vec<String> {
-        let mut all = self.obstacles.clone();
-        all.extend(self.columns.iter().filter_map(|column| column.obstacle.clone()));
-        all.extend(self.shape(selection).err());
-        if !self.cascading_parents.is_empty() && !selection.config.allow_cascades {
-            all.push(format!(
-                "its foreign key to {} has CASCADE or SET NULL, whose changes the binlog leaves out; list it under \
-                 exclude, or set allow-cascades = true to take it without them",
-                self.cascading_parents.iter().map(|(_, parent)| parent).join(" and ")
-            ));
-        }
-        all.iter().map(|cause| format!("cannot take {}.{}: {cause}", selection.database, self.name)).collect()
+    /// Changes whenever its columns get other names or stored types.
+    pub fn signature(&self) -> u64 {
+        let columns =
+            self.columns.iter().map(|column| format!("{} {}", column.name, column.kind.data_type())).join("\n");
+        XxHash3_64::oneshot(columns.as_bytes())
     }
 
     /// The server takes a unique index for the primary key only if it has whole columns, and is not a hash.
@@ -102,60 +84,24 @@ impl Table {
     }
 }
 
-/// Empty unless all are there.
-fn places(columns: &[Column], names: &[String]) -> Vec<usize> {
-    let places = names.iter().map(|name| columns.iter().position(|column| column.name == *name));
-    places.collect::<Option<_>>().unwrap_or_default()
-}
-
-pub(super) fn names(server: &Server, selection: &Selection, connection: &mut Conn) -> Result<BTreeSet<String>> {
-    Ok(Reader { server, selection, connection, only: None }.list()?.into_keys().collect())
+pub(super) fn names(server: &Server, schema: &Schema, connection: &mut Conn) -> Result<BTreeSet<String>> {
+    Ok(Reader { server, schema, connection, only: None }.list()?.into_keys().collect())
 }
 
 /// In the order of their names.
-pub(super) fn tables(server: &Server, selection: &Selection, connection: &mut Conn) -> Result<Vec<Table>> {
-    Reader { server, selection, connection, only: None }.describe()
+pub(super) fn tables(server: &Server, schema: &Schema, connection: &mut Conn) -> Result<Vec<Table>> {
+    Reader { server, schema, connection, only: None }.describe()
 }
 
 /// None if there is no such table, or it is a view or a sequence.
-pub(super) fn table(
-    server: &Server,
-    selection: &Selection,
-    connection: &mut Conn,
-    name: &str,
-) -> Result<Option<Table>> {
-    let found = Reader { server, selection, connection, only: Some(name) }.describe()?;
+pub(super) fn table(server: &Server, schema: &Schema, connection: &mut Conn, name: &str) -> Result<Option<Table>> {
+    let found = Reader { server, schema, connection, only: Some(name) }.describe()?;
     Ok(found.into_iter().find(|table| table.name == name))
-}
-
-/// The shape of a table's row events, or why they are of no use. The server is asked what the binlog does not tell:
-/// whether 16 bytes are a `UUID`, and a key that is not the primary one.
-pub(super) fn logged_shape(
-    server: &Server,
-    selection: &Selection,
-    name: &str,
-    mut columns: Vec<Column>,
-    mut key: Vec<usize>,
-) -> Result<std::result::Result<Shape, String>> {
-    let lacks_key = key.is_empty() && !selection.has_key();
-    if lacks_key || columns.iter().any(|column| column.kind == Kind::Uuid) {
-        let mut connection = server.connect()?;
-        let present = table(server, selection, &mut connection, name)?.unwrap_or_default();
-        server.close(connection)?;
-        for column in columns.iter_mut().filter(|column| column.kind == Kind::Uuid) {
-            let is_uuid = present.columns.iter().any(|now| now.name == column.name && now.kind == Kind::Uuid);
-            column.kind = selection.uuid_or_binary(name, &column.name, is_uuid)?;
-        }
-        if lacks_key {
-            key = places(&columns, &present.key);
-        }
-    }
-    Ok(selection.logged_shape(name, columns, key))
 }
 
 struct Reader<'a> {
     server: &'a Server<'a>,
-    selection: &'a Selection<'a>,
+    schema: &'a Schema,
     connection: &'a mut Conn,
     only: Option<&'a str>,
 }
@@ -175,7 +121,7 @@ impl Reader<'_> {
     }
 
     fn rows<T: FromRow>(&mut self, query: &str) -> Result<Vec<T>> {
-        let (server, database) = (self.server, &self.selection.database);
+        let (server, database) = (self.server, &self.schema.database);
         match self.only {
             Some(table) => {
                 server.rows(self.connection, &format!("{query} TABLE_SCHEMA = ? AND TABLE_NAME = ?"), (database, table))
@@ -185,17 +131,17 @@ impl Reader<'_> {
     }
 
     fn find<'t>(&self, tables: &'t mut Tables, name: &str) -> Option<&'t mut Table> {
-        tables.get_mut(&self.selection.fold(name))
+        tables.get_mut(&self.schema.fold(name))
     }
 
     fn in_sql(&self, table: &str) -> String {
-        format!("{}.{}", quoted(&self.selection.database), quoted(table))
+        format!("{}.{}", quoted(&self.schema.database), quoted(table))
     }
 
     fn list(&mut self) -> Result<Tables> {
         let mut tables = Tables::new();
-        for (name, kind, engine) in self.rows::<(String, String, Option<String>)>(TABLES)? {
-            let Some(name) = self.selection.take(&self.selection.database, &name) else { continue };
+        for (name, kind, engine, rows) in self.rows::<(String, String, Option<String>, Option<u64>)>(TABLES)? {
+            let name = self.schema.fold(&name);
             let (alter, mut obstacles) = (format!("ALTER TABLE {}", self.in_sql(&name)), Vec::new());
             if engine.as_deref() != Some("InnoDB") {
                 let engine = engine.as_deref().unwrap_or("unknown");
@@ -205,7 +151,8 @@ impl Reader<'_> {
                 obstacles
                     .push(format!("it is {kind}: {alter} DROP SYSTEM VERSIONING ends that, and drops its history"));
             }
-            tables.insert(name.clone(), Table { name, obstacles, ..Table::default() });
+            tables
+                .insert(name.clone(), Table { name, obstacles, estimated_rows: rows.unwrap_or(0), ..Table::default() });
         }
         Ok(tables)
     }
@@ -220,28 +167,23 @@ impl Reader<'_> {
                 let full = &declared.full;
                 table.obstacles.push(format!("column {name} has the old type {full}: run ALTER TABLE {in_sql} FORCE"));
             }
-            let kind = match declared.kind() {
-                Kind::Uuid => self.selection.uuid_or_binary(&table.name, &name, true)?,
-                Kind::Binary if self.server.settings.is_mariadb && declared.has_16_bytes() => {
-                    self.selection.uuid_or_binary(&table.name, &name, false)?
-                }
-                kind => kind,
-            };
-            let kind = self.selection.configured(&table.name, &name, kind);
+            let kind = self.schema.configured(&table.name, &name, declared.kind());
             let obstacle = (kind == Kind::Unsupported).then(|| declared.obstacle(&in_sql, &name, is_nullable));
-            let expression = if kind == Kind::Excluded { "NULL".to_owned() } else { declared.expression(&name) };
-            table.columns.push(TableColumn { name, kind, expression, obstacle, is_primary, is_nullable });
+            let (expression, literal) = (declared.expression(&name), declared.literal());
+            table.columns.push(TableColumn { name, kind, expression, literal, obstacle, is_primary, is_nullable });
         }
         Ok(())
     }
 
     fn add_unique_indexes(&mut self, tables: &mut Tables) -> Result<()> {
-        let mut parts: Vec<(String, String, u32, Option<String>)> = self.rows(UNIQUE_INDEXES)?;
-        parts.sort_by_cached_key(|(table, index, place, _)| (table.clone(), index != "PRIMARY", index.clone(), *place));
+        let mut parts: Vec<(String, String, u32, Option<String>, bool)> = self.rows(UNIQUE_INDEXES)?;
+        parts
+            .sort_by_cached_key(|(table, index, place, ..)| (table.clone(), index != "PRIMARY", index.clone(), *place));
         for index in parts.chunk_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1)) {
-            let columns: Option<Vec<String>> = index.iter().map(|(.., column)| column.clone()).collect();
+            let columns: Option<Vec<String>> = index.iter().map(|(.., column, _)| column.clone()).collect();
             if let Some(table) = self.find(tables, &index[0].0) {
                 table.unique_indexes.extend(columns);
+                table.has_prefix_index |= index.iter().any(|&(.., is_prefix)| is_prefix);
             }
         }
         Ok(())
@@ -264,7 +206,7 @@ impl Reader<'_> {
         })?;
         for definition in definitions {
             if let Some(table) = self.find(tables, &text(&definition, 0)) {
-                table.cascading_parents = statement::cascading_parents(&text(&definition, 1), &self.selection.database);
+                table.cascading_parents = statement::cascading_parents(&text(&definition, 1), &self.schema.database);
             }
         }
         Ok(())

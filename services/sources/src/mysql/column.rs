@@ -22,11 +22,9 @@ use super::charset::Charset;
 pub(super) struct Shape {
     pub table: String,
     pub columns: Vec<Column>,
-    /// Places in `columns`.
-    pub key: Vec<usize>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct Column {
     pub name: String,
     pub kind: Kind,
@@ -49,10 +47,8 @@ pub(super) enum Kind {
     DatedText(Dated),
     /// A span of up to 838 hours either way, so it is kept as text, with this many digits of a second.
     Time(u8),
-    /// Its values can be passed over, but not read. No shape that rows are taken in has it.
+    /// Its values can be passed over, but not read.
     Unsupported,
-    /// Its values are not wanted, and all are given as null.
-    Excluded,
 }
 
 /// With the number of digits of a second.
@@ -93,7 +89,7 @@ impl Kind {
             Kind::Dated(Dated::Date) => DataType::Date32,
             Kind::Dated(Dated::DateTime(_)) => DataType::Timestamp(TimeUnit::Microsecond, None),
             Kind::Dated(Dated::Timestamp(_)) => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
-            Kind::Unsupported | Kind::Excluded => DataType::Null,
+            Kind::Unsupported => DataType::Null,
         }
     }
 
@@ -126,7 +122,7 @@ impl Kind {
             }),
             Kind::DatedText(dated) => cells.texts(|value| date_text(value, dated)),
             Kind::Time(digits) => cells.texts(|value| time_text(value, digits)),
-            Kind::Unsupported | Kind::Excluded => Arc::new(NullArray::new(cells.values.count())),
+            Kind::Unsupported => Arc::new(NullArray::new(cells.values.count())),
         }
     }
 }

@@ -15,6 +15,13 @@ pub(super) struct ColumnType {
     pub charset: Option<String>,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Literal {
+    Number,
+    Text,
+    Bytes,
+}
+
 impl ColumnType {
     pub fn kind(&self) -> Kind {
         let (precision, scale) = (self.precision.unwrap_or(0), self.scale.unwrap_or(0));
@@ -55,9 +62,14 @@ impl ColumnType {
         }
     }
 
-    /// Whether the binlog shows it as it does a `UUID`.
-    pub fn has_16_bytes(&self) -> bool {
-        self.full == "binary(16)" || self.family == "inet6"
+    /// How a key's value is spelled in a condition that follows the index's order. None where that is not sure.
+    pub fn literal(&self) -> Option<Literal> {
+        match self.family.as_str() {
+            "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "decimal" => Some(Literal::Number),
+            "char" | "varchar" | "date" | "datetime" | "timestamp" | "uuid" => Some(Literal::Text),
+            "binary" | "varbinary" => Some(Literal::Bytes),
+            _ => None,
+        }
     }
 
     /// Whether it is a time in the format of MySQL 5.5, which a comment marks.

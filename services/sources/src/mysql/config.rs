@@ -1,5 +1,6 @@
 //! A MySQL source's section of the configuration.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use serde::Deserialize;
 use super::option_file;
 use super::ssl::SslMode;
 use super::url::DatabaseUrl;
-use crate::{Secret, Tls};
+use crate::database::{Options, TableRules, backdate};
+use crate::{Secret, Tls, units};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -22,24 +24,57 @@ pub(crate) struct Config {
     ssl_mode: Option<SslMode>,
     pub database: String,
     /// Names or patterns. By default all, or the one that is named as the source's own table.
-    pub tables: Option<Vec<String>>,
+    tables: Option<Vec<String>>,
     #[serde(default)]
-    pub exclude: Vec<String>,
+    exclude: Vec<String>,
     /// Patterns of `table.column`: dates to store as text, since they may be no day of the calendar.
     #[serde(default)]
     pub text_dates: Vec<String>,
-    /// Takes tables whose foreign keys change rows behind the binlog's back.
-    #[serde(default)]
-    pub allow_cascades: bool,
-    #[serde(default = "default_heartbeat", deserialize_with = "crate::units::duration")]
-    pub heartbeat: Duration,
+    /// Such tables are taken either way. It is read so that the files which have it stay valid.
+    #[serde(default, rename = "allow-cascades")]
+    _allow_cascades: bool,
+    backdate: Option<String>,
+    #[serde(default, deserialize_with = "units::some_duration")]
+    commit_interval: Option<Duration>,
+    #[serde(default = "default_heartbeat", deserialize_with = "units::duration_or_off")]
+    heartbeat: Option<Duration>,
+    #[serde(default, deserialize_with = "units::some_size")]
+    load_chunk: Option<u64>,
+    #[serde(default, deserialize_with = "units::some_duration")]
+    reread_interval: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub(crate) struct MysqlSource {
+    pub config: Config,
+    pub options: Options,
 }
 
 impl Config {
+    /// `zone` is that of a time without an offset.
+    pub fn into_source(
+        self,
+        table_rules: BTreeMap<String, TableRules>,
+        zone: Option<&str>,
+    ) -> Result<MysqlSource, String> {
+        let usual = Options::default();
+        let options = Options {
+            tables: self.tables.clone(),
+            exclude: self.exclude.clone(),
+            table_rules,
+            allows_unmatched_wildcards: true,
+            commit_interval: self.commit_interval.unwrap_or(usual.commit_interval),
+            heartbeat: self.heartbeat,
+            backdate: backdate(self.backdate.as_deref(), zone)?,
+            load_chunk_bytes: self.load_chunk.unwrap_or(usual.load_chunk_bytes),
+            reread_interval: self.reread_interval.unwrap_or(usual.reread_interval),
+        };
+        Ok(MysqlSource { config: self, options })
+    }
+
     /// From `mysql://USER[:PASSWORD]@HOST[:PORT]/DATABASE[?ssl-mode=MODE&ssl-ca=FILE]`, or the same with `mariadb://`.
     ///
     /// Without a password there, it is looked for as by the mysql client: in `~/.my.cnf`, and then in `MYSQL_PWD`.
-    #[expect(dead_code)]
     pub fn from_url(url: &str) -> Result<Config, String> {
         Config::from_url_with(url, std::env::home_dir().as_deref(), std::env::var("MYSQL_PWD").ok())
     }
@@ -60,8 +95,12 @@ impl Config {
             tables: None,
             exclude: Vec::new(),
             text_dates: Vec::new(),
-            allow_cascades: false,
-            heartbeat: default_heartbeat(),
+            _allow_cascades: false,
+            backdate: None,
+            commit_interval: None,
+            heartbeat: None,
+            load_chunk: None,
+            reread_interval: None,
         })
     }
 
@@ -70,12 +109,13 @@ impl Config {
     }
 }
 
-pub(crate) fn default_port() -> u16 {
+fn default_port() -> u16 {
     3306
 }
 
-pub(crate) fn default_heartbeat() -> Duration {
-    Duration::from_secs(60)
+/// Schedulers in other engines have always been able to wait for an idle table's stored watermark here.
+fn default_heartbeat() -> Option<Duration> {
+    Some(Duration::from_secs(60))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{BinlogStreamRequest, Conn, Row};
 
 use super::catalog;
-use super::selection::Selection;
+use super::schema::Schema;
 use super::server::{Server, code, is_denial, quoted, replica_id, text};
 use crate::Result;
 
@@ -13,8 +13,8 @@ use crate::Result;
 const NO_TABLE: &str = "ziplake probes its privileges";
 const DATABASE_DENIED: u16 = 1044;
 
-/// Those of the server's settings and the user's privileges.
-pub(super) fn obstacles(server: &Server, selection: &Selection) -> Result<Vec<String>> {
+/// Those of the server's settings and the user's privileges. `named` are the tables that must be there.
+pub(super) fn obstacles(server: &Server, schema: &Schema, named: &[String]) -> Result<Vec<String>> {
     let (mut connection, mut found) = (server.connect_unchecked()?, server.settings.obstacles.clone());
     let account: String = server.row(&mut connection, "SELECT CURRENT_USER()")?;
     let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
@@ -34,8 +34,8 @@ pub(super) fn obstacles(server: &Server, selection: &Selection) -> Result<Vec<St
         found.push(grant("REPLICATION SLAVE", "*.*"));
     }
 
-    let database = quoted(&selection.database);
-    let unreadable = unreadable(server, selection, &mut connection)?;
+    let database = quoted(&schema.database);
+    let unreadable = unreadable(server, schema, named, &mut connection)?;
     found.extend(unreadable.iter().map(|tables| grant("SELECT", &format!("{database}.{tables}"))));
     if !server.settings.is_mariadb {
         let locked = server.ask(connection.query_drop(format!("LOCK TABLES {database}.{} READ", quoted(NO_TABLE))))?;
@@ -44,18 +44,10 @@ pub(super) fn obstacles(server: &Server, selection: &Selection) -> Result<Vec<St
         }
     }
     let query = "SELECT SCHEMA_NAME FROM information_schema.SCHEMATA WHERE SCHEMA_NAME = ?";
-    if unreadable.is_empty() && server.rows::<String>(&mut connection, query, (&selection.database,))?.is_empty() {
-        found.push(format!("there is no database {}", selection.database));
+    if unreadable.is_empty() && server.rows::<String>(&mut connection, query, (&schema.database,))?.is_empty() {
+        found.push(format!("there is no database {}", schema.database));
     }
     server.close(connection).map(|()| found)
-}
-
-/// Those of the selected tables, as far as the user may see them.
-pub(super) fn of_tables(server: &Server, selection: &Selection) -> Result<Vec<String>> {
-    let mut connection = server.connect_unchecked()?;
-    let tables = catalog::tables(server, selection, &mut connection)?;
-    server.close(connection)?;
-    Ok(tables.iter().flat_map(|table| table.all_obstacles(selection)).collect())
 }
 
 /// Asks for the binlog from its end, if `status` tells that, and hangs up.
@@ -71,17 +63,17 @@ fn may_replicate(server: &Server, status: Option<&Row>) -> Result<bool> {
 }
 
 /// The tables that need a `GRANT SELECT`, as it names them.
-fn unreadable(server: &Server, selection: &Selection, connection: &mut Conn) -> Result<Vec<String>> {
+fn unreadable(server: &Server, schema: &Schema, named: &[String], connection: &mut Conn) -> Result<Vec<String>> {
     let may_select = |connection: &mut Conn, table: &str| {
-        let query = format!("SELECT * FROM {}.{} LIMIT 0", quoted(&selection.database), quoted(table));
+        let query = format!("SELECT * FROM {}.{} LIMIT 0", quoted(&schema.database), quoted(table));
         server.ask(connection.query_drop(query)).map(|answer| !answer.is_err_and(|error| is_denial(&error)))
     };
     if may_select(connection, NO_TABLE)? {
         return Ok(Vec::new());
     }
     // The privilege may have been granted table by table.
-    let mut tables = catalog::names(server, selection, connection)?;
-    tables.extend(selection.named());
+    let mut tables = catalog::names(server, schema, connection)?;
+    tables.extend(named.iter().map(|name| schema.fold(name)));
     let mut denied = Vec::new();
     for table in &tables {
         if !may_select(connection, table)? {

@@ -47,8 +47,8 @@ pub(super) struct Transaction {
 /// there.
 #[derive(Clone, Copy)]
 pub(super) enum Step {
+    /// The rows of a snapshot get the next number.
     Clear,
-    Read,
     /// Takes back the nth change after the place. The earliest must have the last word.
     Undo(u64),
     /// The nth change of the transaction.
@@ -110,7 +110,6 @@ fn order(epoch: u32, Place(file, offset): Place, step: Step) -> i128 {
     let first_change = steps / 10;
     let step = match step {
         Step::Clear => 0,
-        Step::Read => 1,
         Step::Undo(nth) => first_change - 1 - i128::from(nth),
         Step::Change(nth) => first_change + i128::from(nth),
     };
@@ -147,8 +146,7 @@ mod tests {
         let place = |file, offset| Mark::new(file, offset).unwrap().place;
         let places =
             [place("b.000001", 4), place("b.999999", 5 << 32), place("b.1000000", 4), place("b.4294967295", 4)];
-        let steps =
-            [Step::Clear, Step::Read, Step::Undo(1 << 36), Step::Undo(0), Step::Change(0), Step::Change(1 << 36)];
+        let steps = [Step::Clear, Step::Undo(1 << 36), Step::Undo(0), Step::Change(0), Step::Change(1 << 36)];
         let all = itertools::iproduct!([0, 1, 2, LAST_EPOCH], places, steps);
         let orders = Vec::from_iter(all.map(|(epoch, place, step)| order(epoch, place, step)));
         assert!(orders.is_sorted_by(|earlier, later| earlier < later));

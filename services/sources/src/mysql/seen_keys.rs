@@ -10,7 +10,7 @@ use arrow::compute::filter_record_batch;
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
 
-use crate::mysql::edit::Op;
+use ziplake_engine::source::Op;
 
 /// Keys beyond this much memory are left to their positions.
 const MAX_BYTES: usize = 256 << 20;

@@ -1,7 +1,8 @@
 //! Connections to the server, as blocking calls that give up when it falls silent or the source is stopped.
 
-use std::cell::Cell;
 use std::pin::pin;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use mysql_async::prelude::{FromRow, Queryable};
@@ -13,7 +14,6 @@ use super::gtid::GtidSet;
 use super::position::{LAST_EPOCH, Mark, Position};
 use super::settings::{self, Settings};
 use crate::mysql::config::Config;
-use crate::mysql::position::SECOND;
 use crate::{Error, Result};
 
 const STOP_POLL: Duration = Duration::from_millis(250);
@@ -34,18 +34,18 @@ pub(super) struct Server<'a> {
     pub settings: Settings,
     pub flavor: Flavor,
     /// Of the positions that it gives.
-    epoch: Cell<u32>,
+    epoch: AtomicU32,
     runtime: Runtime,
-    stopping: &'a dyn Fn() -> bool,
+    stopping: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl<'a> Server<'a> {
     /// Whatever its settings and the user's privileges are, so that all obstacles can be looked for.
-    pub fn open(config: &'a Config, stopping: &'a dyn Fn() -> bool) -> Result<Server<'a>> {
+    pub fn open(config: &'a Config, stopping: &'a (dyn Fn() -> bool + Sync)) -> Result<Server<'a>> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| format!("cannot start a runtime: {error}"))?;
         let (settings, flavor) = (Settings::default(), Flavor::default());
-        let mut server = Server { config, settings, flavor, epoch: Cell::new(0), runtime, stopping };
+        let mut server = Server { config, settings, flavor, epoch: AtomicU32::new(0), runtime, stopping };
         let (mut connection, settings) = server.log_in()?;
         // From 10.10 on, MariaDB numbers most of its collations only in the second of these.
         let numbered = |table| format!("SELECT ID, CHARACTER_SET_NAME FROM information_schema.{table} WHERE ID > 0");
@@ -112,10 +112,8 @@ impl<'a> Server<'a> {
         Ok((connection, settings))
     }
 
-    /// The server's clock, as fine as its binlog's: MariaDB's has whole seconds.
     pub fn now(&self, connection: &mut Conn) -> Result<i64> {
-        let now: i64 = self.row(connection, "SELECT CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS SIGNED)")?;
-        Ok(if self.settings.is_mariadb { now - now % SECOND } else { now })
+        self.row(connection, "SELECT CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS SIGNED)")
     }
 
     /// Makes the events from here on sort after those up to `position`.
@@ -124,7 +122,6 @@ impl<'a> Server<'a> {
     }
 
     /// As [`Server::continue_after`], for a position that is lost, even if it is this server's.
-    #[expect(dead_code)]
     pub fn start_over_after(&self, position: &Position) -> Result<()> {
         self.enter_epoch(position.epoch.saturating_add(1))
     }
@@ -135,12 +132,12 @@ impl<'a> Server<'a> {
                 self.lost(format_args!("the source has changed binlogs {LAST_EPOCH} times, which is the limit"))
             );
         }
-        self.epoch.set(self.epoch.get().max(epoch));
+        self.epoch.fetch_max(epoch, Relaxed);
         Ok(())
     }
 
     pub fn position(&self, mark: Mark, gtids: Option<GtidSet>) -> Position {
-        Position { server: self.settings.identity.clone(), epoch: self.epoch.get(), mark, gtids }
+        Position { server: self.settings.identity.clone(), epoch: self.epoch.load(Relaxed), mark, gtids }
     }
 
     /// The end of the binlog. MySQL's GTIDs may lack the transactions that are just committing.
@@ -215,7 +212,7 @@ impl<'a> Server<'a> {
         self.gtids(&self.row::<String>(connection, query)?)
     }
 
-    fn gtids(&self, text: &str) -> Result<GtidSet> {
+    pub fn gtids(&self, text: &str) -> Result<GtidSet> {
         text.parse().map_err(|cause| self.failure(cause))
     }
 
@@ -285,10 +282,20 @@ impl<'a> Server<'a> {
         Error::Failed(format!("MySQL at {}:{}: {cause}", self.config.host, self.config.port))
     }
 
-    /// For a position that is of no use on this server.
+    /// For work on one table. An error of the server's own counts against that table alone, unless the server is
+    /// shutting down or the query was killed.
+    pub fn refusal_of_table(&self, error: &mysql_async::Error) -> Error {
+        const INTERRUPTED: [u16; 3] = [1053, 1317, 1927];
+        match code(error) {
+            Some(code) if !INTERRUPTED.contains(&code) => Error::Refused(self.refusal(error).to_string()),
+            _ => self.refusal(error),
+        }
+    }
+
+    /// For a binlog that cannot be read on.
     pub fn lost(&self, cause: impl std::fmt::Display) -> Error {
         self.failure(format_args!(
-            "{cause}. To go on from a new snapshot, without the changes in between, give the source another name"
+            "{cause}. To go on from a new snapshot, without the changes in between, run `ziplake sync --detach` first"
         ))
     }
 }

@@ -26,6 +26,8 @@ pub(super) struct Settings {
     pub has_gtids: bool,
     /// Whether the binlog has the rows that foreign keys change.
     pub logs_cascades: bool,
+    /// Whether it may be applying another server's transactions.
+    pub is_replica: bool,
     /// The statement that gives the end of the binlog.
     pub show_end: &'static str,
     /// The settings that must change, each with how. All are named at once, since each may cost a restart.
@@ -49,16 +51,21 @@ impl Settings {
             folds_case: get("lower_case_table_names") != "0",
             has_gtids: is_mariadb || get("gtid_mode") == "ON",
             logs_cascades: get("innodb_native_foreign_keys") == "OFF",
+            is_replica: is_replica(get),
             show_end: if is_mariadb || release < vec![8, 2] { "SHOW MASTER STATUS" } else { "SHOW BINARY LOG STATUS" },
             obstacles: obstacles(get, is_mariadb),
         })
     }
 }
 
+fn is_replica<'a>(get: impl Fn(&str) -> &'a str) -> bool {
+    get("read_only") == "ON" || get("wsrep_on") == "ON" || !matches!(get("Slaves_running"), "" | "0")
+}
+
 fn obstacles<'a>(get: impl Fn(&str) -> &'a str, is_mariadb: bool) -> Vec<String> {
     let mut switches = vec!["log_bin"];
     // A replica would leave all that it replicates out of its own binlog.
-    if get("read_only") == "ON" || get("wsrep_on") == "ON" || !matches!(get("Slaves_running"), "" | "0") {
+    if is_replica(&get) {
         switches.extend(["log_replica_updates", "log_slave_updates"].into_iter().find(|name| !get(name).is_empty()));
     }
     let off = switches

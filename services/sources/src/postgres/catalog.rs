@@ -297,6 +297,7 @@ fn describe(server: &Server, catalog: &Catalog, table: &Relation, leaves: &[&Rel
         columns: definition.columns.iter().map(typed).collect(),
         key: key.map(|index| table.names(index)).unwrap_or_default(),
         unique_keys: table.indexes.iter().map(|index| table.names(index)).collect(),
+        caveat: None,
         definition,
     }
 }

@@ -45,7 +45,7 @@ impl Database for Postgres<'_> {
     type Definition = Definition;
 
     const CATALOG_POLL: Duration = Duration::from_secs(1);
-    const LOGS_DROPS: bool = false;
+    const LOGS_MIGRATIONS: bool = false;
 
     fn label(&self) -> String {
         format!("the PostgreSQL database {}", self.server.address.database)
@@ -71,7 +71,7 @@ impl Database for Postgres<'_> {
         migration::renamed_columns(stored, now)
     }
 
-    fn migration(&self, stored: &Definition, now: &Plan<Definition>) -> Result<Migration<Definition>> {
+    fn migration(&self, stored: &Definition, now: &Plan<Definition>, _: bool) -> Result<Migration<Definition>> {
         migration::migration(&self.server, stored, now)
     }
 

@@ -10,7 +10,8 @@ use crate::messages;
 use crate::output::{Columns, table};
 use crate::words::{count, printable};
 
-const INSPECTED: Columns = &[("source_table", Utf8), ("table", Utf8), ("key", Utf8), ("obstacle", Utf8)];
+const INSPECTED: Columns =
+    &[("source_table", Utf8), ("table", Utf8), ("key", Utf8), ("obstacle", Utf8), ("caveat", Utf8)];
 
 pub fn run(context: &Context, sources: &Sources) -> Result {
     let (output, mut obstacles, mut tables) = (context.output()?, Vec::new(), Vec::new());
@@ -41,5 +42,6 @@ fn describe(tables: &[InspectedTable], is_server_ready: bool) -> String {
         (false, _) => "A sync cannot start yet.".to_owned(),
     };
     let drawn = (!tables.is_empty()).then(|| table::draw(&titles, tables.iter().map(row)));
-    drawn.into_iter().chain(parked).chain([verdict]).join("\n")
+    let caveats = tables.iter().filter_map(|table| Some(format!("{}: {}", table.source_table, table.caveat.as_ref()?)));
+    drawn.into_iter().chain(caveats.map(|line| printable(&line).into_owned())).chain(parked).chain([verdict]).join("\n")
 }

@@ -15,6 +15,7 @@ fn table(full_name: &str, columns: &[&str]) -> SourceTable<()> {
         columns,
         key: Vec::new(),
         unique_keys: Vec::new(),
+        caveat: None,
         definition: (),
     }
 }

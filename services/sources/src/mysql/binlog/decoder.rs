@@ -13,12 +13,11 @@ use super::item::Item;
 use super::rows::{Form, Rows};
 use super::table_map::{Description, Layout, TableMap};
 use super::transactions::Transactions;
-use crate::Error;
 use crate::mysql::charset::Charset;
-use crate::mysql::column::{Column, Shape};
+use crate::mysql::column::Shape;
 use crate::mysql::flavor::Flavor;
 use crate::mysql::position::{Mark, SECOND, Transaction};
-use crate::mysql::selection::Selection;
+use crate::mysql::schema::Schema;
 use crate::mysql::statement::{Effect, Statement};
 
 // The types of event. Those from 160 on are MariaDB's.
@@ -45,58 +44,35 @@ const STANDALONE_FLAG: u8 = 1;
 const PREPARED_XA_FLAG: u8 = 64;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
 
-/// What a table map says of a selected table. Its rows cannot be read without a layout.
+/// What a table map says of one of our tables. Its rows cannot be read without a layout.
 #[derive(Clone)]
 struct Mapped {
     table: String,
     layout: Option<Arc<Layout>>,
 }
 
-/// Gives a table's shape from its name, its columns and the places of its primary key; or why it has none.
-type ShapeOf<'a> = dyn Fn(&str, Vec<Column>, Vec<usize>) -> crate::Result<Parsed<Shape>> + 'a;
-
-/// The tables whose changes are wanted.
-pub(super) struct Tables<'a> {
-    pub selection: &'a Selection<'a>,
-    pub shape: Box<ShapeOf<'a>>,
-}
-
-pub(super) enum Fault {
-    Unreadable(String),
-    /// A table's shape could not be looked up, which may work at the next attempt.
-    Lookup(Error),
-}
-
-impl From<String> for Fault {
-    fn from(cause: String) -> Fault {
-        Fault::Unreadable(cause)
-    }
-}
-
 pub(super) struct Decoder<'a> {
     flavor: &'a Flavor,
-    tables: Option<Tables<'a>>,
+    schema: Option<&'a Schema>,
     /// The end of the latest event.
     pub at: Mark,
     next_file: Option<Mark>,
-    pub is_idle: bool,
     /// Whether events come out of a compressed transaction, where they have no places of their own.
     is_unpacking: bool,
     pub transactions: Transactions,
-    /// The current transaction's tables, by their numbers; None for those that are not selected.
+    /// The current transaction's tables, by their numbers; None for those of other databases.
     mapped: HashMap<u64, Option<Mapped>>,
     /// Each table's latest description, which every transaction repeats.
     described: HashMap<String, (Vec<u8>, Mapped)>,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(flavor: &'a Flavor, tables: Option<Tables<'a>>, start: Boundary) -> Decoder<'a> {
+    pub fn new(flavor: &'a Flavor, schema: Option<&'a Schema>, start: Boundary) -> Decoder<'a> {
         Decoder {
             flavor,
-            tables,
+            schema,
             at: start.position().mark.clone(),
             next_file: None,
-            is_idle: false,
             is_unpacking: false,
             transactions: Transactions::new(start),
             mapped: HashMap::new(),
@@ -104,7 +80,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    pub fn take(&mut self, event: &Event) -> Result<(), Fault> {
+    pub fn take(&mut self, event: &Event) -> Parsed<()> {
         self.decode(event)?;
         self.transactions.settle(&self.at);
         if self.transactions.is_between() {
@@ -114,11 +90,10 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    fn decode(&mut self, event: &Event) -> Result<(), Fault> {
+    fn decode(&mut self, event: &Event) -> Parsed<()> {
         let (header, mut body) = (event.header(), Cursor(event.data()));
         let (code, start, time) = (header.event_type_raw(), self.at.place, i64::from(header.timestamp()) * SECOND);
         let starting = Transaction { epoch: self.transactions.boundary.position().epoch, start, time, gtid: None };
-        self.is_idle = code == HEARTBEAT;
         match code {
             ROTATE => {
                 let next = Mark::new(&String::from_utf8_lossy(body.0.get(8..).unwrap_or_default()), 0);
@@ -152,7 +127,7 @@ impl<'a> Decoder<'a> {
             PREVIOUS_GTIDS => self.transactions.boundary.pass_mysql_list(&gtid_events::mysql_list(body)?),
             MARIADB_GTID_LIST => self.transactions.boundary.pass_mariadb_list(gtid_events::mariadb_list(body)?),
             QUERY | COMPRESSED_QUERY => self.take_query(event)?,
-            TABLE_MAP => self.take_table_map(&TableMap::read(body.0)?).map_err(Fault::Lookup)?,
+            TABLE_MAP => self.take_table_map(&TableMap::read(body.0)?),
             XID => self.transactions.commit(),
             XA_PREPARE if body.byte()? == 0 => self.transactions.prepare(),
             XA_PREPARE => self.transactions.commit(),
@@ -172,7 +147,7 @@ impl<'a> Decoder<'a> {
             _ if let Some(form) = Form::of(code) => self.take_rows(form, body)?,
             FORMAT_DESCRIPTION | HEARTBEAT => {}
             _ if WITHOUT_EFFECT.contains(&code) || header.flags_raw() & IGNORABLE_FLAG != 0 => {}
-            _ => return Err(format!("events of type {code} are not supported").into()),
+            _ => return Err(format!("events of type {code} are not supported")),
         }
         Ok(())
     }
@@ -207,8 +182,8 @@ impl<'a> Decoder<'a> {
         if self.transactions.control(&text) {
             return Ok(());
         }
-        if let Some(Tables { selection, .. }) = self.tables {
-            let items = Item::of(Statement::read(&text, &query.schema(), escapes), selection);
+        if let Some(schema) = self.schema {
+            let items = Item::of(Statement::read(&text, &query.schema(), escapes), schema);
             items.into_iter().for_each(|item| self.transactions.push(item));
         }
         self.transactions.end_statement();
@@ -220,29 +195,25 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    fn take_table_map(&mut self, map: &TableMap) -> crate::Result<()> {
-        let selected = self.tables.as_ref().and_then(|all| Some((all, all.selection.take(map.database, map.table)?)));
-        let Some((tables, table)) = selected else {
+    fn take_table_map(&mut self, map: &TableMap) {
+        let Some(table) = self.schema.and_then(|schema| schema.own(map.database, map.table)) else {
             self.mapped.insert(map.id, None);
-            return Ok(());
+            return;
         };
         let mapped = match self.described.get(&table) {
             Some((description, mapped)) if description == map.description => mapped.clone(),
             _ => {
-                let layout = match Description::read(map.description, self.flavor) {
-                    Ok(Description { columns, primary, storages }) => {
-                        (tables.shape)(&table, columns, primary)?.map(|shape| Layout { shape: shape.into(), storages })
-                    }
-                    Err(cause) => Err(cause),
-                };
-                let layout = layout.inspect_err(|cause| tracing::warn!(table, "cannot use its row events: {cause}"));
-                let mapped = Mapped { table: table.clone(), layout: layout.ok().map(Arc::new) };
+                let layout =
+                    Description::read(map.description, self.flavor).map(|Description { columns, storages }| {
+                        Arc::new(Layout { shape: Arc::new(Shape { table: table.clone(), columns }), storages })
+                    });
+                let layout = layout.inspect_err(|cause| tracing::debug!(table, "cannot use its row events: {cause}"));
+                let mapped = Mapped { table: table.clone(), layout: layout.ok() };
                 self.described.insert(table, (map.description.to_vec(), mapped.clone()));
                 mapped
             }
         };
         self.mapped.insert(map.id, Some(mapped));
-        Ok(())
     }
 
     fn take_rows(&mut self, form: Form, mut body: Cursor) -> Parsed<()> {

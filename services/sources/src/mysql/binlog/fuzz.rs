@@ -4,20 +4,19 @@ use std::collections::HashMap;
 
 use mysql_async::binlog::BinlogVersion;
 use mysql_async::binlog::events::{BinlogEventHeader, Event, FormatDescriptionEvent};
-use ziplake_engine::Ingest;
-use ziplake_engine::source::LoggedChange;
+use ziplake_engine::source::{LoggedChange, Op};
 
 use super::boundary::Boundary;
 use super::cursor::Cursor;
-use super::decoder::{Decoder, FORMAT_DESCRIPTION, Tables};
+use super::decoder::{Decoder, FORMAT_DESCRIPTION};
 use super::item::Item;
 use super::json;
+use super::rows::Change;
 use crate::mysql::batch::batch;
-use crate::mysql::config::Config;
 use crate::mysql::flavor::Flavor;
 use crate::mysql::gtid::GtidSet;
 use crate::mysql::position::Position;
-use crate::mysql::selection::Selection;
+use crate::mysql::schema::Schema;
 use crate::mysql::statement::{self, Statement};
 
 const MAGIC: &[u8] = b"\xfebin";
@@ -29,28 +28,25 @@ const COLLATIONS: [(u64, &str); 7] =
 ///
 /// Panics where a set of GTIDs does not read back from its text. Gives the number of changes that were decoded.
 pub fn binlog(data: &[u8]) -> usize {
-    let Ok(config) = toml::from_str::<Config>("host = ''\nuser = ''\ndatabase = 'shop'") else { return 0 };
-    let mut selection = Selection::new(&config, "shop.*", &Ingest::default(), false);
-    selection.is_column_excluded = Box::new(|_, column| column.starts_with("excluded"));
+    let schema = Schema::new("shop", &[], false);
     if let Some(events) = data.strip_prefix(MAGIC) {
-        return decode(Cursor(events), &selection);
+        return decode(Cursor(events), &schema);
     }
     let text = String::from_utf8_lossy(data);
     for escapes in [false, true] {
-        Item::of(Statement::read(&text, "shop", escapes), &selection);
+        Item::of(Statement::read(&text, "shop", escapes), &schema);
     }
     statement::cascading_parents(&text, "shop");
     text.parse().iter().for_each(reads_back);
     usize::from(json::text(data).is_ok())
 }
 
-fn decode(mut events: Cursor, selection: &Selection) -> usize {
+fn decode(mut events: Cursor, schema: &Schema) -> usize {
     let mut charsets = HashMap::from_iter((0..512).map(|number| (number, "utf8mb4".to_owned())));
     charsets.extend(COLLATIONS.map(|(number, name)| (number, name.to_owned())));
     let flavor = Flavor { is_mariadb: events.0.windows(7).take(80).any(|name| name == b"MariaDB"), charsets };
-    let shape = |table: &str, columns, key| Ok(selection.logged_shape(table, columns, key));
     let start = Boundary::new(Position::default(), GtidSet::default());
-    let mut decoder = Decoder::new(&flavor, Some(Tables { selection, shape: Box::new(shape) }), start);
+    let mut decoder = Decoder::new(&flavor, Some(schema), start);
     let (format, mut changes) = (FormatDescriptionEvent::new(BinlogVersion::Version4), 0);
     while let Some(bytes) = next_event(&mut events) {
         // The client reads this one itself, before we see it.
@@ -62,8 +58,9 @@ fn decode(mut events: Cursor, selection: &Selection) -> usize {
         for item in decoder.transactions.ready.drain(..) {
             let Item::Rows(rows) = item else { continue };
             drop(rows.changes(|change| {
-                let (op, row) = change.doing();
-                changes += batch(rows.shape(), &[(LoggedChange::new(op, 0, 0), row)])?.num_rows();
+                let (Change::Inserted(row) | Change::Updated { after: row, .. } | Change::Deleted(row)) = change;
+                let columns = Vec::from_iter(rows.shape().columns.iter().cloned().enumerate());
+                changes += batch(&columns, &[0], &[(LoggedChange::new(Op::Upsert, 0, 0), row)])?.num_rows();
                 Ok(())
             }));
         }

@@ -1,25 +1,23 @@
-//! What the binlog tells of the selected tables.
+//! What the binlog tells of the database's tables.
 
 use std::collections::BTreeMap;
 
 use super::rows::Rows;
-use crate::mysql::selection::{Selection, TableName};
+use crate::mysql::schema::{Schema, TableName};
 use crate::mysql::statement::{Effect, Statement, net_renames};
 
 pub(in crate::mysql) enum Item {
     Rows(Rows),
     /// On one table, or on all.
     Effect(Option<String>, Effect),
-    /// The net renames of one statement, which all happen at once. Each has a selected table on at least one side.
+    /// The net renames of one statement, which all happen at once. Each has one of our tables on at least one side.
     /// What else the statement does follows, under the new names.
     TablesRenamed(Vec<Rename<TableName>>),
     /// These too happen at once, so two columns may swap. An old name is spelled as in the statement, in any case.
     ColumnsRenamed {
         table: String,
-        #[cfg_attr(not(test), expect(dead_code))]
         renames: Vec<Rename<String>>,
         /// Whether the statement also has [`Effect::Changed`], which then is no item of its own.
-        #[cfg_attr(not(test), expect(dead_code))]
         may_change_rows: bool,
     },
     /// No transaction is under way.
@@ -33,16 +31,16 @@ pub(in crate::mysql) struct Rename<T> {
 }
 
 impl Item {
-    pub(super) fn of(statement: Statement, selection: &Selection) -> Vec<Item> {
+    pub(super) fn of(statement: Statement, schema: &Schema) -> Vec<Item> {
         let Statement { mut effects, table_renames, column_renames } = statement;
-        let name = |(database, table): &(String, String)| selection.classify(database, table);
+        let name = |(database, table): &(String, String)| schema.classify(database, table);
         let renames = net_renames(table_renames.iter().map(|(from, to)| (name(from), name(to))));
-        let renames = renames.into_iter().filter(|(from, to)| from.selected().or(to.selected()).is_some());
+        let renames = renames.into_iter().filter(|(from, to)| from.own().or(to.own()).is_some());
         let renames = Vec::from_iter(renames.map(|(from, to)| Rename { from, to }));
         let mut items = Vec::from_iter((!renames.is_empty()).then_some(Item::TablesRenamed(renames)));
 
         if let Some(((database, name), renames)) = column_renames
-            && let Some(table) = selection.take(&database, &name)
+            && let Some(table) = schema.own(&database, &name)
         {
             let renames = renames.into_iter().map(|(from, to)| Rename { from, to }).collect();
             let may_change_rows = effects.remove(&(database, Some(name))).is_some();
@@ -50,8 +48,8 @@ impl Item {
         }
         for ((database, table), effect) in effects {
             let on = match table {
-                Some(table) => selection.take(&database, &table).map(Some),
-                None => selection.is_database(&database).then_some(None),
+                Some(table) => schema.own(&database, &table).map(Some),
+                None => schema.is_database(&database).then_some(None),
             };
             items.extend(on.map(|on| Item::Effect(on, effect)));
         }
@@ -63,8 +61,8 @@ impl Item {
         match self {
             Item::Effect(on, effect) => BTreeMap::from([(on.as_deref(), *effect)]),
             Item::TablesRenamed(renames) => {
-                let left = renames.iter().filter_map(|it| Some((Some(it.from.selected()?), Effect::Emptied)));
-                let taken = renames.iter().filter_map(|it| Some((Some(it.to.selected()?), Effect::Changed)));
+                let left = renames.iter().filter_map(|it| Some((Some(it.from.own()?), Effect::Emptied)));
+                let taken = renames.iter().filter_map(|it| Some((Some(it.to.own()?), Effect::Changed)));
                 left.chain(taken).collect()
             }
             Item::ColumnsRenamed { table, .. } => BTreeMap::from([(Some(table.as_str()), Effect::Changed)]),
@@ -76,21 +74,17 @@ impl Item {
 #[cfg(test)]
 mod tests {
     use itertools::Itertools;
-    use ziplake_engine::Ingest;
 
     use super::*;
-    use crate::mysql::config::Config;
 
     fn summary(statement: &str) -> String {
-        let config: Config = toml::from_str("host = 'h'\nuser = 'u'\ndatabase = 'shop'\nexclude = ['_*']").unwrap();
-        let selection = Selection::new(&config, "shop.*", &Ingest::default(), true);
+        let schema = Schema::new("shop", &[], true);
         let name = |name: &TableName| match name {
-            TableName::Selected(table) => table.clone(),
-            TableName::Unselected(table) => format!("({table})"),
+            TableName::Own(table) => table.clone(),
             TableName::Elsewhere { database, table } => format!("{database}.{table}"),
         };
         let mut items =
-            Item::of(Statement::read(statement, "shop", true), &selection).into_iter().map(|item| match item {
+            Item::of(Statement::read(statement, "shop", true), &schema).into_iter().map(|item| match item {
                 Item::TablesRenamed(all) => {
                     all.iter().map(|it| format!("{}>{}", name(&it.from), name(&it.to))).join(" ")
                 }
@@ -111,8 +105,8 @@ mod tests {
             ("RENAME TABLE a WAIT 5 TO b", "a>b"),
             ("RENAME TABLE a TO Tmp, b TO a, shop.TMP TO b", "a>b b>a"),
             ("RENAME TABLE a TO other.x, other.x TO a", ""),
-            ("rename /* gh-ost */ table `shop`.`a` to `shop`.`_a_del`, `_a_gho` to `a`", "a>(_a_del) (_a_gho)>a"),
-            ("RENAME TABLE a TO other.a, other.b TO b, _c TO other.c", "a>other.a other.b>b"),
+            ("rename /* gh-ost */ table `shop`.`a` to `shop`.`_a_del`, `_a_gho` to `a`", "a>_a_del _a_gho>a"),
+            ("RENAME TABLE a TO other.a, other.b TO b, x.c TO other.c", "a>other.a other.b>b"),
             ("ALTER TABLE a ADD INDEX (x, y), RENAME AS b", "a>b"),
             ("ALTER TABLE a RENAME = b, ADD x int DEFAULT 1", "a>b; Changed b"),
             ("ALTER TABLE a RENAME TO a", ""),

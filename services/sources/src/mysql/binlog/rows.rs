@@ -1,4 +1,4 @@
-//! Row events, as the changes that they make to single keys.
+//! Row events, as the changes that they make to single rows.
 
 use std::sync::Arc;
 
@@ -8,7 +8,6 @@ use super::cursor::{Cursor, Parsed};
 use super::table_map::Layout;
 use crate::Result;
 use crate::mysql::column::Shape;
-use crate::mysql::edit::{Edit, Op};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Verb {
@@ -54,22 +53,6 @@ pub(in crate::mysql) enum Change {
     Deleted(Vec<Value>),
 }
 
-impl Change {
-    pub fn doing(self) -> Edit {
-        match self {
-            Change::Inserted(row) | Change::Updated { after: row, .. } => (Op::Upsert, row),
-            Change::Deleted(row) => (Op::Delete, row),
-        }
-    }
-
-    pub fn undoing(self) -> Edit {
-        match self {
-            Change::Deleted(row) | Change::Updated { before: row, .. } => (Op::Upsert, row),
-            Change::Inserted(row) => (Op::Delete, row),
-        }
-    }
-}
-
 impl Rows {
     /// `body` follows the table's number. None if the session that wrote it logged only parts of rows.
     pub(super) fn read(form: Form, mut body: Cursor, layout: &Arc<Layout>) -> Parsed<Option<Rows>> {
@@ -95,7 +78,10 @@ impl Rows {
         &self.layout.shape
     }
 
-    /// An update of the key comes as a delete and an insert.
+    pub fn are_inserts(&self) -> bool {
+        self.verb == Verb::Insert
+    }
+
     pub fn changes(&self, mut take: impl FnMut(Change) -> Result<()>) -> Result<()> {
         let (mut images, shape) = (Cursor(&self.images), self.shape());
         let row = |images: &mut Cursor| self.row(images).map_err(|cause| format!("a row of {}: {cause}", shape.table));
@@ -104,15 +90,7 @@ impl Rows {
             match self.verb {
                 Verb::Insert => take(Change::Inserted(first))?,
                 Verb::Delete => take(Change::Deleted(first))?,
-                Verb::Update | Verb::Patch => {
-                    let (before, after) = (first, row(&mut images)?);
-                    if shape.key.iter().all(|&place| before[place] == after[place]) {
-                        take(Change::Updated { before, after })?;
-                    } else {
-                        take(Change::Deleted(before))?;
-                        take(Change::Inserted(after))?;
-                    }
-                }
+                Verb::Update | Verb::Patch => take(Change::Updated { before: first, after: row(&mut images)? })?,
             }
         }
         Ok(())

@@ -5,11 +5,12 @@ use mysql_async::binlog::events::Event;
 use mysql_async::{BinlogStream, BinlogStreamRequest};
 
 use super::boundary::Boundary;
-use super::decoder::{Decoder, FORMAT_DESCRIPTION, Fault, Tables};
+use super::decoder::{Decoder, FORMAT_DESCRIPTION};
 use super::item::Item;
 use crate::Result;
 use crate::mysql::lost::Lost;
 use crate::mysql::position::Position;
+use crate::mysql::schema::Schema;
 use crate::mysql::server::{Server, replica_id};
 
 /// Asks for a heartbeat after half a second of silence, and for MariaDB's own events.
@@ -23,11 +24,11 @@ pub(super) struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    /// `from` is in this server's binlog. Without `tables`, only positions and transactions are followed.
+    /// `from` is in this server's binlog. Without a `schema`, only positions and transactions are followed.
     pub fn open(
         server: &'a Server<'a>,
         mut from: Position,
-        tables: Option<Tables<'a>>,
+        schema: Option<&'a Schema>,
     ) -> Result<std::result::Result<Stream<'a>, Lost>> {
         let mut connection = server.connect()?;
         server.run(&mut connection, SESSION)?;
@@ -44,7 +45,7 @@ impl<'a> Stream<'a> {
         if from.mark.begun.replace(begun).is_some_and(|known| known != begun) {
             return Ok(Err(Lost::Reset(from.mark.file)));
         }
-        Ok(Ok(Stream { server, events, decoder: Decoder::new(&server.flavor, tables, Boundary::new(from, purged)) }))
+        Ok(Ok(Stream { server, events, decoder: Decoder::new(&server.flavor, schema, Boundary::new(from, purged)) }))
     }
 
     /// Waits no longer than the server's next heartbeat.
@@ -54,10 +55,8 @@ impl<'a> Stream<'a> {
                 return Ok(item);
             }
             let event = receive(self.server, &mut self.events)?;
-            self.decoder.take(&event).map_err(|fault| match fault {
-                Fault::Unreadable(cause) => self.server.lost(format_args!("cannot read {}: {cause}", self.decoder.at)),
-                Fault::Lookup(error) => error,
-            })?;
+            let taken = self.decoder.take(&event);
+            taken.map_err(|cause| self.server.lost(format_args!("cannot read {}: {cause}", self.decoder.at)))?;
         }
     }
 

@@ -1,4 +1,4 @@
-//! The event that describes a table before its rows: each column's name, type and storage, and the primary key.
+//! The event that describes a table before its rows: each column's name, type and storage.
 //!
 //! The client's own reading of it does not know that MariaDB lists a character set for geometry too.
 
@@ -19,8 +19,6 @@ const DEFAULT_CHARSET: u8 = 2;
 const NAMES: u8 = 4;
 const SET_LABELS: u8 = 5;
 const ENUM_LABELS: u8 = 6;
-const PRIMARY_KEY: u8 = 8;
-const PRIMARY_KEY_WITH_PREFIXES: u8 = 9;
 const DEFAULT_LABEL_CHARSET: u8 = 10;
 
 /// Stands for a label that cannot be decoded, so that only the rows that have it are bad records.
@@ -35,8 +33,6 @@ const COMPRESSED_VARCHAR: u8 = 141;
 /// A table as the binlog describes it. On MariaDB, any column of 16 bytes has [`Kind::Uuid`], since it may be one.
 pub(super) struct Description {
     pub columns: Vec<Column>,
-    /// Places in `columns`.
-    pub primary: Vec<usize>,
     pub storages: Vec<Storage>,
 }
 
@@ -96,10 +92,7 @@ impl Description {
         }
         // MariaDB logs the hidden columns behind its long unique indexes.
         while columns.pop_if(|column| column.name.starts_with("DB_ROW_HASH_")).is_some() {}
-        let mut primary = packed_numbers(field(PRIMARY_KEY))?;
-        primary.extend(packed_numbers(field(PRIMARY_KEY_WITH_PREFIXES))?.into_iter().step_by(2));
-        let primary = primary.into_iter().map(|place| place as usize).collect();
-        Ok(Description { columns, primary, storages })
+        Ok(Description { columns, storages })
     }
 }
 

@@ -56,13 +56,19 @@ impl Statement {
     }
 }
 
-/// The tables whose changes a foreign key in this `CREATE TABLE` passes on to its rows.
-pub(super) fn cascading_parents(definition: &str, database: &str) -> Vec<Name> {
+/// The tables whose changes a foreign key in this `CREATE TABLE` passes on to its rows, each with the columns that it
+/// refers to.
+pub(super) fn cascading_parents(definition: &str, database: &str) -> Vec<(Name, Vec<String>)> {
     let is_action = |words: &[Token]| words[0].is("ON") && words[1].is("DELETE|UPDATE") && words[2].is("CASCADE|SET");
     let tokens = tokens(definition, true);
     let references = tokens.split(|token| token.is("REFERENCES")).skip(1);
-    let cascading = references.filter(|reference| reference.windows(3).any(is_action));
-    cascading.filter_map(|rest| Parser { rest, database, found: Statement::default() }.name()).unique().collect()
+    let parent = |rest| {
+        let mut parser = Parser { rest, database, found: Statement::default() };
+        let name = parser.name()?;
+        let listed = parser.rest.iter().take_while(|token| **token != Token::Mark(')'));
+        Some((name, listed.filter_map(Token::name).map(str::to_owned).collect()))
+    };
+    references.filter(|reference| reference.windows(3).any(is_action)).filter_map(parent).unique().collect()
 }
 
 struct Parser<'a> {

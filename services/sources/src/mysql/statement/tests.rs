@@ -77,5 +77,6 @@ fn only_foreign_keys_that_change_rows_cascade() {
         FOREIGN KEY (a) REFERENCES `u` (id) ON UPDATE CASCADE, FOREIGN KEY (a) REFERENCES v (id) ON DELETE RESTRICT,
         FOREIGN KEY (a) REFERENCES other.w (id) ON DELETE SET NULL)";
     let parents = cascading_parents(definition, "shop");
-    assert_eq!(parents.iter().map(|(database, table)| format!("{database}.{table}")).join(" "), "shop.u other.w");
+    let named = parents.iter().map(|((database, table), columns)| format!("{database}.{table}({})", columns.join(",")));
+    assert_eq!(named.collect::<Vec<_>>(), ["shop.u(id)", "other.w(id)"]);
 }
