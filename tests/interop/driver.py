@@ -76,9 +76,12 @@ class Ziplake:
     def pending(self):
         return self.report("status", USERS)[0]["pending_events"]
 
+    def catalog(self):
+        return load_catalog("ziplake", type="sql", uri=f"sqlite:///{self.warehouse}/catalog.db")
+
     def iceberg(self, table=USERS):
         """The table as PyIceberg loads it from the SQLite catalog."""
-        return load_catalog("ziplake", type="sql", uri=f"sqlite:///{self.warehouse}/catalog.db").load_table(table)
+        return self.catalog().load_table(table)
 
     @contextmanager
     def serving(self, *options, **environment):

@@ -10,14 +10,9 @@ import requests
 
 from driver import wait_until
 from servers.mysql import PASSWORD, USER
+from syncing import in_order
 
 Copy = namedtuple("Copy", "table moment rows")
-
-
-def in_order(rows):
-    """Without nulls, since a table keeps the columns that its source has lost, and is later to gain one."""
-    rows = ({name: value for name, value in row.items() if value is not None} for row in rows)
-    return sorted(rows, key=lambda row: repr(sorted(row.items())))
 
 
 class Shop:
@@ -92,16 +87,30 @@ class Shop:
         log = requests.get(f"{self.url}/iceberg/v1/namespaces/shop/tables/{table}__changes", timeout=60)
         return int(log.json()["metadata"]["properties"].get("ziplake.state.heartbeat", 0)) if log.ok else 0
 
-    def checkpoint(self, table):
-        properties = self.ziplake.iceberg(f"shop.{table}__changes").properties
-        (stored,) = [value for value in properties.values() if '"resume"' in value]
-        return json.loads(stored)
+    def progress(self):
+        """What the source's checkpoint holds."""
+        properties = self.ziplake.iceberg("shop.shop__source").properties
+        (stored,) = [value for value in properties.values() if '"progress"' in value]
+        return json.loads(stored)["progress"]
+
+    def gtids(self):
+        return self.progress()["position"]["position"]["gtids"]
+
+    def truncates(self, *tables):
+        """How often each has been read again, whole."""
+        return [len(self.events(table, "truncate")) for table in tables]
 
     def copy(self, *tables):
         """Notes the tables as they are, and lets the second end, as MariaDB's binlog tells no finer."""
         moment = self.server.now().replace(microsecond=999_999, tzinfo=UTC)
         self.copies += [Copy(table, moment, self.source_rows(table)) for table in tables]
         wait_until(lambda: datetime.now(UTC) > moment)
+
+    def rename_in_copies(self, table, old, new):
+        """A column's history goes on under its new name."""
+        for copy in self.copies:
+            if copy.table == table:
+                copy.rows[:] = in_order({new if name == old else name: row[name] for name in row} for row in copy.rows)
 
     def source_rows(self, table):
         return in_order(self.sql(f"SELECT * FROM `{table}`"))

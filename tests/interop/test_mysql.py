@@ -156,7 +156,7 @@ def test_every_type_is_exact_and_the_same_from_snapshot_and_binlog(shop):
     versions = shop.events("texts", "upsert")
     assert [[name for name in CHARSETS if row[name] != expected[name]] for row in versions] == [[], []]
     # Had the row events been of no use, the table would have been read again.
-    assert len(shop.events("kinds", "truncate")) == 1
+    assert shop.truncates("kinds") == [0]
 
 
 def test_statements_without_row_events_are_placed_in_time_even_when_read_late(shop):
@@ -206,6 +206,8 @@ def test_statements_without_row_events_are_placed_in_time_even_when_read_late(sh
     shop.copy("users")
     with shop.following(excluding):
         shop.catch_up(*names)
+    shop.rename_in_copies("renamed", "name", "title")
+    shop.rename_in_copies("rounded", "balance", "whole")
     shop.check(*names)
     assert shop.tables() == sorted(f"shop.{name}" for name in names)
 
@@ -225,14 +227,11 @@ def test_reading_a_table_again_leaves_no_trace_of_later_keys(shop):
     assert shop.rows("users") == [one, two | {"is_deleted": True}, three]
 
 
-def test_a_type_that_does_not_widen_stops_the_source_until_it_is_retyped(shop):
+def test_a_type_changes_with_its_migration(shop):
     shop.sql("CREATE TABLE users (id int PRIMARY KEY, code int)", "INSERT INTO users VALUES (1, 7), (2, 8)")
     with shop.following(rules='rename = { id = "user_id" }'):
         shop.catch_up("users")
         shop.sql("ALTER TABLE users MODIFY code text", "UPDATE users SET id = 3, code = 'seven' WHERE id = 1")
-        shop.fails_with("ziplake alter shop.users --retype 'code=string'")
-        shop.ziplake("alter", "shop.users", "--retype", "code=string")
-        wait_until(lambda: shop.status()["state"] == "running")
         shop.catch_up("users")
     assert shop.rows("users") == [{"user_id": 2, "code": "8"}, {"user_id": 3, "code": "seven"}]
 
@@ -284,32 +283,31 @@ def test_sessions_that_log_in_other_ways(shop):
     with shop.following(excluding):
         shop.catch_up(*names)
     shop.check(*names)
-    # One read at first and one for the new column: compression and XA need none.
-    assert len(shop.events("users", "truncate")) == 2
+    # Read again for the new column only: compression and XA need no such thing.
+    assert shop.truncates("users") == [1]
 
 
-def test_a_position_that_the_server_cannot_serve_is_an_error(shop):
+def test_a_position_that_the_server_cannot_serve_leads_to_a_new_snapshot(shop, capfd):
     shop.sql(USERS, "INSERT INTO users VALUES (1, 'a', 1), (2, 'b', 2)")
     reset = "RESET MASTER" if shop.server.is_mariadb else "RESET BINARY LOGS AND GTIDS"
     shop.sql(reset)
     with shop.following():
         shop.catch_up("users")
     shop.copy("users")
-    if shop.server.is_mariadb:
-        with shop.server.setting(server_id=2), shop.following():
-            shop.fails_with("has server_id 2, but the source was read from one with server_id 1")
     shop.sql(reset, "DELETE FROM users WHERE id = 1", "FLUSH BINARY LOGS")
     with shop.following():
-        shop.fails_with("the binlog was reset")
+        shop.catch_up("users")
+    assert "the binlog was reset" in capfd.readouterr().err
+    shop.copy("users")
+    shop.sql("INSERT INTO users VALUES (3, 'c', 3)", "FLUSH BINARY LOGS")
 
     def purge():
-        return shop.sql("PURGE BINARY LOGS TO 'binlog.000002'", "SHOW BINARY LOGS")[0]["Log_name"] == "binlog.000002"
+        return shop.sql("PURGE BINARY LOGS TO 'binlog.000003'", "SHOW BINARY LOGS")[0]["Log_name"] == "binlog.000003"
 
     wait_until(purge)
     with shop.following():
-        shop.fails_with("binlog.000001", "purged", "another name")
-    with shop.following(name="anew"):
         shop.catch_up("users")
+    assert "purged its binlog" in capfd.readouterr().err
     shop.check("users")
 
 
@@ -321,11 +319,11 @@ def test_gtids_are_gained_once_mysql_gives_them(shop):
         shop.catch_up("users")
         shop.sql("INSERT INTO users (id) VALUES (1)")
         shop.catch_up("users")
-        assert shop.checkpoint("users")["resume"]["gtids"] is None
+        assert shop.gtids() is None
         shop.sql(*(f"SET GLOBAL gtid_mode = {mode}" for mode in ("OFF_PERMISSIVE", "ON_PERMISSIVE", "ON")))
         shop.sql("INSERT INTO users (id) VALUES (2)")
         shop.catch_up("users")
-        assert shop.sql("SELECT @@gtid_executed AS gtids") == [{"gtids": shop.checkpoint("users")["resume"]["gtids"]}]
+        wait_until(lambda: shop.sql("SELECT @@gtid_executed AS gtids") == [{"gtids": shop.gtids()}])
     shop.check("users")
 
 
@@ -348,18 +346,17 @@ def test_a_start_amid_commits_misses_no_gtid(shop):
                 shop.catch_up("users")
                 stop.set()
                 writer.result()
-                shop.catch_up("users")
+                wait_until(lambda: shop.sql("SELECT @@gtid_executed AS gtids") == [{"gtids": shop.gtids()}])
         finally:
             stop.set()
-    assert shop.sql("SELECT @@gtid_executed AS gtids") == [{"gtids": shop.checkpoint("users")["resume"]["gtids"]}]
 
 
 def test_what_the_server_lacks_is_named(shop, capfd):
     shop.sql(USERS)
     with shop.following(password="wrong-secret"):
         shop.fails_with("Access denied")
-    with shop.following(table="shop.nothing"):
-        shop.fails_with("no table shop.nothing")
+    with shop.following(table="shop.missing"):
+        shop.fails_with("missing, which matches no table")
     logged = "".join(capfd.readouterr())
     assert "Access denied" in logged
     assert "wrong-secret" not in logged and PASSWORD not in logged
@@ -374,7 +371,7 @@ def test_one_round_of_errors_names_all_that_must_change_and_how(shop):
 
     def statements():
         with shop.following():
-            shop.fails_with("things must change")
+            shop.fails_with("GRANT")
             return re.findall(r"run ([^,\n]+)", shop.status()["cause"])
 
     privileges = statements()
@@ -407,19 +404,16 @@ def test_select_may_be_granted_table_by_table(shop):
         shop.catch_up("users")
 
 
-def test_cascades_are_refused_unless_the_server_logs_them(shop):
+def test_rows_that_a_cascade_removes_are_closed(shop):
     shop.sql(USERS, "INSERT INTO users (id) VALUES (1), (2)")
-    for name in ("child", "other_child"):
-        shop.sql(f"CREATE TABLE {name} (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES users (id) ON DELETE CASCADE)")
-    shop.sql("INSERT INTO child VALUES (1), (2)")
-    with shop.server.restarted(loose_innodb_native_foreign_keys="ON"), shop.following():
-        shop.fails_with("shop.child: its foreign key to users", "shop.other_child: its foreign key to users")
-    if not shop.server.is_mariadb:
-        with shop.following():
-            shop.catch_up("child")
-            shop.sql("DELETE FROM users WHERE id = 1")
-            shop.catch_up("child")
-        assert shop.rows("child") == [{"id": 2}]
+    for name, parent in (("child", "users"), ("grandchild", "child")):
+        reference = f"FOREIGN KEY (id) REFERENCES {parent} (id) ON DELETE CASCADE"
+        shop.sql(f"CREATE TABLE {name} (id int PRIMARY KEY, {reference})", f"INSERT INTO {name} VALUES (1), (2)")
+    with shop.server.restarted(loose_innodb_native_foreign_keys="ON"), shop.following(toml(reread_interval="1s")):
+        shop.catch_up("child", "grandchild")
+        shop.sql("DELETE FROM users WHERE id = 1")
+        wait_until(lambda: shop.rows("child") == shop.rows("grandchild") == [{"id": 2}])
+    assert len(shop.ziplake.rows("history", "shop.child", "2")) == 1
 
 
 def test_a_unique_index_on_required_columns_is_a_key(shop):
@@ -435,7 +429,7 @@ def test_a_unique_index_on_required_columns_is_a_key(shop):
         shop.catch_up(*names)
     shop.check(*names)
     assert [shop.ziplake.iceberg(f"shop.{name}").properties["ziplake.key"] for name in names] == ["c,b", "b"]
-    assert [len(shop.events(name, "truncate")) for name in names] == [1, 1]
+    assert shop.truncates(*names) == [0, 0]
 
 
 def test_values_that_cannot_be_read_are_set_aside_row_by_row(shop):
@@ -480,7 +474,7 @@ def test_a_uuid_keeps_the_type_that_it_is_stored_with(shop):
     assert shop.rows("later") == [{"id": two}]
 
 
-def test_tables_that_cannot_be_followed_are_refused_by_name(shop):
+def test_tables_that_cannot_be_followed_are_parked_by_name(shop):
     shop.sql(
         USERS,
         "CREATE TABLE keyless (id int)",
@@ -502,9 +496,16 @@ def test_tables_that_cannot_be_followed_are_refused_by_name(shop):
         with shop.server.setting(mysql56_temporal_format=0):
             shop.sql("CREATE TABLE ancient (id int PRIMARY KEY, at datetime(3))")
         refused += [("packed", "COMPRESSED"), ("versioned", "SYSTEM VERSIONED"), ("ancient", "mariadb-5.3")]
-    for table, cause in refused:
-        with shop.following(table=f"shop.{table}"):
-            shop.fails_with(table, cause)
+    with shop.following():
+        shop.catch_up("users")
+        wait_until(lambda: len(shop.status()["parked"]) == len(refused))
+        parked = {parked["table"]: parked["cause"] for parked in shop.status()["parked"]}
+        assert [table for table, cause in refused if cause not in parked[f"shop.{table}"]] == []
+        shop.sql("INSERT INTO users (id) VALUES (1)", "INSERT INTO keyless VALUES (1)")
+        shop.catch_up("users")
+        shop.sql("ALTER TABLE keyless ADD PRIMARY KEY (id)")
+        shop.catch_up("keyless")
+    shop.check("users", "keyless")
 
 
 def test_tls_trusts_only_the_given_certificate(shop, tmp_path):

@@ -48,14 +48,18 @@ def followed(shop):
 
 
 def strip_gtids(shop):
-    """Rewrites each position as version 0.1 stores it."""
+    """Replaces the source's checkpoint by a position in each table, as version 0.1 stores it."""
+    progress = shop.progress()
+    now = progress["position"]["position"]
+    resume = {part: now[part] for part in ("file", "place", "begun")}
     for table in TABLES:
         log = shop.ziplake.iceberg(f"shop.{table}__changes")
-        (name,) = [name for name, value in log.properties.items() if '"resume"' in value]
-        now = json.loads(log.properties[name])
-        resume = {part: now["resume"][part] for part in ("file", "place", "begun")}
-        then = now | {"server": now["resume"]["server"], "taken": now["taken"]["place"], "resume": resume}
-        log.transaction().set_properties({name: json.dumps(then)}).commit_transaction()
+        (name,) = [name for name in log.properties if name.endswith("position.shop")]
+        clock = int(log.properties["ziplake.state.heartbeat"])
+        then = {"server": now["server"], "database": "shop", "table": table, "taken": now["place"], "resume": resume}
+        change = log.transaction().set_properties({name: json.dumps(then | {"clock": clock})})
+        change.remove_properties("ziplake.state.follows").commit_transaction()
+    shop.ziplake.catalog().drop_table("shop.shop__source")
 
 
 def test_history_goes_on_from_the_promoted_replica(pair):
@@ -87,12 +91,12 @@ def test_history_goes_on_from_the_promoted_replica(pair):
             write(shop)
             shop.catch_up(*TABLES)
     shop.check(*TABLES)
-    assert [len(shop.events(table, "truncate")) for table in TABLES] == [1, 1]
+    assert shop.truncates(*TABLES) == [0, 0]
     events = sorted(shop.events("users", "upsert"), key=lambda event: event["_event_position"])
     assert [event["n"] for event in events if event["id"] == 1] == list(range(1, 9))
 
 
-def test_a_replica_that_cannot_tell_the_rest_is_refused(pair):
+def test_a_replica_that_is_behind_is_waited_for_and_one_with_a_gap_is_loaded(pair, capfd):
     shop, replica = pair
     primary = shop.server
     replica.await_all_of(primary)
@@ -112,15 +116,25 @@ def test_a_replica_that_cannot_tell_the_rest_is_refused(pair):
     last = replica.sql("SHOW BINARY LOGS")[-1]["Log_name"]
     wait_until(lambda: len(replica.sql(f"PURGE BINARY LOGS TO '{last}'", "SHOW BINARY LOGS")) == 1)
     promote(shop, replica)
-    with shop.following():
-        shop.fails_with("purged its binlog from the GTIDs")
+    with followed(shop):
+        assert "purged its binlog from the GTIDs" in capfd.readouterr().err
+    shop.check(*TABLES)
 
+
+def test_another_server_is_loaded_if_no_gtids_are_stored(pair, capfd):
+    shop, replica = pair
+    with followed(shop):
+        pass
     strip_gtids(shop)
-    with shop.following():
-        shop.fails_with("no GTIDs tell where to go on")
+    write(shop)
+    replica.await_all_of(shop.server)
+    promote(shop, replica)
+    with followed(shop):
+        assert "no GTIDs tell where to go on" in capfd.readouterr().err
+    shop.check(*TABLES)
 
 
-def test_a_replica_that_went_its_own_way_is_refused(pair):
+def test_a_replica_that_went_its_own_way_is_loaded(pair, capfd):
     shop, replica = pair
     replica.await_all_of(shop.server)
     replica.sql("STOP REPLICA")
@@ -130,5 +144,7 @@ def test_a_replica_that_went_its_own_way_is_refused(pair):
     # MariaDB gives these the number of the transaction that it missed, and the next.
     write(shop)
     write(shop)
-    with shop.following():
-        shop.fails_with("lacks transactions that were read")
+    shop.sql("RESET REPLICA ALL")
+    with followed(shop):
+        assert "lacks transactions that were read" in capfd.readouterr().err
+    shop.check(*TABLES)

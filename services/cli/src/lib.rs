@@ -31,11 +31,12 @@ pub fn definition() -> clap::Command {
 /// Does what the process's arguments ask for.
 pub fn run() -> ExitCode {
     ziplake_wording::install(&flags::Flags);
-    let cli = match Cli::try_parse() {
+    let mut cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return messages::usage(&args::with_tip(error)).into(),
     };
     messages::start(cli.global.log_format, || cli.command.is_daemon());
+    cli.global.cache_size = cli.global.cache_size.or(cli.command.usual_cache_size());
     let ran = signals::survive_file_size_limit().and_then(|()| cli.command.run(&Context::new(cli.global)));
     let exit = ran.unwrap_or_else(|failure| {
         messages::error(&failure.to_string());

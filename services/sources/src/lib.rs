@@ -7,6 +7,8 @@ mod database;
 mod database_source;
 mod error;
 mod feed;
+#[cfg(test)]
+mod fuzz_seeds;
 mod kafka;
 mod mysql;
 mod postgres;

@@ -38,7 +38,7 @@ pub struct Global {
     /// The memory that sorting and rewriting may use; by default 1GiB
     #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     pub memory: Option<u64>,
-    /// The memory for all caches: pages, indexes, manifests and pending events; by default 512MiB
+    /// The memory for all caches: pages, indexes, manifests and pending events; by default 512MiB, or 64MiB in `sync`
     #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     pub cache_size: Option<u64>,
     /// The folder for copies of what is read from an object store; by default ~/.cache/ziplake

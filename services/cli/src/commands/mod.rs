@@ -47,6 +47,11 @@ pub enum Command {
 }
 
 impl Command {
+    /// None for the engine's default. `sync` answers no lookups, and would only fill a large cache with past commits.
+    pub fn usual_cache_size(&self) -> Option<u64> {
+        matches!(self, Command::Sync(_)).then_some(64 << 20)
+    }
+
     pub fn is_daemon(&self) -> bool {
         match self {
             Command::Sync(command) => command.is_daemon(),

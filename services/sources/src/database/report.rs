@@ -31,7 +31,9 @@ impl Report<'_> {
         let parked = parked.sorted_by(|one, other| one.table.cmp(&other.table)).collect_vec();
         let causes =
             parked.iter().take(MOST_NAMED).map(|Parked { table, cause }| format!("{table} is parked: {cause}"));
-        let cause = Some(causes.chain(self.waits_for.map(str::to_owned)).join("\n")).filter(|cause| !cause.is_empty());
+        let more = (parked.len() > MOST_NAMED).then(|| format!("{} tables are parked in all", parked.len()));
+        let cause = Some(causes.chain(more).chain(self.waits_for.map(str::to_owned)).join("\n"))
+            .filter(|cause| !cause.is_empty());
         let phase = match self.complete_through {
             _ if !parked.is_empty() && parked.len() == self.standings.len() => Phase::Failed,
             None => Phase::Starting,

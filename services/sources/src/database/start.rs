@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::checkpoint::{Checkpoint, Progress};
 use super::clock::Clock;
 use super::interface::{Attached, Database};
-use super::planning::Catalog;
+use super::planning::{Catalog, plan, stored_tables};
 use super::position::Position;
 use super::selection::{Selection, SourceName};
 use super::standing::Standing;
@@ -23,6 +23,11 @@ pub(super) fn starting_point<D: Database>(
     let (mut obstacles, catalog) = (database.obstacles()?, database.catalog()?);
     obstacles.extend(selection.check(&catalog, &mut matched_patterns));
     if !obstacles.is_empty() {
+        let tables = stored_tables(database, feed, selection, stored.iter().flat_map(|stored| &stored.standings))?;
+        for planned in plan(database, selection, &catalog, &tables) {
+            let name = planned.plan.destination.name();
+            obstacles.extend(planned.obstacle.map(|obstacle| format!("{name} would be parked: {obstacle}")));
+        }
         return Err(Error::Obstacles(obstacles));
     }
 

@@ -178,7 +178,10 @@ fn with_warehouse_if_any(context: &Context, work: impl FnOnce(&Engine) -> Result
 fn detach(sources: &Sources) -> Result {
     for source in sources.databases() {
         match &source.detach().map_err(Failure::Source)?[..] {
-            [] => messages::note(&format!("The database has nothing of the source {}.", source.status().source)),
+            [] => messages::note(&format!(
+                "Dropped nothing for the source {}. A slot is found only with the options that it was synced with.",
+                source.status().source
+            )),
             dropped => messages::note(&format!("Dropped {}. The tables here stay.", dropped.join(" and "))),
         }
     }

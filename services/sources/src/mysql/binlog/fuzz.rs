@@ -81,35 +81,17 @@ fn reads_back(set: &GtidSet) {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
-
     use super::*;
-
-    fn seeds() -> Vec<(String, Vec<u8>)> {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fuzz/seeds/binlog");
-        let files = std::fs::read_dir(folder).unwrap().map(Result::unwrap);
-        files.map(|file| (file.file_name().into_string().unwrap(), std::fs::read(file.path()).unwrap())).collect()
-    }
+    use crate::fuzz_seeds::{check_damaged, seeds};
 
     #[test]
     fn the_seeds_are_decoded_past_their_excluded_columns() {
-        let changes = HashMap::<_, _>::from_iter(seeds().into_iter().map(|(name, seed)| (name, binlog(&seed))));
+        let changes = HashMap::<_, _>::from_iter(seeds("binlog").into_iter().map(|(name, seed)| (name, binlog(&seed))));
         assert_eq!([changes["mariadb"], changes["mysql"], changes["json"]], [9, 9, 1]);
     }
 
     #[test]
     fn damaged_seeds_cause_no_panic() {
-        let rounds = std::env::var("ZIPLAKE_MUTATIONS").map_or(300, |rounds| rounds.parse().unwrap());
-        for (name, seed) in seeds() {
-            for round in 0..rounds {
-                let (mut dice, mut damaged) = (fastrand::Rng::with_seed(round), seed.clone());
-                for _ in 0..dice.usize(1..6) {
-                    let (at, other) = (dice.usize(..seed.len()), seed[dice.usize(..seed.len())]);
-                    damaged[at] = [0, 0xff, 0xfe, seed[at] ^ (1 << dice.u8(..8)), dice.u8(..), other][dice.usize(..6)];
-                }
-                damaged.truncate(dice.usize(1..4 * seed.len()));
-                assert!(std::panic::catch_unwind(|| binlog(&damaged)).is_ok(), "{name}, round {round}");
-            }
-        }
+        check_damaged("binlog", binlog);
     }
 }

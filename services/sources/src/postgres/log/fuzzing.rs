@@ -51,3 +51,19 @@ pub fn decode_for_fuzzing(input: &[u8]) -> usize {
     }
     decoded
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz_seeds::{check_damaged, seeds};
+
+    #[test]
+    fn the_seed_has_an_insert_an_update_and_a_delete() {
+        assert_eq!(Vec::from_iter(seeds("pgoutput").iter().map(|(_, seed)| decode_for_fuzzing(seed))), [3]);
+    }
+
+    #[test]
+    fn damaged_seeds_cause_no_panic() {
+        check_damaged("pgoutput", decode_for_fuzzing);
+    }
+}
