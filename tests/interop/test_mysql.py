@@ -372,7 +372,7 @@ def test_one_round_of_errors_names_all_that_must_change_and_how(shop):
     def statements():
         with shop.following():
             shop.fails_with("GRANT")
-            return re.findall(r"run ([^,\n]+)", shop.status()["cause"])
+            return re.findall(r"run (.+?)(?:,|\. Also|\n|$)", shop.status()["cause"])
 
     privileges = statements()
     assert len(privileges) == (3 if shop.server.is_mariadb else 4), privileges

@@ -41,8 +41,8 @@ def promote(shop, replica):
 
 
 @contextmanager
-def followed(shop):
-    with shop.following():
+def followed(shop, extra=""):
+    with shop.following(extra):
         shop.catch_up(*TABLES)
         yield
 
@@ -54,7 +54,7 @@ def strip_gtids(shop):
     resume = {part: now[part] for part in ("file", "place", "begun")}
     for table in TABLES:
         log = shop.ziplake.iceberg(f"shop.{table}__changes")
-        (name,) = [name for name in log.properties if name.endswith("position.shop")]
+        (name,) = [name for name, value in log.properties.items() if '"taken"' in value]
         clock = int(log.properties["ziplake.state.heartbeat"])
         then = {"server": now["server"], "database": "shop", "table": table, "taken": now["place"], "resume": resume}
         change = log.transaction().set_properties({name: json.dumps(then | {"clock": clock})})
@@ -105,7 +105,7 @@ def test_a_replica_that_is_behind_is_waited_for_and_one_with_a_gap_is_loaded(pai
     with followed(shop):
         pass
     shop.server = replica
-    with shop.following():
+    with replica.setting(read_only=1), shop.following():
         shop.fails_with("lacks transactions that were read")
 
     shop.server = primary
@@ -129,7 +129,8 @@ def test_another_server_is_loaded_if_no_gtids_are_stored(pair, capfd):
     write(shop)
     replica.await_all_of(shop.server)
     promote(shop, replica)
-    with followed(shop):
+    # Version 0.1 takes a pattern that matches nothing, so its sources go on with one.
+    with followed(shop, 'exclude = ["dropped_long_ago"]'):
         assert "no GTIDs tell where to go on" in capfd.readouterr().err
     shop.check(*TABLES)
 

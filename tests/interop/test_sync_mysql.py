@@ -75,6 +75,15 @@ def test_a_change_that_was_not_logged_is_found_and_repaired(shop):
     shop.check("users")
 
 
+def test_detaching_drops_nothing_and_loses_no_version(shop):
+    shop.sql(USERS, ROWS)
+    shop.once()
+    shop.sql("UPDATE users SET n = 5 WHERE id = 1", "UPDATE users SET n = 6 WHERE id = 1")
+    assert "Dropped nothing" in shop.sync("--detach")
+    shop.once()
+    assert [version["n"] for version in shop.history("users", "1")] == [1, 5, 6]
+
+
 def test_duplicates_under_a_configured_key_are_reported(shop):
     shop.sql("CREATE TABLE users (id int NOT NULL, n int)", "INSERT INTO users VALUES (1, 1), (2, 2)")
     with shop.syncing("--key", "id") as running:

@@ -34,6 +34,7 @@ def test_every_state_can_be_looked_up(shop):
     assert len(shop.ziplake.iceberg().scan().to_arrow()) == 6, "other engines see every version"
 
     assert "Dropped the slot" in shop.sync("--detach")
+    assert "was detached" in shop.sync("--compare", exits=1)
     assert (shop.slots(), shop.sql("SELECT * FROM pg_publication")) == ([], [])
     shop.check("users")
 

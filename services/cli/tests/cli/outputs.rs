@@ -40,7 +40,8 @@ fn closed_pipe() -> std::io::PipeWriter {
 
 #[test]
 fn every_command_is_tried() {
-    let tried = COMMANDS.iter().map(|line| line.split(' ').next().unwrap()).chain(["serve", "worker"]);
+    // `sync` needs a database, and has its tests among those with real servers.
+    let tried = COMMANDS.iter().map(|line| line.split(' ').next().unwrap()).chain(["serve", "sync", "worker"]);
     let definition = ziplake_cli::definition();
     itertools::assert_equal(tried.sorted(), definition.get_subcommands().map(clap::Command::get_name).sorted());
 }

@@ -1,7 +1,8 @@
 //! A source's one checkpoint: where to go on in the log, and how each table stands there.
 //!
 //! It commits after the tables, and only then may the database discard its log. So every table that takes changes
-//! has all of them up to the checkpoint, whether or not it has committed lately.
+//! has all of them up to the checkpoint, whether or not it has committed lately. What a table's commit would hide from
+//! a later run is stored before it: that the table must be read again, and that it has another name.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -43,6 +44,10 @@ impl Checkpoint {
         Ok(Checkpoint { record: source::record(feed.warehouse(), &name)?, name })
     }
 
+    pub fn exists(&self) -> bool {
+        self.record.is_some()
+    }
+
     pub fn complete_through(&self) -> Option<i64> {
         self.record.as_ref()?.complete_through
     }
@@ -60,6 +65,13 @@ impl Checkpoint {
             .map_err(|error| format!("cannot read the checkpoint in {}: {error}", self.name))?;
         progress.standings.extend(record.current.iter().map(|table| (table.clone(), Standing::Following)));
         Ok(Some(progress))
+    }
+
+    /// Changes these tables' standings, and nothing else. It does nothing if there is no checkpoint yet.
+    pub fn amend<P: Position>(&mut self, feed: &Feed, database: &str, standings: &[(String, Standing)]) -> Result<()> {
+        let Some(mut progress) = self.progress::<P>(database)? else { return Ok(()) };
+        progress.standings.extend(standings.iter().cloned());
+        self.save(feed, progress, self.record.as_ref().and_then(|record| record.retained_bytes))
     }
 
     /// Fails with [`Error::Overtaken`] if another reader has committed one meanwhile.

@@ -57,8 +57,11 @@ pub(super) fn compare<D: Database>(
     options: &Options,
     repairs: bool,
 ) -> Result<Vec<Compared>> {
-    if Checkpoint::read(feed)?.progress::<D::Position>(&database.label())?.is_none() {
+    let Some(stored) = Checkpoint::read(feed)?.progress::<D::Position>(&database.label())? else {
         return Err(Error::Failed(format!("{} has not been synced to {} yet", database.label(), feed.table())));
+    };
+    if stored.is_detached {
+        return Err(Error::Failed(format!("{} was detached; sync it again before comparing", database.label())));
     }
     let progress = catch_up(database, feed, options, &database.present(true)?)?;
     let selection = Selection::new(options, feed.table(), feed.options(), database.folds_case());

@@ -124,6 +124,10 @@ impl<'a, D: Database> Follower<'a, D> {
             was_held: true,
             next_heartbeat: now,
         };
+        if !follower.checkpoint.exists() && !follower.progress.is_loading_all {
+            // It comes from the tables' own positions, which their next commits replace.
+            follower.save(follower.progress.position.clone())?;
+        }
         follower.take_catalog(&catalog, true)?;
         Ok(follower)
     }
@@ -320,6 +324,10 @@ impl<'a, D: Database> Follower<'a, D> {
     /// The tables that have changes, then the checkpoint, and only then the word to the database.
     fn commit(&mut self, log: &mut LogOf<D>) -> Result<()> {
         log.flush(&mut self.tables)?;
+        let amendments = self.tables.amendments(&self.progress.standings);
+        if !amendments.is_empty() {
+            self.checkpoint.amend::<D::Position>(self.feed, &self.progress.database, &amendments)?;
+        }
         self.progress.clock.advance(self.read_through);
         let (position, complete_through) = (log.position().clone(), self.progress.clock.complete_through());
         let has_heartbeat = self.is_heartbeat_due();

@@ -66,6 +66,27 @@ impl Standing {
     pub fn takes_changes(&self) -> bool {
         matches!(self, Standing::Loading(_) | Standing::Following | Standing::Stale(_))
     }
+
+    /// What a checkpoint that says `self` must say before a table that stands at `now` commits. That commit may pass
+    /// over the very change for which the table must be read again, so a run after a kill would not learn of it.
+    pub fn before_commit_as(&self, now: &Standing) -> Standing {
+        let needed = match (self, now) {
+            (_, Standing::Stale(reread)) => reread.clone(),
+            (Standing::Loading(saved), Standing::Loading(load)) if saved.began == load.began => return now.clone(),
+            (_, Standing::Loading(load)) => {
+                let is_compared = load.kind == LoadKind::Differences && load.again.iter().all(|again| !again.is_whole);
+                Reread { reason: "its load was cut short".to_owned(), is_whole: !is_compared }
+            }
+            _ => return self.clone(),
+        };
+        match self {
+            Standing::Waiting | Standing::Parked(_) => self.clone(),
+            Standing::Stale(known) if known.covers(&needed) => self.clone(),
+            Standing::Loading(load) if load.again.as_ref().is_some_and(|known| known.covers(&needed)) => self.clone(),
+            Standing::Loading(load) => Standing::Loading(Load { again: Some(needed), ..load.clone() }),
+            Standing::Following | Standing::Stale(_) => Standing::Stale(needed),
+        }
+    }
 }
 
 impl fmt::Display for Standing {
@@ -76,6 +97,29 @@ impl fmt::Display for Standing {
             Standing::Following => write!(out, "current"),
             Standing::Stale(reread) => write!(out, "to be read again, as {}", reread.reason),
             Standing::Parked(cause) => write!(out, "parked: {cause}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_need_to_read_again_is_saved_before_the_table_commits() {
+        let loading = |began, kind| Standing::Loading(Load { began, kind, again: None });
+        let (whole, compared) = (Standing::Stale(Reread::whole("a")), Standing::Stale(Reread::differences("b")));
+        let cut_short = Standing::Stale(Reread::whole("its load was cut short"));
+        for (saved, now, expected) in [
+            (&Standing::Following, &whole, &whole),
+            (&Standing::Following, &loading(1, LoadKind::Whole), &cut_short),
+            (&compared, &loading(1, LoadKind::Whole), &cut_short),
+            (&compared, &loading(1, LoadKind::Differences), &compared),
+            (&whole, &Standing::Following, &whole),
+            (&Standing::Waiting, &loading(1, LoadKind::First), &Standing::Waiting),
+            (&loading(1, LoadKind::First), &loading(1, LoadKind::First), &loading(1, LoadKind::First)),
+        ] {
+            assert_eq!(saved.before_commit_as(now), *expected, "{saved:?} and {now:?}");
         }
     }
 }

@@ -74,5 +74,7 @@ fn from_earlier_states<D: Database>(database: &D, feed: &Feed, selection: &Selec
     let earliest = resumes.reduce(|earliest, resume| if earliest.includes(resume) { resume } else { earliest })?;
     let latest = states.iter().map(|(_, state)| state.clock).max()?;
     let following = states.iter().map(|&(table, _)| (table.clone(), Standing::Following));
-    Some(new_progress(database, earliest.clone(), latest, following))
+    let progress = new_progress(database, earliest.clone(), latest, following);
+    // Nothing was stored of which patterns had matched, and their tables may have been dropped since.
+    Some(Progress { matched_patterns: selection.table_patterns_as_matched(), ..progress })
 }

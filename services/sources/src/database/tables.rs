@@ -1,6 +1,6 @@
 //! All of a source's tables, as the reader of its log sees them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use arrow::array::RecordBatch;
 use serde::Serialize;
@@ -89,6 +89,17 @@ impl<'a, P: Position, T: Serialize + DeserializeOwned> Tables<'a, P, T> {
 
     pub(super) fn named(&mut self, name: &str) -> Option<&mut Table<P, T>> {
         self.all.iter_mut().find(|table| table.name() == name)
+    }
+
+    /// What a checkpoint with the `saved` standings must learn before the tables commit.
+    pub(super) fn amendments(&self, saved: &BTreeMap<String, Standing>) -> Vec<(String, Standing)> {
+        let amendment = |table: &Table<P, T>| {
+            let listed = saved.get(table.name());
+            let under_former_name = || saved.get(&table.state.as_ref()?.stored_as);
+            let needed = listed.or_else(under_former_name)?.before_commit_as(&table.standing);
+            (listed != Some(&needed)).then(|| (table.name().to_owned(), needed))
+        };
+        self.all.iter().filter_map(amendment).collect()
     }
 
     pub(super) fn standings(&self) -> impl Iterator<Item = (&str, &Standing)> {

@@ -49,7 +49,9 @@ pub(crate) fn perform<D: Database>(task: Task, database: &D, feed: &Feed, option
         Task::Compare { repairs } => Outcome::Compared(compare(database, feed, options, repairs)?),
         Task::Detach => {
             let (mut checkpoint, dropped) = (Checkpoint::read(feed)?, database.detach()?);
-            if let Some(mut progress) = checkpoint.progress::<D::Position>(&database.label())? {
+            // If nothing was dropped, the log can still go on from the checkpoint.
+            let progress = checkpoint.progress::<D::Position>(&database.label())?.filter(|_| !dropped.is_empty());
+            if let Some(mut progress) = progress {
                 progress.standings.values_mut().for_each(|standing| *standing = Standing::Waiting);
                 checkpoint.save(feed, Progress { is_detached: true, ..progress }, None)?;
             }

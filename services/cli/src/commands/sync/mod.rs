@@ -179,7 +179,7 @@ fn detach(sources: &Sources) -> Result {
     for source in sources.databases() {
         match &source.detach().map_err(Failure::Source)?[..] {
             [] => messages::note(&format!(
-                "Dropped nothing for the source {}. A slot is found only with the options that it was synced with.",
+                "Dropped nothing for the source {}. Only PostgreSQL has a slot, which is found by the options of its sync.",
                 source.status().source
             )),
             dropped => messages::note(&format!("Dropped {}. The tables here stay.", dropped.join(" and "))),

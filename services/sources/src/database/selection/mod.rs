@@ -215,6 +215,13 @@ impl<'a> Selection<'a> {
         }
         mistakes
     }
+
+    /// What [`Selection::check`] notes when all patterns for tables match. One that may mean a column is left out.
+    pub fn table_patterns_as_matched(&self) -> BTreeSet<String> {
+        let excluded = self.options.exclude.iter().filter(|pattern| !pattern.contains('.'));
+        let tables = self.patterns.iter().map(|pattern| format!("tables {pattern}"));
+        tables.chain(excluded.map(|pattern| format!("exclude {pattern}"))).collect()
+    }
 }
 
 /// Why a source's table cannot be stored under the name that it would get.
