@@ -11,13 +11,15 @@ use super::selection::{Selection, SourceName};
 use super::standing::Standing;
 use crate::{Error, Feed, Result};
 
+type ProgressOf<D> = Progress<<D as Database>::Position>;
+
 /// Fails with every obstacle at once, before it has changed anything.
 pub(super) fn starting_point<D: Database>(
     database: &D,
     feed: &Feed,
     selection: &Selection,
     checkpoint: &Checkpoint,
-) -> Result<(Progress<D::Position>, Catalog<D::Definition>)> {
+) -> Result<(ProgressOf<D>, Catalog<D::Definition>)> {
     let stored = checkpoint.progress(&database.label())?.or_else(|| from_earlier_states(database, feed, selection));
     let mut matched_patterns = stored.as_ref().map(|stored| stored.matched_patterns.clone()).unwrap_or_default();
     let (mut obstacles, catalog) = (database.obstacles()?, database.catalog()?);
@@ -52,7 +54,7 @@ fn new_progress<D: Database>(
     position: D::Position,
     latest: i64,
     standings: impl Iterator<Item = (String, Standing)>,
-) -> Progress<D::Position> {
+) -> ProgressOf<D> {
     Progress {
         database: database.label(),
         position,
@@ -65,7 +67,7 @@ fn new_progress<D: Database>(
 }
 
 /// Before sources had a checkpoint, each table kept a position of its own. The earliest of them will do for all.
-fn from_earlier_states<D: Database>(database: &D, feed: &Feed, selection: &Selection) -> Option<Progress<D::Position>> {
+fn from_earlier_states<D: Database>(database: &D, feed: &Feed, selection: &Selection) -> Option<ProgressOf<D>> {
     let states = feed.positions().iter().filter_map(|(table, text)| Some((table, database.earlier_state(text)?)));
     let is_selected =
         |table: &String| selection.settings(&SourceName { schema: None, table: table.clone() }, &[]).is_some();

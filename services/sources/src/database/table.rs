@@ -271,11 +271,10 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
     }
 }
 
-/// A stored table's state, and its text. It has neither if the table has taken nothing from this source.
-pub(super) fn stored_state<P: Position, T: DeserializeOwned>(
-    feed: &Feed,
-    table: &str,
-) -> Result<(Option<TableState<P, T>>, Option<String>)> {
+type StateAndText<P, T> = (Option<TableState<P, T>>, Option<String>);
+
+/// A stored table has neither if the table has taken nothing from this source.
+pub(super) fn stored_state<P: Position, T: DeserializeOwned>(feed: &Feed, table: &str) -> Result<StateAndText<P, T>> {
     let text = source::positions(feed.warehouse(), table, feed.name())?.into_values().next();
     // A position that another kind of source left under this name is no state, and the table is loaded anew.
     Ok((text.as_ref().and_then(|text| serde_json::from_str(text).ok()), text))

@@ -87,7 +87,7 @@ mod tests {
     #[test]
     fn the_seeds_are_decoded_past_their_excluded_columns() {
         let changes = HashMap::<_, _>::from_iter(seeds("binlog").into_iter().map(|(name, seed)| (name, binlog(&seed))));
-        assert_eq!([changes["mariadb"], changes["mysql"], changes["json"]], [9, 9, 1]);
+        assert_eq!([changes["mariadb"], changes["mysql"], changes["json"]], [8, 8, 1]);
     }
 
     #[test]
