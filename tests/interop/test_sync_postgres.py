@@ -166,6 +166,22 @@ def test_excluded_and_hashed_columns_are_never_stored_in_the_clear(shop):
     assert not [path for path in shop.ziplake.warehouse.rglob("*") if path.is_file() and b"secret" in path.read_bytes()]
 
 
+def test_masking_a_stored_column_parks_even_an_idle_table(shop):
+    shop.sql(USERS, "CREATE TABLE orders (id int PRIMARY KEY)", "INSERT INTO users VALUES (1, 'Ann', 0)")
+    shop.once()
+    for option in ("--exclude-columns", "--hash-columns"):
+        assert "name is stored in the clear" in shop.once(option, "name")
+        shop.once()
+        shop.check("users")
+
+
+def test_a_hashed_column_may_be_stored_under_another_name(shop):
+    shop.sql(USERS, "INSERT INTO users VALUES (1, 'Ann', 0)")
+    for _ in range(2):
+        assert "parked" not in shop.once("--hash-columns", "name", "--rename", "name=person")
+    assert [len(row["person"]) for row in shop.rows("users")] == [64]
+
+
 def test_compare_finds_and_repairs_what_the_log_did_not_bring(shop):
     shop.sql(USERS, "INSERT INTO users SELECT n, 'user', n FROM generate_series(1, 100) n")
     shop.once()

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem;
 
 use itertools::Itertools;
-use ziplake_engine::source;
+use ziplake_engine::{View, source};
 
 use super::interface::{Database, Plan, TableOf};
 use super::planning::{Catalog, Planned};
 use super::selection::SourceName;
 use super::standing::{Reread, Standing};
 use super::table::{Table, stored_state};
-use crate::{Feed, Result};
+use crate::{Error, Feed, Result};
 
 /// `listed` has the standings at the checkpoint from which this run started.
 pub(super) fn reconcile<D: Database>(
@@ -82,6 +82,8 @@ fn open<D: Database>(
         table.standing = standing.cloned().unwrap_or(Standing::Waiting);
     }
 
+    refuse_late_masks(&view, plan)?;
+
     let untracked = &table.destination.settings.untracked;
     let wanted = plan.source.columns.iter().filter(|column| untracked.matches(&column.name));
     let wanted = wanted.filter(|column| !table.destination.key.contains(&column.name));
@@ -92,6 +94,22 @@ fn open<D: Database>(
         tracing::warn!(
             "{name} keeps its own untracked columns; to change them, run `ziplake rebuild {name} --untracked '{wanted}'`"
         );
+    }
+    Ok(())
+}
+
+/// An idle table commits nothing, so nothing else would tell that it holds such a column in the clear.
+fn refuse_late_masks<T>(view: &View, Plan { source, destination }: &Plan<T>) -> Result<()> {
+    let (settings, hashed) = (&destination.settings, source::rule(view, "hash-columns"));
+    for name in source.columns.iter().map(|column| &column.name) {
+        let is_masked = settings.excluded.matches(name) || settings.hashed.matches(name);
+        let stored = source::stored_column(view, name).filter(|_| is_masked);
+        if stored.is_some_and(|stored| !hashed.split(',').any(|hashed| hashed.eq_ignore_ascii_case(stored.name()))) {
+            return Err(Error::Refused(format!(
+                "its column {name} is stored in the clear, so it cannot be excluded or hashed; \
+                 drop the table, or give it another `name`, and it is loaded anew"
+            )));
+        }
     }
     Ok(())
 }
