@@ -21,6 +21,7 @@ pub(crate) struct Config {
     slot: Option<String>,
     publication: Option<String>,
 
+    // MySQL has these keys too. A flattened struct would share them, but serde could then not refuse a misspelt key.
     tables: Option<Vec<String>>,
     #[serde(default)]
     exclude: Vec<String>,
