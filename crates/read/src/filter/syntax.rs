@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sqlparser::ast::{self, BinaryOperator, Expr, FunctionArguments, InTarget, UnaryOperator, Value};
+use sqlparser::ast::{self, BinaryOperator, Expr, FunctionArguments, UnaryOperator, Value};
 use sqlparser::dialect::Dialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
@@ -128,7 +128,7 @@ impl Level {
             Expr::IsNotFalse(expr) => not(true, is(expr, Literal::Boolean(false))?),
             Expr::IsDistinctFrom(left, right) => Node::Compare(child(left)?, Comparison::Distinct, child(right)?),
             Expr::IsNotDistinctFrom(left, right) => Node::Compare(child(left)?, Comparison::Same, child(right)?),
-            Expr::In { expr, target: InTarget::List(list), negated, .. } => {
+            Expr::InList { expr, list, negated } => {
                 not(*negated, Node::In(child(expr)?, list.iter().map(|item| inner.node(item)).collect::<Refusal<_>>()?))
             }
             Expr::Between { expr, negated, low, high } => {
@@ -137,7 +137,7 @@ impl Level {
             Expr::Like { negated, any: false, expr: text, pattern, escape_char }
             | Expr::ILike { negated, any: false, expr: text, pattern, escape_char } => {
                 let pattern = quoted(pattern).ok_or("LIKE takes a pattern in single quotes")?.to_owned();
-                let escape = escape_char.as_deref().map_or(Ok(Some('\\')), escape)?;
+                let escape = escape_char.as_ref().map_or(Ok(Some('\\')), escape)?;
                 let any_case = matches!(expr, Expr::ILike { .. });
                 not(*negated, Node::Like { text: child(text)?, pattern, escape, any_case })
             }
@@ -190,8 +190,8 @@ fn quoted(expr: &Expr) -> Option<&str> {
     }
 }
 
-fn escape(expr: &Expr) -> Refusal<Option<char>> {
-    let text = quoted(expr).filter(|text| text.chars().count() <= 1);
+fn escape(value: &ast::ValueWithSpan) -> Refusal<Option<char>> {
+    let text = value.clone().into_string().filter(|text| text.chars().count() <= 1);
     Ok(text.ok_or("ESCAPE takes one character in single quotes")?.chars().next())
 }
 
