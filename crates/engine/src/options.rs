@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use ziplake_lake::{Clock, Error, Result};
+use ziplake_read::Filter;
 use ziplake_table::property;
 use ziplake_wording::option;
 use ziplake_write::{Choices, Ends, Import, Overlaps, Progress, Request};
@@ -230,6 +231,24 @@ pub struct Scan {
     pub select: Option<Vec<String>>,
     /// One snapshot of the history, without the log's tail.
     pub snapshot: Option<i64>,
+}
+
+/// The two states that a diff compares, and what it gives.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Diff {
+    /// The time of the state before. Without one, it has the open versions.
+    pub from: Option<Time>,
+    /// Likewise for the state after.
+    pub to: Option<Time>,
+    /// When the state before was known. Without a time, it has all that the view knows.
+    pub from_known_at: Option<Time>,
+    /// Likewise for the state after.
+    pub to_known_at: Option<Time>,
+    /// Only the keys whose row before or after meets this condition.
+    pub filter: Option<Filter>,
+    /// Add `_old_NAME` for each column that is not in the key, with its value before.
+    pub old_values: bool,
 }
 
 /// How facts meet a table.

@@ -10,8 +10,9 @@ use ziplake_history::{Instant, Keys};
 use ziplake_lake::{Error, Result};
 use ziplake_read::{Filter, When};
 use ziplake_table::Side;
+use ziplake_wording::option;
 
-use crate::options::{Scan, Time};
+use crate::options::{Diff, Scan, Time};
 use crate::sink::{Sink, with_at_least_one_batch};
 use crate::text::write_rows;
 
@@ -146,6 +147,14 @@ impl View {
         View { inner: self.inner.with_reader(|reader| reader.use_sidecars = false) }
     }
 
+    /// The same state as it was known at a time: every read gives the history of only the events that were committed
+    /// by then. The counts, the watermark and the latest event stay those of the stored table.
+    ///
+    /// Fails if retention has taken away what that needs.
+    pub fn known_at(&self, time: Time) -> Result<View> {
+        Ok(View { inner: ziplake_read::known_at(&self.inner, time.timestamp_micros())? })
+    }
+
     /// The same state, where a lookup that needs more than is in memory fails at once with [`Error::NotCached`].
     pub fn cached_only(mut self) -> View {
         self.inner.reader.cached_only = true;
@@ -196,6 +205,13 @@ impl View {
         Ok((keys, instants))
     }
 
+    /// Reads a SQL condition on the columns of [`View::schema`].
+    pub fn filter(&self, sql: &str) -> Result<Filter> {
+        let zipper = self.inner.zipper();
+        let literal = |text: &str, field: &Field| parse_values(&[Some(text)], field, zipper.rules.timezone);
+        Filter::parse(sql, &zipper.versions, &literal)
+    }
+
     /// Gives `sink` the rows, in no particular order.
     pub fn scan(&self, scan: &Scan, sink: &mut dyn Sink) -> Result<()> {
         let zipper = self.inner.zipper();
@@ -203,8 +219,14 @@ impl View {
             Some(names) => names.iter().map(|name| zipper.column(name)).try_collect()?,
             None => (0..zipper.versions.fields().len()).collect(),
         };
-        let literal = |text: &str, field: &Field| parse_values(&[Some(text)], field, zipper.rules.timezone);
-        let filter = scan.filter.as_ref().map(|sql| Filter::parse(sql, &zipper.versions, &literal)).transpose()?;
+        if scan.snapshot.is_some() && self.inner.known_time().is_some() {
+            return Err(Error::Invalid(format!(
+                "{} reads the history as it was stored, and so cannot go with {}",
+                option("snapshot"),
+                option("known-at")
+            )));
+        }
+        let filter = scan.filter.as_ref().map(|sql| self.filter(sql)).transpose()?;
         filter.iter().for_each(|filter| ziplake_maintain::index::count_query(&self.inner, filter));
         let view = scan.snapshot.map_or_else(|| Ok(self.inner.clone()), |id| self.inner.at_snapshot(id))?;
         let when =
@@ -217,10 +239,20 @@ impl View {
 
     /// A row for each key that differs between two times, in key order, with `_change`: `insert`, `update` or `delete`.
     pub fn diff(&self, from: Time, to: Time, sink: &mut dyn Sink) -> Result<()> {
-        let [from, to] = [from, to].map(|time| self.instant(Some(time.timestamp_micros())));
-        with_at_least_one_batch(ziplake_read::diff_schema(&self.inner), sink, |sink| {
-            ziplake_read::diff(&self.inner, from, to, sink)
-        })
+        self.diff_with(&Diff { from: Some(from), to: Some(to), ..Diff::default() }, sink)
+    }
+
+    /// As [`View::diff`], between states that may also differ in when they were known.
+    pub fn diff_with(&self, diff: &Diff, sink: &mut dyn Sink) -> Result<()> {
+        let view = |known_at: Option<Time>| known_at.map_or_else(|| Ok(self.clone()), |time| self.known_at(time));
+        let (before, after) = (view(diff.from_known_at)?, view(diff.to_known_at)?);
+        let diff = ziplake_read::Diff {
+            views: [&before.inner, &after.inner],
+            instants: [diff.from, diff.to].map(|time| self.instant(time.map(|time| time.timestamp_micros()))),
+            filter: diff.filter.as_ref(),
+            old_values: diff.old_values,
+        };
+        with_at_least_one_batch(diff.schema(), sink, |sink| ziplake_read::diff(&diff, sink))
     }
 
     /// About `limit` events that were committed after the cursor `after`; 0 is the start of the log.

@@ -3,10 +3,11 @@
 use itertools::Itertools;
 use ziplake_history::TableWide;
 use ziplake_history::dumps::shrink;
-use ziplake_history::event::commit_of;
+use ziplake_history::event::{Events, commit_of};
 use ziplake_history::expiry::{Expired, expire};
 use ziplake_lake::file::Role;
 use ziplake_lake::{Change, Result, Staging};
+use ziplake_read::committed::last_expired_commit;
 use ziplake_read::{files_before, sort_by_key};
 use ziplake_sort::Sorter;
 use ziplake_table::{TableFile, View, property};
@@ -43,6 +44,13 @@ pub(crate) fn expiry_task(view: &View, horizon: i64, reason: String) -> Result<O
     Ok(table_wide.map(|table_wide| Task::new(job, move |view, job| run(view, &table_wide, horizon, job))))
 }
 
+/// The last commit time among the events that the state at `horizon` comes from. The table can no longer be read as
+/// known before then. A retract or a truncate may have a part in that state and yet stay.
+fn last_commit_before(events: &Events, horizon: i64, dropped: &[bool]) -> Option<i64> {
+    let has_part = |&row: &usize| dropped[row] || events.times.value(row) < horizon;
+    (0..dropped.len()).filter(has_part).filter_map(|row| events.committed(row)).max()
+}
+
 fn run(view: &View, table_wide: &TableWide, horizon: i64, job: &mut Job) -> Result<bool> {
     let (zipper, memory) = (view.zipper(), view.reader.memory / 2);
     let has_dump =
@@ -55,6 +63,7 @@ fn run(view: &View, table_wide: &TableWide, horizon: i64, job: &mut Job) -> Resu
     let mut rows = SortingWriter::new(table_writer(&staging, zipper, role)?, zipper, memory);
     let mut sorter = Sorter::new(memory);
     sort_by_key(view, &mut sorter, 0, files.clone())?;
+    let mut last_commit = last_expired_commit(&zipper.log)?;
     for chunk in sorter.chunks() {
         let events = view.reader.cancel.check().and(chunk)?.unsorted(0, &zipper.events)?;
         let mut dropped = vec![false; events.num_rows()];
@@ -62,21 +71,23 @@ fn run(view: &View, table_wide: &TableWide, horizon: i64, job: &mut Job) -> Resu
             let restated;
             Expired { restated, dropped } = expire(&events, &zipper.rules, table_wide, horizon)?;
             rows.push(restated)?;
+            last_commit = last_commit.max(last_commit_before(&Events::of(&events)?, horizon, &dropped));
         }
         rows.push(shrink(&events, &zipper.rules.key, table_wide, horizon, &dropped)?)?;
     }
     let sequence = files.iter().map(|file| file.live.sequence()).max().unwrap_or_default();
 
     let written = rows.finish(drop)?;
+    let expiry = [
+        (property::EXPIRED.to_owned(), horizon.to_string()),
+        (property::EXPIRED_COMMIT.to_owned(), format!("{horizon}:{}", last_commit.unwrap_or(i64::MIN))),
+    ];
     let change = Change {
         add: written.into_iter().map(|file| file.at_sequence(sequence)).collect(),
         remove: files.iter().map(|file| file.entry().path().to_owned()).collect(),
         // The history stays the same, and other engines' streaming reads must pass over this commit.
         same_rows: true,
-        properties: (horizon > i64::MIN)
-            .then(|| (property::EXPIRED.to_owned(), horizon.to_string()))
-            .into_iter()
-            .collect(),
+        properties: expiry.into_iter().filter(|_| horizon > i64::MIN).collect(),
         ..Change::default()
     };
     staging.commit(|_| Ok(change.clone()))?;

@@ -6,29 +6,72 @@
 //! - For another engine's commit, a property of the log takes the time over before the first zip or expiry.
 //! - A compaction stores each event's time in `_event_committed`.
 
-use arrow::array::TimestampMicrosecondArray;
+use arrow::array::{Int64Array, TimestampMicrosecondArray};
 use arrow::datatypes::TimestampMicrosecondType;
-use ziplake_history::event::{Events, UTC};
+use ziplake_history::event::{ARRIVAL_ID, COMMITTED_ID, UTC};
 use ziplake_lake::file::Role;
-use ziplake_lake::{Table, time_of_snapshot_id};
+use ziplake_lake::{Result, Table, time_of_snapshot_id};
 use ziplake_table::{TableFile, View, property};
 
 /// In microseconds. Null for what was stored in format version 1, which counts as known from the start.
-pub(crate) fn commit_times(view: &View, file: &TableFile, events: &Events) -> TimestampMicrosecondArray {
+///
+/// `arrivals` and `stored` are two columns of some rows, as the file has them.
+pub(crate) fn commit_times(
+    view: &View,
+    file: &TableFile,
+    arrivals: &Int64Array,
+    stored: &TimestampMicrosecondArray,
+) -> TimestampMicrosecondArray {
     let times = match file.role {
         Role::Append => {
-            let committed = time_of_snapshot_id(file.entry().snapshot_id) * 1000;
-            events.committed.unary::<_, TimestampMicrosecondType>(|_| committed)
+            let committed = append_time(file);
+            stored.unary::<_, TimestampMicrosecondType>(|_| committed)
         }
         // A row with an arrival is one of ours that the other engine has compacted.
         Role::Foreign => {
             let committed = Some(foreign_commit_time(view, file));
-            let rows = events.arrivals.iter().zip(events.committed);
+            let rows = arrivals.iter().zip(stored);
             rows.map(|(arrival, stored)| if arrival.is_some() { stored } else { committed }).collect()
         }
-        _ => events.committed.clone(),
+        _ => stored.clone(),
     };
     times.with_timezone(UTC)
+}
+
+/// Bounds on the [`commit_times`] of a file, from its manifest entry. `i64::MIN` stands for the start.
+pub(crate) fn commit_span(view: &View, file: &TableFile) -> (i64, i64) {
+    let entry = file.entry();
+    let stored = entry.span(COMMITTED_ID);
+    match (file.role, stored) {
+        (Role::Foreign, _) => {
+            let committed = foreign_commit_time(view, file);
+            match entry.nulls(ARRIVAL_ID) == Some(entry.rows()) {
+                true => (committed, committed),
+                false => (i64::MIN, stored.map_or(committed, |(_, last)| last.max(committed))),
+            }
+        }
+        (_, None) => (i64::MIN, i64::MIN),
+        (role, Some(stored)) => {
+            let (first, last) = if role == Role::Append { (append_time(file), append_time(file)) } else { stored };
+            (if entry.nulls(COMMITTED_ID) == Some(0) { first } else { i64::MIN }, last)
+        }
+    }
+}
+
+fn append_time(file: &TableFile) -> i64 {
+    time_of_snapshot_id(file.entry().snapshot_id) * 1000
+}
+
+/// The last time at which one of the log's expired events may have been committed, in microseconds.
+pub fn last_expired_commit(log: &Table) -> Result<Option<i64>> {
+    let Some(horizon) = log.text(property::EXPIRED) else { return Ok(None) };
+    let recorded = log.text(property::EXPIRED_COMMIT).and_then(|text| text.split_once(':'));
+    if let Some(time) = recorded.filter(|&(other, _)| other == horizon).and_then(|(_, time)| time.parse().ok()) {
+        return Ok(Some(time));
+    }
+    // A release that kept no record moved the horizon. No event from before it was taken after the log was frozen.
+    let frozen_commit = log.property(property::FROZEN_SEQUENCE)?.unwrap_or(i64::MAX);
+    Ok(Some(from_snapshots(log, frozen_commit).saturating_mul(1000)))
 }
 
 /// When another engine committed a file, in microseconds.

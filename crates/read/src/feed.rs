@@ -9,8 +9,9 @@ use arrow::datatypes::Int64Type;
 use itertools::Itertools;
 use ziplake_history::event::{ARRIVAL_ID, EventColumn, Events, arrival, commit_of};
 use ziplake_lake::Result;
-use ziplake_table::{Side, TableFile, View, ranges};
+use ziplake_table::{Later, Side, TableFile, View, ranges};
 
+use crate::later::known_rows;
 use crate::stream::read_rows;
 
 /// A page has fewer events than it was asked for if they would take more than this.
@@ -31,12 +32,13 @@ pub fn changes(view: &View, after: i64, limit: usize) -> Result<(RecordBatch, i6
     let column = Arc::new(zipper.events.project(&[EventColumn::Arrival.index(&zipper.events)])?);
 
     let (mut chosen, mut last) = (Vec::new(), i64::MAX);
-    for file in recent.iter().filter(|file| span(file).1 > floor).sorted_by_key(|file| span(file).0) {
+    let has_more = |file: &&TableFile| span(file).1 > floor && view.later(file) != Later::All;
+    for file in recent.iter().filter(has_more).sorted_by_key(|file| span(file).0) {
         if span(file).0 > last {
             break;
         }
         limit = limit.min(1 + PAGE_BYTES / view.reader.parquet(file.entry())?.row_bytes().max(1));
-        let live = view.live_rows(file, None)?;
+        let live = known_rows(view, file)?;
         let mut rows = live.iter().cloned().flatten();
         for batch in view.reader.read(file.entry(), &column, &live)? {
             let batch = batch?;

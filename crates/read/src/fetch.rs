@@ -93,7 +93,7 @@ impl<'a> Search<'a> {
         Ok(self.pages.par_chunks(PAGES_PER_TASK).map(task).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// The live rows that match, as [`crate::read_rows`] gives them.
+    /// The live rows that match, as [`fetch_rows`] gives them.
     fn rows(&self) -> Result<Vec<RecordBatch>> {
         if self.pages.is_empty() {
             return Ok(Vec::new());
@@ -162,7 +162,8 @@ pub fn probe_stored(view: &View, file: &TableFile, keys: &Keys, wanted: impl Fn(
     Search::new(view, file, keys, wanted)?.matches()
 }
 
-/// The rows of `files` that hold one of `keys`, as [`crate::read_rows`] gives them; `wanted` narrows the keys per file.
+/// The rows of `files` that hold one of `keys`, as [`crate::read_rows`] gives them, but with the later events too;
+/// `wanted` narrows the keys per file.
 pub fn fetch_rows(
     view: &View,
     files: &[&TableFile],

@@ -9,8 +9,9 @@ use ziplake_lake::{Part, Result};
 use ziplake_table::{TableFile, View};
 
 use crate::log::all_keyed;
-use crate::stream::read_rows;
-/// What a whole file of the log holds besides events with a key.
+use crate::stream::read_stored;
+
+/// What a whole file of the log holds besides events with a key, at whatever time it is known.
 pub(crate) struct Keyless {
     pub events: RecordBatch,
     /// Rows that are no valid events.
@@ -34,7 +35,7 @@ pub(crate) fn read_keyless(view: &View, file: &TableFile) -> Result<Option<Arc<K
             rows = view.live_rows(file, Some(&(0..nulls as u32).collect()))?;
         }
         let (mut skipped, mut found) = (rows.iter().map(|rows| rows.len() as u64).sum::<u64>(), Vec::new());
-        for batch in read_rows(view, file, rows)? {
+        for batch in read_stored(view, file, rows)? {
             let batch = batch?;
             skipped -= batch.num_rows() as u64;
             found.push(filter_record_batch(&batch, &arrow::compute::is_null(batch.column(zipper.rules.key[0]))?)?);

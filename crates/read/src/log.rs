@@ -28,7 +28,8 @@ pub(crate) fn valid_events(view: &View, file: &TableFile, batch: &RecordBatch, r
         Int64Array::from_iter_values(events.arrivals.iter().zip(rows).map(|(at, &row)| file.arrival(at, row)));
     let mut columns = batch.columns().to_vec();
     columns[EventColumn::Arrival.index(&zipper.events)] = Arc::new(arrivals.clone());
-    columns[EventColumn::Committed.index(&zipper.events)] = Arc::new(commit_times(view, file, &events));
+    columns[EventColumn::Committed.index(&zipper.events)] =
+        Arc::new(commit_times(view, file, events.arrivals, events.committed));
     if file.role != Role::Foreign {
         return Ok(RecordBatch::try_new(batch.schema(), columns)?);
     }

@@ -45,7 +45,7 @@ pub fn get(view: &View, key: &[u8], at: Instant) -> Result<Option<Row>> {
         (instant(from)..instant(to)).contains(&at)
     };
     let mut removed = Vec::new();
-    if !view.pending().is_empty()
+    if view.needs_refold()
         && let Some(step) = refold_keys(view, &Keys::from_iter([key]))?
     {
         if let Some(row) = (0..step.added.num_rows()).find(|&row| valid(&step.added, row)) {

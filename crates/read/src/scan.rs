@@ -135,7 +135,7 @@ impl ScanPart {
 pub fn plan_scan(view: &View, scan: &Scan) -> Result<Vec<ScanPart>> {
     let (selection, mut sources) = (Arc::new(Selection::new(view, scan)), Vec::new());
     let mut replaced: HashMap<u32, RoaringBitmap> = HashMap::new();
-    if !view.pending().is_empty() {
+    if view.needs_refold() {
         let mut versions = Spool::new(view.reader.memory / 4);
         for step in refold(view, Extent::Pending)? {
             let step = step?;

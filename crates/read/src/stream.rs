@@ -8,8 +8,9 @@ use ziplake_history::Keys;
 use ziplake_lake::Result;
 use ziplake_sort::{Keyed, Sorter, read_ahead};
 use ziplake_table::bounds::is_above;
-use ziplake_table::{Origin, Side, TableFile, View, with_origins};
+use ziplake_table::{Later, Origin, Side, TableFile, View, with_origins};
 
+use crate::later::{known_events, later_rows};
 use crate::log::valid_events;
 
 /// Files below this size are read whole, several at a time.
@@ -30,8 +31,28 @@ pub(crate) fn is_small(file: &TableFile) -> bool {
     file.entry().bytes() < SMALL_FILE
 }
 
-/// Some rows of a file: versions with their [`Origin`], or the valid events with their true arrivals.
+/// Some rows of a file: versions with their [`Origin`], or the valid events that the view knows, with their true
+/// arrivals and commit times.
 pub fn read_rows<'a>(
+    view: &'a View,
+    file: &'a TableFile,
+    rows: Vec<Range<u32>>,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + 'a> {
+    let later = view.later(file);
+    let batches = (later != Later::All).then(|| read_stored(view, file, rows)).transpose()?.into_iter().flatten();
+    Ok(batches.map(move |batch| if later == Later::None { batch } else { known_events(view, &batch?) }))
+}
+
+/// The events of a log file that the view does not know.
+pub(crate) fn read_later<'a>(
+    view: &'a View,
+    file: &'a TableFile,
+) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + 'a> {
+    read_stored(view, file, later_rows(view, file)?)
+}
+
+/// As [`read_rows`], but the same at whatever time the view is known. Only what is read so may be cached.
+pub(crate) fn read_stored<'a>(
     view: &'a View,
     file: &'a TableFile,
     rows: Vec<Range<u32>>,
@@ -45,7 +66,7 @@ pub fn read_rows<'a>(
     }))
 }
 
-/// Every live row of a file.
+/// Every live row of a file, as [`read_rows`] gives them.
 pub fn read_all<'a>(
     view: &'a View,
     file: &'a TableFile,
@@ -66,7 +87,8 @@ pub(crate) fn complete_rows(
     with_origins(batch, rows.into_iter().map(|row| Origin { file: file.index, row }), schema)
 }
 
-/// Gives `sorter` every live row of `files`, by key. Large sorted files are merged as they are; the rest is sorted.
+/// Gives `sorter` every live row of `files` by key, later events too. Large sorted files are merged as they are; the
+/// rest is sorted.
 pub fn sort_by_key<'a>(
     view: &'a View,
     sorter: &mut Sorter<'a>,
@@ -78,6 +100,7 @@ pub fn sort_by_key<'a>(
         let batch = batch?;
         Ok(Keyed { keys: Keys::of(&batch, &zipper.rules.key)?, batch })
     };
+    let read = move |file: &'a TableFile| read_stored(view, file, view.live_rows(file, None)?);
     // A lane is files whose keys follow one another, so that only one of them is open at a time.
     let (mut lanes, mut rest) = (Vec::<Vec<&TableFile>>::new(), Vec::new());
     let most_lanes = (view.reader.memory / 4 / STREAM_BYTES).max(1);
@@ -96,7 +119,7 @@ pub fn sort_by_key<'a>(
         }
     }
     for lane in lanes {
-        sorter.add_sorted(input, in_turn(lane, move |file| read_all(view, file)).map(keyed));
+        sorter.add_sorted(input, in_turn(lane, read).map(keyed));
     }
-    in_turn(rest, |file| Ok(read_all(view, file)?.map(keyed))).try_for_each(|rows| sorter.push(input, rows?))
+    in_turn(rest, move |file| Ok(read(file)?.map(keyed))).try_for_each(|rows| sorter.push(input, rows?))
 }

@@ -1,14 +1,16 @@
-//! Works out what the pending events mean for the table as a whole.
+//! Works out what the pending events mean for the table as a whole, and what leaving out the later ones does.
 
+use itertools::Itertools;
 use rayon::prelude::*;
 use ziplake_history::event::{Events, Op};
 use ziplake_history::{Cut, Order, Rollover, TableWide};
 use ziplake_lake::Result;
 use ziplake_lake::file::Role;
-use ziplake_table::{Side, TableFile, Tail, View};
+use ziplake_table::{Later, Side, TableFile, Tail, View};
 
 use crate::connector_files::instant_between_connector_files;
 use crate::keyless::{must_read_keyless, read_keyless};
+use crate::later::known_events;
 use crate::stream::read_all;
 
 /// Worked out once for each view.
@@ -26,15 +28,20 @@ fn read_tail(view: &View) -> Result<Tail> {
     }
     unread.into_par_iter().try_for_each(|file| read_keyless(view, file).map(drop))?;
     let keyless = view.files(Side::Log).iter().map(|file| read_keyless(view, file)).collect::<Result<Vec<_>>>()?;
-    let table_wide = TableWide::new(keyless.iter().flatten().map(|keyless| &keyless.events), rules.order)?;
+    let stored = || keyless.iter().flatten().map(|keyless| &keyless.events);
+    let known: Vec<_> = stored().map(|events| known_events(view, events)).try_collect()?;
+    let table_wide = TableWide::new(&known, rules.order)?;
 
-    let (mut touches_all_keys, mut retracts) = (false, false);
+    let mut touches_all_keys = stored().zip(&known).any(|(stored, known)| known.num_rows() < stored.num_rows());
+    let mut retracts = false;
     for pending in keyless[view.zipped().len()..].iter().flatten() {
         let events = Events::of(&pending.events)?;
         touches_all_keys |= pending.events.num_rows() > 0;
         retracts |= (0..pending.events.num_rows()).any(|row| events.op(row) == Some(Op::Retract));
     }
-    let latest = match retracts {
+    // Finding the latest known event may take a read, and only the cuts of a rollover depend on it.
+    let may_lose_months = rules.rollover == Rollover::Monthly && view.needs_refold() && view.known_time().is_some();
+    let latest = match retracts || may_lose_months {
         true => latest_among(view, &table_wide, view.files(Side::Log), None)?,
         false => latest_among(view, &table_wide, view.pending(), before.latest)?,
     };
@@ -49,7 +56,7 @@ fn read_tail(view: &View) -> Result<Tail> {
         Some(zipper.deepest_cut())
     } else if touches_all_keys || new_cuts.is_some() {
         // Every key is folded again from the first instant that can change, if the stored versions can seed that.
-        let first = view.pending().iter().map(|file| file.span.0).min().unwrap_or(i64::MAX);
+        let first = view.pending().iter().chain(view.later_zipped()).map(|file| file.span.0).min().unwrap_or(i64::MAX);
         let instant = [new_cuts, new_cuts.and(new_month)].into_iter().flatten().fold(rules.instant(first), i64::min);
         let needs_no_replay = |&instant: &i64| {
             let overlaps = view.zipped().iter().any(|file| file.span.1 >= rules.start_of(instant));
@@ -75,7 +82,8 @@ pub(crate) fn cut_at(view: &View, table_wide: &TableWide, instant: i64) -> Cut {
     Cut { instant, replay: false }
 }
 
-/// The time of the latest event, pending ones included.
+/// The time of the latest event, pending ones included. Of a view as known earlier it is only an upper bound,
+/// unless the table rolls over.
 pub fn latest_event(view: &View) -> Result<Option<i64>> {
     Ok(tail(view)?.latest)
 }
@@ -98,6 +106,7 @@ fn latest_among(
             break;
         }
         if file.role != Role::Foreign
+            && view.later(file) == Later::None
             && !table_wide.retracts.iter().any(|retract| retract.window.contains(&file.span.1))
         {
             return Ok(Some(file.span.1));

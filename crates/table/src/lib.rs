@@ -5,6 +5,7 @@
 pub mod bounds;
 mod file;
 mod key_pages;
+mod known_at;
 mod origin;
 mod pending;
 pub mod property;
@@ -19,6 +20,7 @@ mod zipper;
 
 pub use file::TableFile;
 pub use key_pages::KeyPages;
+pub use known_at::Later;
 pub use origin::{Origin, origins, with_origins};
 pub use pending::{PendingEvents, Run};
 pub use reader::{Counters, Reader, ranges};

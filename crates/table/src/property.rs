@@ -76,6 +76,8 @@ pub const HEARTBEAT: &str = "ziplake.state.heartbeat";
 pub const HORIZON: &str = "ziplake.state.horizon";
 /// On the log: its events before this time are replaced by the state that they led to.
 pub const EXPIRED: &str = "ziplake.state.expired";
+/// On the log: that time, `:`, and the last time at which one of the replaced events was committed.
+pub const EXPIRED_COMMIT: &str = "ziplake.state.expired-commit";
 /// On the log: the history before this time cannot be folded again, and the commit that this holds from.
 pub const FROZEN: &str = "ziplake.state.frozen";
 pub const FROZEN_SEQUENCE: &str = "ziplake.state.frozen-sequence";

@@ -14,6 +14,7 @@ use ziplake_lake::file::Role;
 use ziplake_lake::{Entry, Error, FileId, Files, LiveFile, Pinned, Result, Table, TableName};
 
 use crate::file::TableFile;
+use crate::known_at::{KnownAt, Later};
 use crate::origin::with_origin;
 use crate::pending::{PendingEvents, Run};
 use crate::reader::ranges;
@@ -45,6 +46,7 @@ struct Plan {
 pub struct View {
     pub reader: Reader,
     plan: Arc<Plan>,
+    known_at: Option<Arc<KnownAt>>,
 }
 
 impl View {
@@ -139,7 +141,50 @@ impl View {
             pending_events: OnceLock::new(),
             earlier_runs: Mutex::new(earlier_runs),
         };
-        View { reader: reader.clone(), plan: Arc::new(plan) }
+        View { reader: reader.clone(), plan: Arc::new(plan), known_at: None }
+    }
+
+    /// The same state for reads that leave out the events committed after `time`, of which `later` tells for each of
+    /// the log's files. This is the first half of `ziplake_read::known_at`, which checks that such reads can be right.
+    ///
+    /// The result is only for reading: nothing may be written or refreshed from it.
+    pub fn without_later_events(&self, time: i64, later: impl Fn(&TableFile) -> Later) -> View {
+        let mut later = self.files(Side::Log).iter().map(later).collect_vec();
+        // The history has nothing of a pending append. Any other file may repeat events that are zipped.
+        let can_be_left_out = |file: &&TableFile| file.role == Role::Append && later[file.index as usize] == Later::All;
+        let left_out = self.pending().iter().rev().take_while(can_be_left_out).count();
+        later.truncate(later.len() - left_out);
+        let has_later_zipped = later[..self.plan.first_pending].iter().any(|&later| later != Later::None);
+        let known_at = KnownAt { time, later, has_later_zipped, tail: OnceLock::new() };
+        View { known_at: Some(Arc::new(known_at)), ..self.clone() }
+    }
+
+    /// The time that this view is known at, in microseconds. None if it knows all events.
+    pub fn known_time(&self) -> Option<i64> {
+        self.known_at.as_ref().map(|known_at| known_at.time)
+    }
+
+    /// How many of a file's events were committed after that time.
+    #[inline]
+    pub fn later(&self, file: &TableFile) -> Later {
+        match &self.known_at {
+            Some(known_at) if file.side == Side::Log => {
+                known_at.later.get(file.index as usize).copied().unwrap_or(Later::All)
+            }
+            _ => Later::None,
+        }
+    }
+
+    /// The log's files with events that the stored history has, and that this view does not know.
+    pub fn later_zipped(&self) -> impl Iterator<Item = &TableFile> {
+        let files = if self.known_at.is_some() { self.zipped() } else { &[] };
+        files.iter().filter(|file| self.later(file) != Later::None)
+    }
+
+    /// Whether the stored history may differ from the true one: by pending events, or by later ones that are zipped.
+    #[inline]
+    pub fn needs_refold(&self) -> bool {
+        !self.pending().is_empty() || self.known_at.as_ref().is_some_and(|known_at| known_at.has_later_zipped)
     }
 
     pub fn zipper(&self) -> &Zipper {
@@ -150,7 +195,10 @@ impl View {
     pub fn files(&self, side: Side) -> &[TableFile] {
         match side {
             Side::History => &self.plan.history,
-            Side::Log => &self.plan.log,
+            Side::Log => match &self.known_at {
+                Some(known_at) => &self.plan.log[..known_at.later.len()],
+                None => &self.plan.log,
+            },
         }
     }
 
@@ -161,7 +209,7 @@ impl View {
 
     /// The log's files that are not zipped yet.
     pub fn pending(&self) -> &[TableFile] {
-        &self.plan.log[self.plan.first_pending..]
+        &self.files(Side::Log)[self.plan.first_pending..]
     }
 
     pub fn pending_events(&self) -> u64 {
@@ -197,6 +245,10 @@ impl View {
         &self,
         read: impl FnOnce(Vec<Pinned<Run>>) -> Result<PendingEvents>,
     ) -> Result<Option<&PendingEvents>> {
+        // They are those of all pending files, of which a view as known earlier may have only some.
+        if self.known_at.is_some() {
+            return Ok(None);
+        }
         if let Some(known) = self.plan.pending_events.get() {
             return Ok(Some(known));
         }
@@ -218,7 +270,7 @@ impl View {
         self.plan.earlier_runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether both are clones of one view.
+    /// Whether both are of one state, at whatever times they are known.
     pub fn is_same(&self, other: &View) -> bool {
         Arc::ptr_eq(&self.plan, &other.plan)
     }
@@ -231,7 +283,7 @@ impl View {
     }
 
     pub fn tail(&self, read: impl FnOnce() -> Result<Tail>) -> Result<&Tail> {
-        once(&self.plan.tail, read)
+        once(self.known_at.as_ref().map_or(&self.plan.tail, |known_at| &known_at.tail), read)
     }
 
     /// The schema of the rows that are read from one side's files.

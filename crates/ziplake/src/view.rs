@@ -68,6 +68,15 @@ impl View {
         View { inner: self.inner.without_index() }
     }
 
+    /// The same state as it was known at a time: every read gives the history of only the events that were committed
+    /// by then, under the table's present columns and rules. The counts, the watermark and the latest event stay those
+    /// of the stored table.
+    ///
+    /// Fails if `ziplake.retain.changes` has taken away what that needs. Such a view cannot scan a snapshot.
+    pub fn known_at(&self, time: Time) -> Result<View> {
+        Ok(View { inner: self.inner.known_at(time).map_err(Error)? })
+    }
+
     /// The key's version at a time, or its open version.
     pub fn get(&self, key: &Key, at: Option<Time>) -> Result<Option<Row>> {
         Ok(self.inner.get(key, at).map_err(Error)?.map(Row))

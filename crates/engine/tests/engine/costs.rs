@@ -10,7 +10,7 @@ use ziplake_engine::{Alter, Config, Engine, Ingest, Input, Rules, Table};
 use crate::shop::{Shop, TABLE, time};
 
 /// CSV lines for keys in a range, with names that do not compress.
-fn users(keys: std::ops::Range<u32>, at: &str) -> String {
+pub fn users(keys: std::ops::Range<u32>, at: &str) -> String {
     let mut rng = fastrand::Rng::with_seed(keys.start.into());
     keys.map(|id| format!("{id},{:032x},{at}", rng.u128(..))).join("\n")
 }

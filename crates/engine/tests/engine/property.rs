@@ -1,18 +1,17 @@
-//! Random rules, events, orders, batchings, dumps, repairs and maintenance, against the model after every step.
+//! Random rules, events, orders, batchings, dumps, repairs and maintenance, against the model after every step:
+//! as the table is, and as it was known at earlier times.
 //!
 //! `ZIPLAKE_SEEDS=100..2000` runs other seeds. A failure prints its seed and its steps.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, Int64Array, StringArray};
 use chrono::TimeDelta;
 use fastrand::Rng;
 use serde_json::{Value, json};
-use ziplake_engine::{Alter, Config, Rules, Time};
+use ziplake_engine::{Alter, Config, Diff, Rules, Time, View};
 
 use crate::model::{Change, Event, Model, Values};
 use crate::model_order::Origin;
-use crate::shop::{self, Shop, TABLE, all_rows, seeds, time};
+use crate::model_reads::{assert_diff, assert_reads};
+use crate::shop::{Shop, TABLE, last_append, seeds, time};
 
 const DAYS: i64 = 100;
 
@@ -27,6 +26,15 @@ struct Run {
     frozen: Option<i64>,
     /// Whether most events are a connector's, with clocks that step back, late snapshots and restarted positions.
     has_connector: bool,
+    moments: Vec<Moment>,
+}
+
+/// What was known from one commit until the next.
+struct Moment {
+    time: Time,
+    events: Vec<Event>,
+    /// The earliest time among the events that were committed later.
+    earliest_later: Time,
 }
 
 fn at(quarters: i64) -> Time {
@@ -43,7 +51,9 @@ impl Run {
         }
         let model = Model { columns: vec!["name", "visits"], by_position: rng.u8(..5) == 0, ..Model::default() };
         let (keys, has_connector) = ([3, 12, 90][rng.usize(..3)], seed % 4 >= 2);
-        let mut run = Run { keys, rng, shop: Shop::with(&config), model, clock: 0, frozen: None, has_connector };
+        let start = Moment { time: Time::UNIX_EPOCH, events: Vec::new(), earliest_later: Time::MAX_UTC };
+        let (shop, moments) = (Shop::with(&config), vec![start]);
+        let mut run = Run { keys, rng, shop, model, clock: 0, frozen: None, has_connector, moments };
         let mut rules = run.model.choose_rules(&mut run.rng, true);
         rules.write_mode = Some(["mor", "mor", "cow"][run.rng.usize(..3)].to_owned());
         let small = [
@@ -102,7 +112,9 @@ impl Run {
         println!("ingest, defer {defer}, replace {replace:?}:\n{text}");
         self.shop
             .ingest_with(&text, |options| (options.defer, options.retake, options.replace) = (defer, true, replace));
+        let earliest = events.iter().map(|event| event.time).min().unwrap();
         self.model.events.extend(events);
+        self.note_commit(earliest);
     }
 
     fn dump(&mut self, quarter: i64) {
@@ -125,6 +137,7 @@ impl Run {
             (options.dump, options.at, options.defer, options.retake) =
                 (true, Some(at(quarter).to_rfc3339()), defer, true);
         });
+        self.note_commit(at(quarter));
     }
 
     /// Lets the history, a column or the log expire up to a midnight in UTC.
@@ -197,7 +210,9 @@ impl Run {
                 let key = self.rng.i64(0..self.keys);
                 println!("erase {key}");
                 self.shop.table().erase(&[&key.to_string()]).unwrap();
-                self.model.events.retain(|event| event.key() != Some(key));
+                for events in self.moments.iter_mut().map(|moment| &mut moment.events).chain([&mut self.model.events]) {
+                    events.retain(|event| event.key() != Some(key));
+                }
             }
             81..85 => self.retain(),
             85..86 => {
@@ -214,39 +229,49 @@ impl Run {
     }
 
     fn check(&mut self) {
-        let (view, model) = (self.shop.view(), &self.model);
-        let rows = model.rows();
-        let (stored, expected): (_, Vec<_>) = (all_rows(&view), rows.iter().map(|row| model.json(row)).collect());
-        let lacking = |rows: &[Value], other: &[Value]| {
-            rows.iter().filter(|row| !other.contains(row)).map(Value::to_string).collect::<Vec<_>>()
-        };
-        assert!(
-            stored == expected,
-            "extra: {:#?}\nmissing: {:#?}",
-            lacking(&stored, &expected),
-            lacking(&expected, &stored)
-        );
+        let (keys, clock) = (self.keys, self.clock);
+        let some_time = |rng: &mut Rng| at(rng.i64(-1..clock + 9));
+        let probes = |rng: &mut Rng| (0..5).map(|_| (rng.i64(0..=keys), some_time(rng))).collect::<Vec<_>>();
+        let (view, current_probes) = (self.shop.view(), probes(&mut self.rng));
 
-        let probes: Vec<_> =
-            (0..5).map(|_| (self.rng.i64(0..=self.keys), at(self.rng.i64(-1..self.clock + 9)))).collect();
-        let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(probes.iter().map(|(key, _)| *key)));
-        let times: ArrayRef = Arc::new(StringArray::from_iter_values(probes.iter().map(|(_, time)| time.to_rfc3339())));
-        let many = view.lookup(&[ids], Some(&times)).unwrap();
-        for (((id, time), found), row) in probes.into_iter().zip(many.found).zip(shop::json(&many.rows)) {
-            let valid = rows.iter().find(|row| row.key == id && (row.from..row.to).contains(&model.instant(time)));
-            let (expected, key) = (valid.map(|row| model.json(row)), view.key(&[&id.to_string()]).unwrap());
-            assert_eq!(found.then_some(row), expected, "lookup of {id} at {time}");
-            assert_eq!(
-                view.get(&key, Some(time)).unwrap().map(|row| shop::json(&row.to_batch()).remove(0)),
-                expected,
-                "{id} at {time}"
-            );
-            if model.dropped_before.is_none() && model.blank_before.is_none() {
-                let versions: Vec<_> =
-                    model.versions().iter().filter(|row| row.key == id).map(|row| model.json(row)).collect();
-                assert_eq!(shop::json(&view.history(&key).unwrap()), versions, "history of {id}");
-            }
+        let rng = &mut self.rng.clone();
+        let [before, after] = [(); 2].map(|()| self.some_moment(rng, &view));
+        let mut reads = vec![(view.clone(), &self.model, current_probes)];
+        reads.extend(before.as_ref().map(|(time, model)| (view.known_at(*time).unwrap(), model, probes(rng))));
+        // Whichever view reads second finds in the caches what the first has left there.
+        rng.shuffle(&mut reads);
+        reads.iter().for_each(|(view, model, probes)| assert_reads(view, model, probes));
+
+        let mut diff = Diff::default();
+        diff.from = rng.bool().then(|| some_time(rng));
+        diff.to = if rng.bool() { diff.from } else { Some(some_time(rng)) };
+        let [before, after] = [before, after].map(|known| known.filter(|_| rng.u8(..4) > 0).unzip());
+        (diff.from_known_at, diff.to_known_at) = (before.0, after.0);
+        let models = [&before.1, &after.1].map(|model| model.as_ref().unwrap_or(&self.model));
+        assert_diff(&view, diff, models, rng.bool());
+    }
+
+    /// Notes the commit that has just added events, none of them before `earliest`.
+    fn note_commit(&mut self, earliest: Time) {
+        let time = last_append(&self.shop);
+        self.moments.retain(|moment| moment.time < time);
+        self.moments.iter_mut().for_each(|moment| moment.earliest_later = moment.earliest_later.min(earliest));
+        self.moments.push(Moment { time, events: self.model.events.clone(), earliest_later: Time::MAX_UTC });
+    }
+
+    /// An earlier time, and the model of what was known then. None if the table refuses it, and may.
+    fn some_moment(&self, rng: &mut Rng, view: &View) -> Option<(Time, Model)> {
+        // The last few have the fewest later events, and so leave the most to the stored history.
+        let skipped = if rng.bool() { self.moments.len().saturating_sub(3) } else { 0 };
+        let Moment { time, events, earliest_later } = rng.choice(&self.moments[skipped..])?;
+        println!("as known at {time}, with {} events", events.len());
+        if let Err(refusal) = view.known_at(*time) {
+            let frozen = at(self.frozen.unwrap_or_else(|| panic!("{refusal}")));
+            let lacks_months = self.model.rollover && events.iter().all(|event| event.time < frozen);
+            assert!(*earliest_later < frozen || lacks_months, "{refusal}");
+            return None;
         }
+        Some((*time, Model { events: events.clone(), ..self.model.clone() }))
     }
 }
 

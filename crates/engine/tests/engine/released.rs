@@ -13,7 +13,7 @@ use itertools::Itertools;
 use serde_json::Value;
 use tempfile::TempDir;
 use twox_hash::XxHash3_64;
-use ziplake_engine::{Config, Engine, ErrorKind, Ingest, Input, Maintain, Rules};
+use ziplake_engine::{Config, Engine, ErrorKind, Ingest, Input, Maintain, Rules, Time};
 use ziplake_index::puffin::{Footer, Writer};
 use ziplake_lake::store::{NewFiles, Store, Upload, Version};
 use ziplake_lake::{Change, Lake, Result, Staging};
@@ -121,6 +121,24 @@ fn assert_holds(warehouse: &Engine, format: u32, recorded: &str) {
         }
         assert_eq!(table.verify().unwrap(), [], "{name}");
     }
+}
+
+#[test]
+fn events_of_the_first_format_are_known_from_the_start() {
+    let (warehouse, folder) = unpack(1);
+    let table = warehouse.table("inputs.files").unwrap();
+    let mut before = all_rows(&table.view().unwrap());
+    // The input brings a column too.
+    before.iter_mut().for_each(|row| row["added"] = Value::Null);
+    let inputs = Input::open(&folder.path().join("_inputs/inputs.files.jsonl")).unwrap();
+    warehouse.ingest("inputs.files", &inputs, &Ingest::default()).unwrap();
+    let mut forced = Maintain::default();
+    forced.force = true;
+    table.maintain(&forced).unwrap();
+
+    let view = table.view().unwrap();
+    assert_ne!(all_rows(&view), before);
+    assert_eq!(all_rows(&view.known_at(Time::UNIX_EPOCH).unwrap()), before);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
+use iceberg::spec::Operation;
 use serde_json::Value;
 use tempfile::TempDir;
 use ziplake_engine::{Alter, Config, Engine, Ingest, Ingested, Input, Job, Maintain, Rules, Scan, Table, Time, View};
@@ -24,6 +25,14 @@ pub fn seeds(usual: Range<u64>) -> Range<u64> {
     let Ok(given) = std::env::var("ZIPLAKE_SEEDS") else { return usual };
     let (first, end) = given.split_once("..").expect("ZIPLAKE_SEEDS is FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// When events were last committed to the log, by its snapshots.
+pub fn last_append(shop: &Shop) -> Time {
+    let log = shop.warehouse.lake().load(&format!("{TABLE}__changes").parse().unwrap()).unwrap();
+    let appends = log.metadata.snapshots().filter(|snapshot| snapshot.summary().operation == Operation::Append);
+    let with_rows = appends.filter(|snapshot| snapshot.summary().additional_properties.contains_key("added-records"));
+    Time::from_timestamp_millis(with_rows.map(|snapshot| snapshot.timestamp_ms()).max().unwrap()).unwrap()
 }
 
 pub fn keyed(key: &str) -> Rules {

@@ -6,9 +6,10 @@ use itertools::Itertools;
 use ziplake_history::event::Events;
 use ziplake_history::{Ambiguities, Cut, Difference, Fold, Keys, Order, Scope, Tally};
 use ziplake_lake::Result;
-use ziplake_table::{Origin, Side, TableFile, View, origins};
+use ziplake_table::{Later, Origin, Side, TableFile, View, origins};
 
 use crate::fetch::{fetch_rows, probe};
+use crate::later::{known_events, later_events};
 use crate::pending::pending_events_of;
 use crate::reach::widen_cuts;
 use crate::tail::{cut_at, tail};
@@ -32,16 +33,25 @@ struct Earliest {
 
 /// The difference for some keys, which are sorted and distinct. None if the tail does not bear on them.
 pub(crate) fn refold_keys(view: &View, keys: &Keys) -> Result<Option<Step>> {
-    if view.pending().is_empty() {
+    if !view.needs_refold() {
         return Ok(None);
     }
-    let pending = pending_events_of(view, keys)?;
+    let (mut pending, everywhere) = (pending_events_of(view, keys)?, tail(view)?.everywhere);
+    if everywhere.is_none() && view.known_time().is_some() {
+        pending.extend(later_zipped_events_of(view, keys)?);
+    }
     let events = || concat_batches(&view.zipper().events, &pending);
-    match tail(view)?.everywhere {
+    match everywhere {
         Some(cut) => refold_from(view, events()?, keys, vec![cut; keys.len()], false).map(Some),
         None if pending.is_empty() => Ok(None),
         None => refold_events(view, events()?, false).map(Some),
     }
+}
+
+/// No batch is empty.
+fn later_zipped_events_of(view: &View, keys: &Keys) -> Result<Vec<RecordBatch>> {
+    let events = fetch_rows(view, &view.later_zipped().collect_vec(), keys, |_, _| true)?;
+    events.iter().map(|events| later_events(view, events)).filter_ok(|events| events.num_rows() > 0).collect()
 }
 
 /// Whether a file may hold rows that a fold from `cut` needs.
@@ -49,12 +59,13 @@ pub(crate) fn refold_keys(view: &View, keys: &Keys) -> Result<Option<Step>> {
 pub(super) fn reaches(view: &View, file: &TableFile, cut: Cut) -> bool {
     match file.side {
         Side::History => file.span.1 >= cut.instant,
+        Side::Log if view.later(file) == Later::All => false,
         Side::Log => cut.replay || view.zipper().rules.instant(file.span.1) >= cut.instant,
     }
 }
 
-/// Folds each key from its earliest event among `pending`, which holds all of its pending events. Only
-/// with `warn` are the ambiguities complete.
+/// Folds each key from its earliest event among `pending`, which holds all of its pending events, and its later
+/// ones that are zipped. Only with `warn` are the ambiguities complete.
 pub(super) fn refold_events(view: &View, pending: RecordBatch, warn: bool) -> Result<Step> {
     let (rules, table_wide) = (&view.zipper().rules, &tail(view)?.table_wide);
     if view.zipped().is_empty() && view.files(Side::History).is_empty() {
@@ -116,6 +127,7 @@ fn refold_from(view: &View, pending: RecordBatch, keys: &Keys, mut cuts: Vec<Cut
     Ok(Step { events: pending.num_rows() as u64, ..step })
 }
 
+/// Folds those of `events` that the view knows.
 pub(super) fn run_fold(view: &View, events: &RecordBatch, stored: &RecordBatch, scope: Scope) -> Result<Step> {
     let (zipper, tail) = (view.zipper(), tail(view)?);
     let fold = Fold {
@@ -126,7 +138,9 @@ pub(super) fn run_fold(view: &View, events: &RecordBatch, stored: &RecordBatch, 
         latest: tail.latest,
         cursor: zipper.position.cursor,
     };
-    let Difference { removed, added, tally, ambiguities } = fold.run(events, stored, scope)?;
+    let known = view.known_time().map(|_| known_events(view, events)).transpose()?;
+    let Difference { removed, added, tally, ambiguities } =
+        fold.run(known.as_ref().unwrap_or(events), stored, scope)?;
     let removed = removed.iter().map(|&row| row as usize).map(origins(stored)).collect();
     Ok(Step { removed, added, tally, ambiguities, events: events.num_rows() as u64 })
 }

@@ -14,15 +14,15 @@ use rayon::prelude::*;
 use windows::refold_in_windows;
 use ziplake_history::{Cut, Keys, Scope};
 use ziplake_lake::{Error, Result};
-use ziplake_sort::{Chunk, Sorter};
-use ziplake_table::{Side, View};
+use ziplake_sort::{Chunk, Keyed, Sorter};
+use ziplake_table::{Later, Side, View};
 
-use crate::stream::sort_by_key;
+use crate::stream::{in_turn, read_later, sort_by_key};
 use crate::tail::tail;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
-    /// What the pending events change, taking the rest of the history to be right.
+    /// What the pending events change, and leaving out the later ones, taking the rest of the history to be right.
     Pending,
     /// Every key, from as far back as the log goes.
     Everything,
@@ -63,7 +63,13 @@ fn refold_every_key(view: &View, cut: Cut) -> Result<Steps<'_>> {
 /// run out of it are done again in smaller parts.
 fn refold_pending_keys(view: &View) -> Result<Steps<'_>> {
     let mut sorter = Sorter::new(view.reader.memory);
-    sort_by_key(view, &mut sorter, EVENTS, view.pending().iter().collect())?;
+    let (wholly_later, partly_later): (Vec<_>, Vec<_>) =
+        view.later_zipped().partition(|file| view.later(file) == Later::All);
+    sort_by_key(view, &mut sorter, EVENTS, view.pending().iter().chain(wholly_later).collect())?;
+    for batch in in_turn(partly_later, |file| read_later(view, file)) {
+        let batch = batch?;
+        sorter.push(EVENTS, Keyed { keys: Keys::of(&batch, &view.zipper().rules.key)?, batch })?;
+    }
     let on_all_cores = move |chunk: Result<Chunk>| {
         let limited = with_allowance(view);
         let fold = |mut shard: Chunk| {

@@ -17,7 +17,7 @@ use ziplake_table::{Origin, Side, TableFile, Validity, View, origins, ranges, wi
 
 use super::keys::{Step, reaches, run_fold};
 use crate::fetch::probe;
-use crate::stream::read_rows;
+use crate::stream::read_stored;
 use crate::tail::{cut_at, tail};
 
 /// The sorter's two inputs.
@@ -66,7 +66,7 @@ fn rows_of_key<'a>(
     key: &Keys,
 ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<'a>> {
     let rows = ranges(probe(view, file, key, |_| true)?.into_iter().map(|(row, _)| row));
-    Ok((!rows.is_empty()).then(|| read_rows(view, file, rows)).transpose()?.into_iter().flatten())
+    Ok((!rows.is_empty()).then(|| read_stored(view, file, rows)).transpose()?.into_iter().flatten())
 }
 
 fn events_by_instant(view: &View, events: &RecordBatch, cut: Cut) -> Result<Keyed> {
