@@ -151,7 +151,7 @@ impl<'a> Diff<'a> {
         let (mut columns, old_rows) = (cells.take(&shown_rows)?, UInt32Array::from(old_rows));
         columns.push(Arc::new(StringArray::from(changes)));
         for column in self.old_columns() {
-            // From no rows at all, Arrow cannot take even a null of every type.
+            // Even a null index must not point into an empty column.
             columns.push(match first_new {
                 0 => arrow::array::new_null_array(before.column(column).data_type(), old_rows.len()),
                 _ => take(before.column(column), &old_rows, None)?,

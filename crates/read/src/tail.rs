@@ -82,8 +82,8 @@ pub(crate) fn cut_at(view: &View, table_wide: &TableWide, instant: i64) -> Cut {
     Cut { instant, replay: false }
 }
 
-/// The time of the latest event, pending ones included. Of a view as known earlier it is only an upper bound,
-/// unless the table rolls over.
+/// The time of the latest event, pending ones included. A view as known earlier works out only what a rollover
+/// needs of it: its month, and whether it is before the frozen horizon.
 pub fn latest_event(view: &View) -> Result<Option<i64>> {
     Ok(tail(view)?.latest)
 }
@@ -111,6 +111,9 @@ fn latest_among(
         {
             return Ok(Some(file.span.1));
         }
+        if table_wide.retracts.is_empty() && has_known_event_in_last_month(view, file) {
+            return Ok(latest.max(Some(file.span.0)));
+        }
         for batch in read_all(view, file)? {
             let batch = batch?;
             let events = Events::of(&batch)?;
@@ -122,4 +125,13 @@ fn latest_among(
         }
     }
     Ok(latest)
+}
+
+/// Whether the manifest entry of a file with both known and later events shows that a known one is in the month of its
+/// last event, and not frozen. That saves each lookup a read of the whole file.
+fn has_known_event_in_last_month(view: &View, file: &TableFile) -> bool {
+    let (zipper, (first, last)) = (view.zipper(), file.span);
+    let month = |time| zipper.rules.next_month(zipper.rules.instant(time));
+    let has_exact_bounds = file.role != Role::Foreign && file.live.deletes.is_empty();
+    view.later(file) == Later::Some && has_exact_bounds && month(first) == month(last) && Some(first) >= zipper.frozen
 }

@@ -170,7 +170,10 @@ fn only_the_keys_with_later_events_are_folded_again() {
 
 /// Of one lookup, where each of so many keys has a later event.
 fn cost_of_lookup(keys: u32) -> u64 {
-    let shop = Shop::of_names();
+    let (shop, mut rules) = (Shop::new(), keyed("id"));
+    // It needs the latest known event of any key.
+    rules.rollover = Some("monthly".to_owned());
+    shop.warehouse.create(TABLE, "id bigint, name string", &rules).unwrap();
     shop.names(&users(0..keys, "2025-01-01"));
     let known_at = moment(&shop);
     shop.names(&users(0..keys, "2025-01-02"));
