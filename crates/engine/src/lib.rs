@@ -7,6 +7,7 @@
 //! Internal to ziplake; its API may change in any release. The types that the `ziplake` crate exports as they are
 //! belong to its stable API.
 
+mod column_changes;
 mod config;
 mod engine;
 mod events;
@@ -29,6 +30,7 @@ mod versions;
 mod view;
 mod zip_inline;
 
+pub use column_changes::column_changes;
 pub use config::Config;
 pub use engine::Engine;
 pub use events::Events;

@@ -4,6 +4,7 @@
 mod docs;
 mod formats;
 mod kills;
+mod known_at;
 mod main_job;
 mod masks;
 mod mistakes;
