@@ -12,6 +12,7 @@ use ziplake_engine::View;
 
 use crate::app::App;
 use crate::failure::{Failure, Reply};
+use crate::lookup::KnownAt;
 use crate::request::{Parameters, Path};
 use crate::rows::json_array;
 use crate::schemas::{Row, TableParameter};
@@ -32,7 +33,8 @@ pub(crate) struct Page {
     params(TableParameter,
         ("after" = Option<String>, Query, description = "The `next` of the page before; without it, the log's start"),
         ("wait" = Option<String>, Query, description = "How long to wait for an event, up to `--timeout`", example = "5s"),
-        ("limit" = Option<u32>, Query, description = "The most events to give: 1000, or up to `--max-batch`")),
+        ("limit" = Option<u32>, Query, description = "The most events to give: 1000, or up to `--max-batch`"),
+        KnownAt),
     responses((status = 200, description = "A page; an empty one if the wait ran out", body = Page)))]
 pub(crate) async fn changes(
     State(app): State<Arc<App>>,
@@ -47,6 +49,7 @@ pub(crate) async fn changes(
     let form = format!("a duration such as 5s, of up to {} (--timeout)", humantime::format_duration(longest));
     let wait =
         given.parsed("wait", &form, |text| humantime::parse_duration(text).ok().filter(|&wait| wait <= longest))?;
+    let known_at = KnownAt::take(&mut given)?;
     given.finish()?;
 
     let (limit, deadline) = (limit.unwrap_or(PAGE.min(most)), Instant::now() + wait.unwrap_or_default());
@@ -54,7 +57,9 @@ pub(crate) async fn changes(
         let served = app.tables.get(&table).await?;
         // Before the read, so that a commit between the read and the wait is not missed.
         let mut refreshed = served.refreshed.subscribe();
-        let (count, next, page) = served.read(move |view: &View| read_page(view, after, limit)).await?;
+        let known_at = known_at.clone();
+        let read = move |view: &View| read_page(&*known_at.apply(view)?, after, limit);
+        let (count, next, page) = served.read(read).await?;
         if count > 0 {
             return Ok(Json(page));
         }

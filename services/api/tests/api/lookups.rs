@@ -51,6 +51,29 @@ fn a_row_and_a_history() {
 }
 
 #[test]
+fn every_read_can_be_as_known_at_an_earlier_time() {
+    let service = service(&[]);
+    let feed = |query: &str| service.get(&format!("{USERS}/changes?{query}")).ok();
+    let known_at = format!("known_at={}", feed("")["events"][0]["_event_committed"].as_str().unwrap());
+    for _ in ["while the later event is pending", "once it is zipped"] {
+        // Enough to reach the way that warm reads take.
+        for _ in 0..3 {
+            assert_eq!(service.get(&format!("{USERS}/row?key=1&{known_at}")).ok()["name"], "anna");
+            assert_eq!(service.name(1).unwrap(), "anne");
+        }
+        assert_eq!(names(&service.get(&format!("{USERS}/history?key=1&{known_at}")).ok()), json!(["ann", "anna"]));
+        let found = service.post(&format!("{USERS}/lookup?{known_at}"), r#"[{"key": [1]}]"#).ok();
+        assert_eq!(names(&found), json!(["anna"]));
+        let page = feed(&known_at);
+        assert_eq!(names(&page["events"]), json!(["ann", "anna", "max"]));
+        assert_eq!(names(&feed(&format!("after={}", page["next"].as_str().unwrap()))["events"]), json!(["anne"]));
+        service.warehouse.table("shop.users").unwrap().zip().unwrap();
+    }
+    service.get(&format!("{USERS}/row?key=1&known_at=2020-01-01T08:00:00+08:00")).refused(404, "NoSuchRowException");
+    service.get(&format!("{USERS}/history?key=1&known_at=noon")).refused(400, "noon");
+}
+
+#[test]
 fn a_key_of_two_columns_in_a_table_with_a_bare_name() {
     let service = Service::quiet(&[]);
     service.post("/api/v1/tables/stock/events?key=shop,item&at=2025-01-01", "shop,item,count\na b&c,7,3\n").ok();
