@@ -2,10 +2,8 @@
 
 use std::sync::LazyLock;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::Field;
+use arrow::array::RecordBatch;
 use ziplake_formats::{parse_type, parse_values};
-use ziplake_read::Filter;
 
 const TIMES: [&str; 3] = ["0001-01-01 00:00:00", "2018-11-04 01:00:00", "9999-12-30 23:59:59.999999"];
 
@@ -29,24 +27,24 @@ static ROWS: LazyLock<RecordBatch> = LazyLock::new(|| {
         ("tags", "list<int>", ["[]", "[1]", "[null]"]),
     ];
     let columns = columns.map(|(name, kind, [a, b, c])| {
-        (name, values(&[Some(a), Some(b), Some(c), None], &parse_type(kind).unwrap()).unwrap())
+        (name, parse_values(&[Some(a), Some(b), Some(c), None], &parse_type(kind).unwrap(), ZONE).unwrap())
     });
     RecordBatch::try_from_iter(columns).unwrap()
 });
 
-/// In a zone that has skipped midnights.
-fn values(texts: &[Option<&str>], field: &Field) -> Result<ArrayRef, String> {
-    parse_values(texts, field, chrono_tz::America::Sao_Paulo)
-}
+/// One that has skipped midnights.
+const ZONE: chrono_tz::Tz = chrono_tz::America::Sao_Paulo;
 
 fn matching(sql: &str) -> Option<Vec<bool>> {
-    let filter = Filter::parse(sql, ROWS.schema_ref(), &|text, field| values(&[Some(text)], field)).ok()?;
+    let filter = ziplake_sql::parse_condition(sql, ROWS.schema_ref(), ZONE).ok()?;
     Some(filter.matches(&ROWS.project(&filter.columns()).unwrap()).ok()?.values().iter().collect())
 }
 
 pub fn check(data: &[u8]) {
-    // Two readings of the clock differ.
-    let is_steady = |sql: &&str| !["now", "current_"].iter().any(|word| sql.to_lowercase().contains(word));
+    // Two readings of the clock differ, as do two random values.
+    let is_steady = |sql: &&str| {
+        !["now", "current_", "today", "random", "uuid("].iter().any(|word| sql.to_lowercase().contains(word))
+    };
     let Ok(sql) = str::from_utf8(data) else { return };
     let Some(yes) = matching(sql).filter(|_| is_steady(&sql)) else { return };
     // A line break ends any comment. The brackets may be one level too many.

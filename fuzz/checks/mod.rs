@@ -1,10 +1,10 @@
 //! What must hold for any bytes, a module for each of our parsers. A check panics where it does not.
 //!
-//! The fuzz targets feed these with coverage as their guide, and `cargo test` feeds them the seeds.
+//! The fuzz targets feed these with coverage as their guide, and `cargo test` feeds them the seeds. `filters.rs` is not
+//! among these modules, so that the engine's tests need not build DataFusion.
 
 pub mod changes;
 mod exact;
-pub mod filters;
 pub mod manifests;
 pub mod sidecars;
 pub mod values;

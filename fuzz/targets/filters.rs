@@ -1,3 +1,6 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| ziplake_fuzz::filters::check(data));
+#[path = "../checks/filters.rs"]
+mod filters;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| filters::check(data));

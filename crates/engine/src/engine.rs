@@ -55,6 +55,11 @@ impl Engine {
         &self.reader.lake
     }
 
+    /// About the most memory that one job should take.
+    pub fn memory(&self) -> usize {
+        self.reader.memory
+    }
+
     fn owner(&self, name: &TableName) -> Arc<Owner> {
         self.owners.get(name)
     }

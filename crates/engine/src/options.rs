@@ -219,14 +219,13 @@ pub struct Maintain {
 
 /// Which rows a scan gives. By default, all columns of the open versions.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Scan {
     /// The versions that were valid at this time.
     pub at: Option<Time>,
     /// Every row as stored, whatever `at` says.
     pub all: bool,
-    /// A SQL condition, such as `tier = 'gold' AND age > 30`.
-    pub filter: Option<String>,
+    /// Only the rows that it keeps.
+    pub filter: Option<ziplake_read::Filter>,
     /// Only these columns.
     pub select: Option<Vec<String>>,
     /// One snapshot of the history, without the log's tail.

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use ziplake_formats::{convert, parse_time, parse_values};
 use ziplake_history::{Instant, Keys};
 use ziplake_lake::{Error, Result};
-use ziplake_read::{Filter, When};
+use ziplake_read::When;
 use ziplake_table::Side;
 use ziplake_wording::option;
 
@@ -68,6 +68,11 @@ fn misfit(field: &Field) -> impl Fn(String) -> Error {
 }
 
 impl View {
+    /// For the `sql` crate, which plans its own reads.
+    pub fn state(&self) -> &ziplake_table::View {
+        &self.inner
+    }
+
     /// The source's columns, the two of validity, and `is_deleted` if deletes are flagged.
     pub fn schema(&self) -> SchemaRef {
         self.inner.zipper().versions.clone()
@@ -205,13 +210,6 @@ impl View {
         Ok((keys, instants))
     }
 
-    /// Reads a SQL condition on the columns of [`View::schema`].
-    pub fn filter(&self, sql: &str) -> Result<Filter> {
-        let zipper = self.inner.zipper();
-        let literal = |text: &str, field: &Field| parse_values(&[Some(text)], field, zipper.rules.timezone);
-        Filter::parse(sql, &zipper.versions, &literal)
-    }
-
     /// Gives `sink` the rows, in no particular order.
     pub fn scan(&self, scan: &Scan, sink: &mut dyn Sink) -> Result<()> {
         let zipper = self.inner.zipper();
@@ -226,12 +224,11 @@ impl View {
                 option("known-at")
             )));
         }
-        let filter = scan.filter.as_ref().map(|sql| self.filter(sql)).transpose()?;
-        filter.iter().for_each(|filter| ziplake_maintain::index::count_query(&self.inner, filter));
+        scan.filter.iter().for_each(|filter| ziplake_maintain::index::count_query(&self.inner, filter));
         let view = scan.snapshot.map_or_else(|| Ok(self.inner.clone()), |id| self.inner.at_snapshot(id))?;
         let when =
             if scan.all { When::Always } else { When::At(self.instant(scan.at.map(|at| at.timestamp_micros()))) };
-        let scan = ziplake_read::Scan { when, filter: filter.as_ref(), columns: &columns };
+        let scan = ziplake_read::Scan { when, filter: scan.filter.as_ref(), columns: &columns };
         with_at_least_one_batch(Arc::new(zipper.versions.project(&columns)?), sink, |sink| {
             ziplake_read::scan(&view, &scan, sink)
         })

@@ -19,7 +19,6 @@ fn run(target: &str, check: fn(&[u8])) {
 #[test]
 fn the_fuzz_checks_hold_for_their_seeds() {
     run("changes", checks::changes::check);
-    run("filters", checks::filters::check);
     run("manifests", checks::manifests::check);
     run("sidecars", checks::sidecars::check);
     run("values", checks::values::check);

@@ -99,7 +99,7 @@ fn statistics_file(
 }
 
 /// The distinct values by field id, as last published by any engine.
-pub(crate) fn published(history: &Table) -> HashMap<i32, u64> {
+pub fn published(history: &Table) -> HashMap<i32, u64> {
     let blobs = history.metadata.statistics_iter().flat_map(|file| &file.blob_metadata);
     let count =
         |blob: &BlobMetadata| Some((*blob.fields.iter().exactly_one().ok()?, blob.properties.get(NDV)?.parse().ok()?));

@@ -12,11 +12,11 @@ use ziplake_history::{Cells, Instant, Keys, Rollover, version};
 use ziplake_lake::{Error, Result};
 use ziplake_table::{Origin, Side, TableFile, Validity, View, origins};
 
-use crate::Timelines;
 use crate::fetch::fetch_rows;
 use crate::probe::{holds_page, key_pages, load_page, may_hold, rows_of};
 use crate::refold::refold_keys;
-use crate::timelines::Place;
+use crate::spans::Place;
+use crate::timelines::Timelines;
 
 /// One version, in the decoded page that holds it.
 #[derive(Debug, Clone)]
@@ -92,7 +92,7 @@ fn read_ahead(view: &View, files: Vec<&TableFile>, key: &[u8]) -> Result<()> {
 
 /// The versions of the sorted, distinct `keys`, in no order: at least those that are valid at some time from
 /// `first` to `last`, which are given per key.
-fn versions_of(
+pub(crate) fn versions_of(
     view: &View,
     keys: &Keys,
     times: impl Fn(usize) -> (Instant, Instant) + Sync,
@@ -174,7 +174,8 @@ pub(crate) fn locate(view: &View, probes: &Keys, at: &[Option<Instant>]) -> Resu
     let span = |group: &[u32]| group.iter().filter_map(|&probe| at[probe as usize]).minmax().into_option();
     let groups = order.chunk_by(|&a, &b| probes.same(a, b));
     let (firsts, spans): (_, Vec<_>) = groups.map(|group| (group[0], span(group).unwrap_or_default())).unzip();
-    let timelines = Timelines::new(view.zipper(), versions_of(view, &probes.take(firsts)?, |key| spans[key])?)?;
-    let found = timelines.find(probes, &order, at)?;
+    let versions = versions_of(view, &probes.take(firsts)?, |key| spans[key])?;
+    let timelines = Timelines::new(view.zipper(), (0..view.zipper().versions.fields().len()).collect(), versions)?;
+    let found = timelines.find(probes, at);
     Ok((timelines, found))
 }

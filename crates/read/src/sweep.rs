@@ -16,8 +16,8 @@ use crate::lookup::locate_within;
 const VERSIONS: usize = 0;
 const ROWS: usize = 1;
 
-pub struct Sweep<'a> {
-    view: &'a View,
+pub(crate) struct Sweep {
+    view: View,
     /// By key: an instant, and the place of its row.
     probes: Sorter<'static>,
     /// By place.
@@ -26,15 +26,15 @@ pub struct Sweep<'a> {
 }
 
 /// How many lookups at once keep to a quarter of the memory, with the versions that they find.
-pub fn lookups_at_once(view: &View) -> usize {
+pub(crate) fn lookups_at_once(view: &View) -> usize {
     let stored = view.files(Side::History).iter().chain(view.pending()).map(|file| file.entry());
     let (bytes, rows) = stored.fold((0, 0), |(bytes, rows), file| (bytes + file.bytes(), rows + file.rows()));
     let row_bytes = (16 * view.zipper().versions.fields().len()).max((3 * bytes / rows.max(1)) as usize);
     (view.reader.memory / 4 / (3 * row_bytes + 64)).max(1)
 }
 
-impl<'a> Sweep<'a> {
-    pub fn new(view: &'a View) -> Sweep<'a> {
+impl Sweep {
+    pub fn new(view: View) -> Sweep {
         let memory = view.reader.memory;
         Sweep { view, probes: Sorter::new(memory * 2 / 3), results: Sorter::new(memory / 3), rows: 0 }
     }
@@ -55,13 +55,13 @@ impl<'a> Sweep<'a> {
         columns: &[usize],
     ) -> Result<impl Iterator<Item = Result<(RecordBatch, RecordBatch)>> + Send + use<>> {
         let Sweep { view, probes, mut results, .. } = self;
-        let mut at_a_time = lookups_at_once(view) / 2 + 1;
+        let mut at_a_time = lookups_at_once(&view) / 2 + 1;
         let mut chunks = probes.chunks().map(|chunk| chunk?.in_order(0)).filter_map(Result::transpose);
         let mut rest: Option<Keyed> = None;
         let mut next_run = || loop {
             let Some(probes) = rest.take().map(Ok).or_else(|| chunks.next()).transpose()? else { return Ok(None) };
             let (all, count) = (probes.keys.len(), probes.keys.len().min(at_a_time));
-            match find(view, probes.slice(0..count), columns) {
+            match find(&view, probes.slice(0..count), columns) {
                 // The rows are wider than their files let on.
                 Err(Error::TooLarge) => (rest, at_a_time) = (Some(probes), count / 2),
                 run => {

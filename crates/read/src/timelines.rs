@@ -1,76 +1,58 @@
-//! Versions in memory, ordered by key and time, to answer many lookups at once.
+//! Versions in memory, found by key and time, to answer many lookups at once.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{RecordBatch, new_null_array};
-use arrow::compute::concat_batches;
+use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
 use rayon::prelude::*;
+use ziplake_history::version::instants;
 use ziplake_history::{Instant, Keys};
-use ziplake_lake::Result;
 use ziplake_lake::file::{batch_bytes, columns_per_task, gather};
+use ziplake_lake::{Error, Result};
 use ziplake_table::{Side, Validity, View, Zipper};
 
-use crate::scan::scan;
-use crate::{Scan, When};
+use crate::scan::{Scan, ScanPart, When, plan_scan};
+use crate::spans::{Place, Span, Spans};
 
-/// A column of keys must stay under 2 GiB.
-const MOST_BYTES: usize = i32::MAX as usize;
+/// What finding a version takes, at the peak of the build.
+const INDEX_BYTES: usize = 2 * size_of::<Span>() + 12;
+/// The columns of so few rows are gathered by the thread that asks.
+const SMALL_BATCH: usize = 8192;
 
-/// A batch, and a row there.
-pub(crate) type Place = (u32, u32);
-
-pub struct Timelines {
+pub(crate) struct Timelines {
+    /// The history's.
     schema: SchemaRef,
+    /// Its columns that the batches have, ascending. The key and the two of validity are among them.
+    held: Vec<usize>,
     batches: Vec<RecordBatch>,
-    /// Sorted and distinct.
-    keys: Keys,
-    /// Where each key's spans start, and then where the last one's end.
-    firsts: Vec<u32>,
-    /// The end, start and row of each version, by key and then by end.
-    spans: Vec<(Instant, Instant, Place)>,
+    spans: Spans,
 }
 
 impl Timelines {
-    pub(crate) fn new(zipper: &Zipper, batches: Vec<RecordBatch>) -> Result<Timelines> {
-        let mut stored = Vec::with_capacity(batches.iter().map(RecordBatch::num_rows).sum());
-        for (batch, number) in batches.iter().zip(0..) {
-            let Validity { starts, ends } = zipper.validity(batch)?;
-            stored.extend(ends.iter().zip(&starts).zip(0..).map(|((&end, &start), row)| (end, start, (number, row))));
-        }
-        let key_schema = Arc::new(zipper.versions.project(&zipper.rules.key)?);
-        let key_columns: Vec<_> = batches.iter().map(|batch| batch.project(&zipper.rules.key)).try_collect()?;
-        let keys = Keys::encode(concat_batches(&key_schema, &key_columns)?.columns())?;
-        let (mut firsts, mut rows_of_keys, mut spans) = (vec![0], Vec::new(), Vec::with_capacity(stored.len()));
-        for rows in keys.order().chunk_by(|&a, &b| keys.same(a, b)) {
-            let first = spans.len();
-            spans.extend(rows.iter().map(|&row| stored[row as usize]));
-            spans[first..].sort_unstable();
-            firsts.push(spans.len() as u32);
-            rows_of_keys.push(rows[0]);
-        }
-        Ok(Timelines { schema: zipper.versions.clone(), batches, keys: keys.take(rows_of_keys)?, firsts, spans })
+    pub fn new(zipper: &Zipper, held: Vec<usize>, batches: Vec<RecordBatch>) -> Result<Timelines> {
+        let place = |column: usize| held.partition_point(|&other| other < column);
+        let key = zipper.rules.key.iter().map(|&column| place(column)).collect_vec();
+        let keys_and_times = |batch: &RecordBatch| -> Result<_> {
+            let times = |column| instants(batch.column(place(column)));
+            Ok((
+                Keys::of(batch, &key)?,
+                Validity { starts: times(zipper.valid_from())?, ends: times(zipper.valid_to())? },
+            ))
+        };
+        let spans = Spans::new(batches.iter().map(keys_and_times).try_collect()?);
+        Ok(Timelines { schema: zipper.versions.clone(), held, batches, spans })
     }
 
-    /// For each key, the row of its version at the instant beside it. `order` is that of the keys.
-    pub fn find(&self, probes: &Keys, order: &[u32], at: &[Option<Instant>]) -> Result<Vec<Option<Place>>> {
-        let mut found = vec![None; probes.len()];
-        let valid = |place: usize, key: usize| {
-            let spans = &self.spans[self.firsts[key] as usize..self.firsts[key + 1] as usize];
-            let probe = order[place] as usize;
-            found[probe] = at[probe].and_then(|at| {
-                let &(_, start, row) = spans.get(spans.partition_point(|&(end, ..)| end <= at))?;
-                (start <= at).then_some(row)
-            });
-        };
-        probes.take(order.to_vec())?.matches(self.keys.len(), |key| self.keys.get(key), valid);
-        Ok(found)
+    /// For each key, the row of its version at the instant beside it.
+    pub fn find(&self, probes: &Keys, at: &[Option<Instant>]) -> Vec<Option<Place>> {
+        self.spans.find(probes, at)
     }
 
     /// About what these rows take, all columns counted.
-    pub(crate) fn bytes_of(&self, rows: &[Option<Place>]) -> usize {
+    pub fn bytes_of(&self, rows: &[Option<Place>]) -> usize {
         let row_bytes = self.batches.iter().map(|batch| batch_bytes(batch) / batch.num_rows().max(1)).collect_vec();
         rows.iter().flatten().map(|&(batch, _)| row_bytes[batch as usize]).sum()
     }
@@ -82,33 +64,49 @@ impl Timelines {
         let rows = rows.collect_vec();
         let column = |&column: &usize| {
             let null = new_null_array(self.schema.field(column).data_type(), 1);
+            let place = self.held.partition_point(|&other| other < column);
             let parts =
-                self.batches.iter().map(|batch| batch.column(column)).chain(rows.contains(&none).then_some(&null));
+                self.batches.iter().map(|batch| batch.column(place)).chain(rows.contains(&none).then_some(&null));
             match &parts.map(|part| &**part).collect_vec()[..] {
                 [] => Ok(null.slice(0, 0)),
                 parts => gather(parts, &rows),
             }
         };
-        let tasks = columns.par_iter().with_min_len(columns_per_task(rows.len())).with_max_len(1);
+        let gathered: std::result::Result<_, _> = match rows.len() {
+            ..=SMALL_BATCH => columns.iter().map(column).collect(),
+            count => columns.par_iter().with_min_len(columns_per_task(count)).with_max_len(1).map(column).collect(),
+        };
         let fields = columns.iter().map(|&column| self.schema.field(column).clone().with_nullable(true));
         let schema = Arc::new(Schema::new(fields.collect_vec()));
-        Ok(RecordBatch::try_new(schema, tasks.map(column).collect::<std::result::Result<_, _>>()?)?)
+        Ok(RecordBatch::try_new_with_options(
+            schema,
+            gathered?,
+            &RecordBatchOptions::new().with_row_count(Some(rows.len())),
+        )?)
     }
 }
 
-/// The whole table, if it fits in half the memory.
-pub fn timelines(view: &View) -> Result<Option<Timelines>> {
-    let (schema, mut room) = (&view.zipper().versions, Some((view.reader.memory / 2).min(MOST_BYTES)));
-    let (all, index_bytes) = ((0..schema.fields().len()).collect_vec(), size_of::<(Instant, Instant, Place)>());
+/// These columns of the whole table, if that fits in half the memory.
+pub(crate) fn timelines(view: &View, columns: &[usize]) -> Result<Option<Timelines>> {
+    let zipper = view.zipper();
+    let needed = [columns, &zipper.rules.key, &[zipper.valid_from(), zipper.valid_to()]].concat();
+    let (held, room) = (needed.into_iter().sorted().dedup().collect_vec(), view.reader.memory / 2);
     let rows = view.files(Side::History).iter().map(|file| file.entry().rows() - file.live.deleted_rows());
-    if Some(rows.sum::<u64>() as usize * (index_bytes + 4 * all.len())) > room {
+    if rows.sum::<u64>() as usize * (INDEX_BYTES + 4 * held.len()) > room {
         return Ok(None);
     }
-    let mut batches = Vec::new();
-    scan(view, &Scan { when: When::Always, filter: None, columns: &all }, &mut |batch| {
-        room = room.and_then(|room| room.checked_sub(batch_bytes(&batch) + batch.num_rows() * index_bytes));
-        batches.push(batch);
-        room.map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
-    })?;
-    room.map(|_| Timelines::new(view.zipper(), batches)).transpose()
+    let taken = AtomicUsize::new(0);
+    let within_room = |batch: Result<RecordBatch>| {
+        let batch = batch?;
+        let bytes = batch_bytes(&batch) + batch.num_rows() * INDEX_BYTES;
+        if taken.fetch_add(bytes, Relaxed) + bytes > room { Err(Error::TooLarge) } else { Ok(batch) }
+    };
+    let parts = plan_scan(view, &Scan { when: When::Always, filter: None, columns: &held })?;
+    let parts = parts.into_iter().flat_map(|whole| whole.split(usize::MAX)).collect_vec();
+    let read = |part: ScanPart| part.open()?.map(within_room).collect::<Result<Vec<_>>>();
+    match view.reader.lake.store.overlap(|| parts.into_par_iter().with_max_len(1).map(read).collect::<Result<Vec<_>>>())
+    {
+        Err(Error::TooLarge) => Ok(None),
+        batches => Timelines::new(zipper, held, batches?.concat()).map(Some),
+    }
 }

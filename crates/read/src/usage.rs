@@ -73,7 +73,7 @@ impl Usage {
 /// a warehouse that cannot be written must still answer.
 pub fn record(lake: &Lake, table: &Table, filter: &Filter) -> Vec<i32> {
     let mut usage = Usage { queries: 1, ..Usage::default() };
-    for (id, narrowing) in filter.narrowings() {
+    for (id, narrowing) in filter.condition().narrowings() {
         // A query counts once for a column.
         usage.columns.entry(id).or_insert(match narrowing {
             Narrowing::Equality => ColumnUsage { equality: 1, range: 0 },

@@ -43,6 +43,12 @@ impl SourceRecord {
         log.text(property::FOLLOWS).map_or(Ok(None), |name| SourceRecord::find(lake, &name.parse()?))
     }
 
+    /// The time through which one of the source's tables has every transaction, unless it is behind. A source that is
+    /// detached says nothing of what its tables have taken since.
+    pub fn complete_for(&self, table: &str) -> Option<i64> {
+        self.complete_through.filter(|_| self.current.contains(table) && self.progress["is_detached"] != true)
+    }
+
     /// The watermark of one of the source's tables, whose `view` must be no older than this record.
     ///
     /// The source knows that nothing earlier is to come, so only a lateness that the user has set is taken off.

@@ -298,7 +298,8 @@ impl View {
     pub fn live_rows(&self, file: &TableFile, chosen: Option<&RoaringBitmap>) -> Result<Vec<Range<u32>>> {
         let (deleted, rows) = (self.deleted(file)?, file.entry().rows() as u32);
         if let Some(chosen) = chosen {
-            return Ok(ranges(chosen - deleted));
+            let mut live = (chosen - deleted).into_iter();
+            return Ok(std::iter::from_fn(|| live.next_range()).map(|run| *run.start()..run.end() + 1).collect());
         }
         let gaps = ranges(deleted.range(..rows)).into_iter().flat_map(|gap| [gap.start, gap.end]);
         Ok([0]

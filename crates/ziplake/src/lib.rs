@@ -91,9 +91,10 @@ pub use view::{Row, View};
 pub use warehouse::Warehouse;
 pub use ziplake_engine::{
     Advice, Alter, Changes, Column, ColumnAdvice, Config, Counters, Erased, ErrorKind, Events, Fault, Found, Ingest,
-    Ingested, Job, Join, Key, Maintain, Maintained, Partition, Progress, Reading, Rules, Scan, Sink, SourceStatus,
-    Status, Zipped,
+    Ingested, Job, Join, Key, Maintain, Maintained, Partition, Progress, Reading, Rules, Sink, SourceStatus, Status,
+    Zipped,
 };
+pub use ziplake_sql::Scan;
 
 /// An instant, to the microsecond.
 pub type Time = chrono::DateTime<chrono::Utc>;

@@ -2,7 +2,8 @@
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
-use ziplake_engine::{Changes, Found, Join, Key, Scan, Sink, Time};
+use ziplake_engine::{Changes, Found, Join, Key, Sink, Time};
+use ziplake_sql::Scan;
 
 use crate::error::{Error, Result};
 use crate::input::Input;
@@ -95,7 +96,7 @@ impl View {
 
     /// Gives `sink` the rows, in no particular order.
     pub fn scan(&self, scan: &Scan, sink: &mut dyn Sink) -> Result<()> {
-        self.inner.scan(scan, sink).map_err(Error)
+        ziplake_sql::scan(&self.inner, scan, sink).map_err(Error)
     }
 
     /// A row for each key that differs between two times, in key order, with `_change`: `insert`, `update` or `delete`.

@@ -33,6 +33,8 @@ pub enum Failure {
     Serve(#[from] ziplake_api::Error),
     #[error("{0}")]
     Source(String),
+    #[error("{0}")]
+    Sql(String),
     #[error("cannot write to {place}: {source}")]
     Write { place: String, source: io::Error },
     #[error("cannot encode the result: {0}")]

@@ -33,6 +33,15 @@ pub fn stop_request() -> Result<mpsc::Receiver<()>> {
     Ok(requested)
 }
 
+/// Ctrl-C calls `interrupt`, and no longer ends the process.
+pub fn on_interrupt(interrupt: impl Fn() + Send + 'static) -> Result<()> {
+    listen(move |mut signals| {
+        for signal in signals.forever() {
+            if signal == SIGINT { interrupt() } else { drop(emulate_default_handler(signal)) }
+        }
+    })
+}
+
 /// A signal still ends the process, but takes this unfinished file with it.
 pub fn remove_on_signal(path: PathBuf) -> Result<()> {
     listen(move |mut signals| {

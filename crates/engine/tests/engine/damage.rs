@@ -76,15 +76,15 @@ fn damages(path: &Path, all: &HashMap<PathBuf, Vec<u8>>) -> [Option<Vec<u8>>; 4]
 
 /// The rows of each way to read, or its error.
 fn answers(warehouse: &Engine) -> Vec<ziplake_engine::Result<Vec<String>>> {
-    fn scan(view: &View, filter: Option<&str>, sink: &mut dyn Sink) -> ziplake_engine::Result<()> {
+    fn scan(view: &View, name: Option<&str>, sink: &mut dyn Sink) -> ziplake_engine::Result<()> {
         let mut scan = Scan::default();
-        (scan.all, scan.filter) = (true, filter.map(str::to_owned));
+        (scan.all, scan.filter) = (true, name.map(|name| shop::name_is(view, name)));
         view.scan(&scan, sink)
     }
     type Read = fn(&View, &mut dyn Sink) -> ziplake_engine::Result<()>;
     let reads: [Read; 7] = [
         |view, sink| scan(view, None, sink),
-        |view, sink| scan(view, Some("name = 'a'"), sink),
+        |view, sink| scan(view, Some("a"), sink),
         |view, sink| view.get(&view.key(&["2"])?, None).map(|row| _ = row.map(|row| sink.write(&row.to_batch()))),
         |view, sink| view.history(&view.key(&["1"])?).map(|rows| _ = sink.write(&rows)),
         |view, sink| view.diff(time("2025-01-15"), time("2025-05-01"), sink),

@@ -232,18 +232,6 @@ fn quarantined_records_can_be_read_back() {
 }
 
 #[test]
-fn a_time_that_the_clocks_skip_is_refused_with_that_cause() {
-    let shop = Shop::new();
-    shop.ingest_with("id,_event_time\n1,2025-01-01\n", |options| {
-        (options.rules.key, options.rules.timezone) = (vec!["id".into()], Some("Europe/Berlin".into()))
-    });
-    let mut scan = Scan::default();
-    scan.filter = Some("valid_from > '2025-03-30 02:30:00'".to_owned());
-    let error = shop.view().scan(&scan, &mut |_: &_| std::ops::ControlFlow::Continue(())).unwrap_err().to_string();
-    assert!(error.contains("Europe/Berlin"), "{error}");
-}
-
-#[test]
 fn where_deletes_are_ignored_a_column_that_a_dump_lacks_stays_as_it_was() {
     let shop = Shop::new();
     for day in ["2025-02-01", "2025-03-01"] {

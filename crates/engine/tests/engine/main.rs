@@ -11,7 +11,6 @@ mod faults;
 mod guessed_types;
 mod history;
 mod imports;
-mod indexes;
 mod known_at;
 mod maintenance;
 mod masks;

@@ -49,7 +49,7 @@ pub fn assert_reads(view: &View, model: &Model, probes: &[(i64, Time)]) {
 
 /// With the old values. `models` know what the states before and after do.
 pub fn assert_diff(view: &View, mut diff: Diff, models: [&Model; 2], is_filtered: bool) {
-    (diff.old_values, diff.filter) = (true, is_filtered.then(|| view.filter("name = 'Ana'").unwrap()));
+    (diff.old_values, diff.filter) = (true, is_filtered.then(|| crate::shop::name_is(view, "Ana")));
     let (before, after) = (live_rows(models[0], diff.from), live_rows(models[1], diff.to));
     let change = |key: &i64| {
         let (old, new) = (before.get(key), after.get(key));

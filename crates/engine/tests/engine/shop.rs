@@ -2,12 +2,16 @@
 
 use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, Scalar, StringArray};
+use arrow::compute::kernels::cmp;
 use iceberg::spec::Operation;
 use serde_json::Value;
 use tempfile::TempDir;
 use ziplake_engine::{Alter, Config, Engine, Ingest, Ingested, Input, Job, Maintain, Rules, Scan, Table, Time, View};
+use ziplake_history::Keys;
+use ziplake_read::filter::{Condition, Filter, Values};
 
 pub const TABLE: &str = "shop.users";
 
@@ -149,4 +153,13 @@ impl Shop {
     pub fn assert_sound(&self) {
         assert_eq!(self.table().verify().unwrap(), []);
     }
+}
+
+/// What the `sql` crate makes of `name = '...'`.
+pub fn name_is(view: &View, name: &str) -> Filter {
+    let (schema, name) = (view.schema(), StringArray::from(vec![name]));
+    let (column, field) = schema.fields().find("name").unwrap();
+    let values = Values::only(Keys::encode(&[Arc::new(name.clone())]).unwrap().get(0));
+    let evaluate = move |rows: &RecordBatch| Ok(cmp::eq(&rows["name"], &Scalar::new(&name))?);
+    Filter::new(Condition::Within { field: field.clone(), values }, vec![column], evaluate)
 }

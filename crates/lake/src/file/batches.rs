@@ -34,6 +34,8 @@ pub struct Batches {
     columns: Vec<Option<usize>>,
     groups: std::vec::IntoIter<(usize, Vec<Range<usize>>)>,
     current: Option<Group>,
+    /// If set, no other thread helps, and a batch has at most so many rows.
+    small_batches: Option<usize>,
 }
 
 /// A row group that is being read.
@@ -91,18 +93,24 @@ impl Batches {
             store: store.clone(),
             schema: schema.clone(),
             current: None,
+            small_batches: None,
         }
+    }
+
+    /// With `batch_rows`, for a caller that keeps the cores busy itself, and wants batches that stay in their caches.
+    pub fn on_one_thread(self, batch_rows: Option<usize>) -> Batches {
+        Batches { small_batches: batch_rows, ..self }
     }
 
     fn start_group(&self, index: usize, rows: Vec<Range<usize>>) -> Result<Group> {
         let file = &*self.file;
         let count: usize = rows.iter().map(Range::len).sum();
         let row_bytes = file.row_bytes_in(index).max(16 * self.columns.len());
-        let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, count);
+        let batch_rows = (BATCH_BYTES / row_bytes.max(1)).min(self.small_batches.unwrap_or(count)).clamp(1, count);
 
         let columns = self.columns.iter().flatten().copied().sorted().dedup().collect_vec();
         let touched = rows.last().map_or(0, |last| last.end - rows[0].start).min(count * 64);
-        let parallel = touched * columns.len() >= PARALLEL_CELLS;
+        let parallel = self.small_batches.is_none() && touched * columns.len() >= PARALLEL_CELLS;
         let (flat, others): (Vec<_>, Vec<_>) = columns.into_iter().partition(|&at| file.flat(index, at).is_some());
         let tasks = if parallel { 4 * rayon::current_num_threads() } else { 1 };
         let others = others.chunks(others.len().div_ceil(tasks).max(1));

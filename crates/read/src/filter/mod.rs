@@ -1,87 +1,82 @@
-//! `scan --where`: a SQL condition, the rows that meet it, and the parts of a file that cannot hold any.
+//! Which rows a scan wants, and the parts of a file that cannot hold any.
 //!
-//! Whatever compares a column with literals (`=`, `<`, `IN`, `BETWEEN`, `LIKE 'a%'`, `IS NULL`, and any mix of them)
-//! becomes one set of encoded values. Rows, bounds and indexes are all tested against that same set, so skipping
-//! cannot disagree with matching.
+//! The `sql` crate evaluates conditions. Here is only what they say of single columns, as sets of encoded values,
+//! against which bounds and indexes are tested.
 
-mod bind;
 mod condition;
-mod literal;
-
 mod prune;
-mod syntax;
-#[cfg(test)]
-mod tests;
 mod values;
 
-use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
 
 use arrow::array::{Array, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::prep_null_mask_filter;
-use arrow::datatypes::SchemaRef;
-use condition::Condition;
 use roaring::RoaringBitmap;
-use ziplake_lake::{Entry, Error, Result};
+use ziplake_lake::{Entry, Result};
 use ziplake_table::Reader;
 
-pub use crate::filter::literal::ReadLiteral;
+pub use self::condition::Condition;
+pub(crate) use self::condition::Narrowing;
+pub use self::values::Values;
 
-#[derive(Debug, Clone)]
+type Evaluate = dyn Fn(&RecordBatch) -> Result<BooleanArray> + Send + Sync;
+
+#[derive(Clone)]
 pub struct Filter {
-    condition: Condition,
-    columns: BTreeSet<usize>,
-}
-
-/// How a condition narrows a column down, and so what could speed it up.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Narrowing {
-    Equality,
-    Range,
+    condition: Arc<Condition>,
+    columns: Vec<usize>,
+    evaluate: Option<Arc<Evaluate>>,
 }
 
 impl Filter {
-    pub fn parse(sql: &str, schema: &SchemaRef, literal: ReadLiteral<'_>) -> Result<Filter> {
-        let bound = syntax::parse(sql).and_then(|node| bind::bind(&node, schema, literal));
-        let (condition, columns) = bound.map_err(|why| Error::Invalid(format!("cannot use the condition: {why}")))?;
-        Ok(Filter { condition, columns })
+    /// `evaluate` reads these `columns`, ascending, by their names. `condition` must hold wherever it gives true.
+    pub fn new(
+        condition: Condition,
+        columns: Vec<usize>,
+        evaluate: impl Fn(&RecordBatch) -> Result<BooleanArray> + Send + Sync + 'static,
+    ) -> Filter {
+        Filter { condition: Arc::new(condition), columns, evaluate: Some(Arc::new(evaluate)) }
+    }
+
+    /// One that only skips what cannot meet `condition`, and leaves it to the caller to test the rows that are read.
+    pub fn pruning(condition: Condition) -> Filter {
+        Filter { condition: Arc::new(condition), columns: Vec::new(), evaluate: None }
+    }
+
+    pub fn condition(&self) -> &Condition {
+        &self.condition
     }
 
     /// The indices in the schema of the columns that it reads, ascending.
     pub fn columns(&self) -> Vec<usize> {
-        self.columns.iter().copied().collect()
+        self.columns.clone()
     }
 
-    /// True for the rows that meet the condition, and never null. `batch` holds at least [`Filter::columns`], under
-    /// their names.
+    /// True for the rows that it keeps, and never null. `batch` holds at least [`Filter::columns`], under their names.
     pub fn matches(&self, batch: &RecordBatch) -> Result<BooleanArray> {
-        let truth = self.condition.evaluate(batch);
-        let truth = truth.map_err(|error| Error::Invalid(format!("cannot work out the condition: {error}")))?;
+        let Some(evaluate) = &self.evaluate else {
+            return Ok(BooleanBuffer::new_set(batch.num_rows()).into());
+        };
+        let truth = evaluate(batch)?;
         Ok(if truth.nulls().is_some() { prep_null_mask_filter(&truth) } else { truth })
     }
 
     /// A superset of the rows of a data file that match; None means all of them. The file is opened only if its
     /// manifest entry and its sidecar leave some.
     pub fn rows(&self, reader: &Reader, file: &Entry) -> Result<Option<RoaringBitmap>> {
-        prune::rows(&self.condition, reader, file)
+        self.condition.rows(reader, file)
     }
 
-    /// The field ids that are compared with literals.
-    pub(crate) fn narrowings(&self) -> BTreeSet<(i32, Narrowing)> {
-        let (mut found, mut rest) = (BTreeSet::new(), vec![&self.condition]);
-        while let Some(condition) = rest.pop() {
-            match condition {
-                Condition::All(parts) | Condition::Any(parts) => rest.extend(parts),
-                Condition::Within { operand, yes, .. } => {
-                    let narrowing = match (yes.points(), yes.complement().points()) {
-                        (Some(points), _) if !points.is_empty() => Narrowing::Equality,
-                        (None, None) => Narrowing::Range,
-                        _ => continue,
-                    };
-                    found.extend(operand.stored().map(|(id, _)| (id, narrowing)));
-                }
-                _ => {}
-            }
-        }
-        found
+    /// False if the file's manifest entry rules out all of its rows.
+    pub fn may_match(&self, reader: &Reader, file: &Entry) -> bool {
+        self.condition.passes_manifest(reader, file)
+    }
+}
+
+impl fmt::Debug for Filter {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Filter").field("columns", &self.columns).finish_non_exhaustive()
     }
 }

@@ -6,6 +6,7 @@ use arrow::array::Float64Array;
 use arrow::datatypes::Field;
 use roaring::RoaringBitmap;
 use ziplake_history::Keys;
+use ziplake_history::event::field_id;
 use ziplake_index::{Bitmaps, hash};
 use ziplake_lake::{Entry, FileId, Result};
 use ziplake_table::bounds::file_span;
@@ -22,18 +23,30 @@ enum Evidence {
     Pages,
 }
 
-pub(super) fn rows(condition: &Condition, reader: &Reader, file: &Entry) -> Result<Option<RoaringBitmap>> {
-    let Ok(count) = u32::try_from(file.rows()) else { return Ok(None) };
-    let mut all = RoaringBitmap::new();
-    all.insert_range(0..count);
-    let mut rows = RoaringBitmap::new();
-    for evidence in [Evidence::Manifest, Evidence::Sidecar, Evidence::Pages] {
-        rows = Pruner { reader, file, all: &all, evidence }.rows(condition)?;
-        if rows.is_empty() {
-            break;
+impl Condition {
+    /// A superset of the rows of a data file that meet it; None means all of them.
+    pub(crate) fn rows(&self, reader: &Reader, file: &Entry) -> Result<Option<RoaringBitmap>> {
+        let Some(all) = all_rows(file) else { return Ok(None) };
+        let mut rows = RoaringBitmap::new();
+        for evidence in [Evidence::Manifest, Evidence::Sidecar, Evidence::Pages] {
+            rows = Pruner { reader, file, all: &all, evidence }.rows(self)?;
+            if rows.is_empty() {
+                break;
+            }
         }
+        Ok((rows.len() < all.len()).then_some(rows))
     }
-    Ok((rows.len() < all.len()).then_some(rows))
+
+    pub(super) fn passes_manifest(&self, reader: &Reader, file: &Entry) -> bool {
+        let left = |all| Pruner { reader, file, all: &all, evidence: Evidence::Manifest }.rows(self).ok();
+        all_rows(file).and_then(left).is_none_or(|rows| !rows.is_empty())
+    }
+}
+
+fn all_rows(file: &Entry) -> Option<RoaringBitmap> {
+    let mut all = RoaringBitmap::new();
+    all.insert_range(0..u32::try_from(file.rows()).ok()?);
+    Some(all)
 }
 
 struct Pruner<'a> {
@@ -52,11 +65,10 @@ impl Pruner<'_> {
             Condition::Any(parts) => parts.iter().try_fold(RoaringBitmap::new(), |rows, part| {
                 Ok(if rows.len() == self.all.len() { rows } else { rows | self.rows(part)? })
             }),
-            Condition::Within { operand, yes, .. } => match operand.stored() {
-                Some((id, field)) => self.holding(yes, id, field),
+            Condition::Within { field, values } => match field_id(field) {
+                Some(id) => self.holding(values, id, field),
                 None => Ok(self.all.clone()),
             },
-            Condition::Compare { .. } | Condition::Like { .. } => Ok(self.all.clone()),
         }
     }
 

@@ -10,10 +10,10 @@ const FIRST: &[u8] = &[0];
 
 /// The edges at which membership changes, ascending: the first is in the set, the second is not, and so on.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Values(Vec<Vec<u8>>);
+pub struct Values(Vec<Vec<u8>>);
 
 /// The least encoding above `value`.
-pub(super) fn after(value: &[u8]) -> Vec<u8> {
+fn after(value: &[u8]) -> Vec<u8> {
     [value, &[0]].concat()
 }
 

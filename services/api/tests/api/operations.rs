@@ -3,7 +3,7 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use serde_json::json;
 use ziplake_api::Tokens;
-use ziplake_engine::Scan;
+use ziplake_sql::Scan;
 
 use crate::harness::{Service, USERS, eventually, upsert};
 
@@ -50,7 +50,8 @@ fn advice_is_applied_only_by_a_post() {
     let mut scan = Scan::default();
     scan.filter = Some("name = 'name 7'".to_owned());
     for _ in 0..20 {
-        users.view().unwrap().scan(&scan, &mut |_: &RecordBatch| std::ops::ControlFlow::Continue(())).unwrap();
+        ziplake_sql::scan(&users.view().unwrap(), &scan, &mut |_: &RecordBatch| std::ops::ControlFlow::Continue(()))
+            .unwrap();
     }
     let before = service.warehouse.versions().unwrap();
     let advice = service.get(&format!("{USERS}/advice")).ok();

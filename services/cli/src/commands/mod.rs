@@ -8,6 +8,7 @@ mod maintain;
 mod next_steps;
 mod read;
 mod repair;
+mod sql;
 mod status;
 mod summary;
 mod sync;
@@ -31,6 +32,7 @@ pub enum Command {
     Rename(define::Rename),
     Drop(define::Drop),
     Tables(define::Tables),
+    Sql(sql::Sql),
     Get(read::Get),
     History(read::History),
     Scan(read::Scan),
@@ -71,6 +73,7 @@ impl Command {
             Command::Rename(command) => command.run(context),
             Command::Drop(command) => command.run(context),
             Command::Tables(command) => command.run(context),
+            Command::Sql(command) => command.run(context),
             Command::Get(command) => command.run(context),
             Command::History(command) => command.run(context),
             Command::Scan(command) => command.run(context),
@@ -107,6 +110,7 @@ Or with a file:
   ziplake ingest shop.users users.csv --key id
   ziplake history shop.users 1
   ziplake get shop.users 1 --at 2025-02-14
+  ziplake sql 'SELECT * FROM shop.users__history'
 
 A time is RFC 3339, '2025-03-01 08:00:00' or 2025-03-01; without an offset, it is in the table's time zone.
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 no such row.";

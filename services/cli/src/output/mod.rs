@@ -29,6 +29,7 @@ pub type Columns<'a> = &'a [(&'a str, DataType)];
 pub struct Output {
     format: Format,
     spreadsheet_safe: bool,
+    is_file: bool,
     destination: Destination,
 }
 
@@ -47,15 +48,23 @@ impl Output {
         if format == Format::Parquet && destination.is_terminal() {
             return Err(Failure::Usage("Parquet is not for a terminal; add --out FILE, or redirect it".into()));
         }
-        Ok(Output { format, spreadsheet_safe, destination })
+        Ok(Output { format, spreadsheet_safe, is_file: file.is_some(), destination })
     }
 
     pub fn format(&self) -> Format {
         self.format
     }
 
+    /// A second result would replace the file, or spoil the Parquet.
+    pub fn takes_one_result(&self) -> bool {
+        self.is_file || self.format == Format::Parquet
+    }
+
     /// Writes the rows that `produce` gives to its sink, and stops it as soon as no more are wanted.
-    pub fn stream(mut self, produce: impl FnOnce(&mut dyn Sink) -> ziplake_engine::Result<()>) -> Result<()> {
+    pub fn stream<E>(mut self, produce: impl FnOnce(&mut dyn Sink) -> std::result::Result<(), E>) -> Result<()>
+    where
+        Failure: From<E>,
+    {
         let mut encoder = Encoder::new(self.format, self.spreadsheet_safe, self.destination.is_terminal());
         let mut wanted = Ok(true);
         produce(&mut |rows: &RecordBatch| {
@@ -72,7 +81,7 @@ impl Output {
     pub fn rows(self, rows: &RecordBatch) -> Result<()> {
         self.stream(|sink| {
             let _ = sink.write(rows);
-            Ok(())
+            Ok::<_, Failure>(())
         })
     }
 

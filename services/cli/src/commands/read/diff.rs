@@ -53,7 +53,7 @@ impl Diff {
         diff.to = time(&view, self.to.as_deref().or(self.at.as_deref()))?;
         diff.from_known_at = time(&view, self.from_known_at.as_deref())?;
         diff.to_known_at = time(&view, self.to_known_at.as_deref())?;
-        diff.filter = self.filter.map(|sql| view.filter(&sql)).transpose()?;
+        diff.filter = self.filter.map(|sql| ziplake_sql::filter(&view, &sql)).transpose()?;
         diff.old_values = self.old_values;
         output.stream(|sink| view.diff_with(&diff, sink))?;
         Ok(Exit::Done)

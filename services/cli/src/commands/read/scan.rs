@@ -1,7 +1,8 @@
-//! `scan`: the whole table, or its rejects.
+//! `scan`: the whole table, its log, or its rejects.
 
 use clap::Args;
 use itertools::Itertools;
+use ziplake_engine::LOG_SUFFIX;
 use ziplake_engine::spelling::names;
 
 use super::shared::{Access, KnownAt, time};
@@ -11,7 +12,8 @@ use crate::failure::{Exit, Failure, Result};
 
 /// Show the whole table, now or at a time
 ///
-/// Rows come in no promised order. TABLE__rejects shows the bad records that --on-error quarantine set aside.
+/// Rows come in no promised order. TABLE__changes shows the events of the log, and TABLE__rejects the bad records
+/// that --on-error quarantine set aside.
 #[derive(Args)]
 #[command(after_help = "Examples:
   ziplake scan shop.users --at 2025-03-01 --where \"tier = 'gold'\" --select id,name
@@ -43,27 +45,30 @@ pub struct Scan {
 impl Scan {
     pub fn run(self, context: &Context) -> Result {
         let output = context.output()?;
+        let mut scan = ziplake_sql::Scan::default();
+        scan.filter = self.filter;
+        scan.select = self.select.as_deref().map(|list| names(list).into_iter().unique().collect());
+        let has_time = self.at.is_some() || self.snapshot.is_some();
         if let Some(table) = self.table.name.strip_suffix("__rejects") {
-            let has_time = self.at.is_some() || self.known_at.known_at.is_some();
-            if has_time || self.filter.is_some() || self.select.is_some() || self.snapshot.is_some() {
-                return Err(Failure::Usage(
-                    "a table of rejects is scanned whole, without --at, --known-at, --where, --select or --snapshot"
-                        .to_owned(),
-                ));
+            if has_time || self.known_at.known_at.is_some() {
+                return Err(Failure::Usage("rejects are scanned without --at, --known-at or --snapshot".to_owned()));
             }
             let warehouse = context.warehouse()?;
-            output.stream(|sink| warehouse.rejects(table, sink))?;
+            output.stream(|sink| ziplake_sql::scan_rejects(&warehouse, table, &scan, sink))?;
             return Ok(Exit::Done);
         }
-        self.access.read(context, &self.table, |view| {
+        let log_of = self.table.name.strip_suffix(LOG_SUFFIX);
+        if log_of.is_some() && has_time {
+            return Err(Failure::Usage(
+                "a log is scanned without --at or --snapshot; filter on _event_time".to_owned(),
+            ));
+        }
+        let table = TableArg { name: log_of.unwrap_or(&self.table.name).to_owned() };
+        self.access.read(context, &table, |view| {
             let view = &self.known_at.apply(view)?;
-            let mut scan = ziplake_engine::Scan::default();
-            scan.at = time(view, self.at.as_deref())?;
-            scan.all = self.all;
-            scan.filter = self.filter;
-            scan.select = self.select.as_deref().map(|list| names(list).into_iter().unique().collect());
-            scan.snapshot = self.snapshot;
-            output.stream(|sink| view.scan(&scan, sink))?;
+            (scan.at, scan.all, scan.snapshot) = (time(view, self.at.as_deref())?, self.all, self.snapshot);
+            let read = if log_of.is_some() { ziplake_sql::scan_log } else { ziplake_sql::scan };
+            output.stream(|sink| read(view, &scan, sink))?;
             Ok(Exit::Done)
         })
     }

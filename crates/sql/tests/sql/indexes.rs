@@ -9,7 +9,8 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use fastrand::Rng;
 use serde_json::{Value, json};
-use ziplake_engine::{Alter, Engine, Ingest, Input, Maintain, Rules, Scan, Table, View};
+use ziplake_engine::{Alter, Engine, Ingest, Input, Maintain, Rules, Table, View};
+use ziplake_sql::Scan;
 
 struct Shop {
     folder: tempfile::TempDir,
@@ -88,7 +89,7 @@ fn scan(view: &View, condition: Option<&str>, column: &str) -> Vec<i64> {
         values.extend(rows.column(0).as_primitive::<Int64Type>().values());
         ControlFlow::Continue(())
     };
-    view.scan(&scan, &mut sink).unwrap_or_else(|error| panic!("{condition:?}: {error}"));
+    ziplake_sql::scan(view, &scan, &mut sink).unwrap_or_else(|error| panic!("{condition:?}: {error}"));
     values.sort_unstable();
     values
 }

@@ -5,12 +5,12 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Int32Type, TimeUnit};
 use itertools::Itertools;
 
-use super::*;
-use crate::filter::literal::Refusal;
+use super::parse_condition;
 
-/// As for a table in New York.
-fn read(text: &str, field: &Field) -> Refusal<ArrayRef> {
-    let zoned = DataType::Timestamp(TimeUnit::Microsecond, Some("America/New_York".into()));
+const ZONE: chrono_tz::Tz = chrono_tz::America::New_York;
+
+fn read(text: &str, field: &Field) -> Result<ArrayRef, String> {
+    let zoned = DataType::Timestamp(TimeUnit::Microsecond, Some(ZONE.name().into()));
     let target = if matches!(field.data_type(), DataType::Timestamp(_, Some(_))) { &zoned } else { field.data_type() };
     let strict = CastOptions { safe: false, ..CastOptions::default() };
     let value = cast_with_options(&StringArray::from(vec![text]), target, &strict).map_err(|e| e.to_string())?;
@@ -26,7 +26,7 @@ fn rows() -> RecordBatch {
         arrow::compute::concat(&values.iter().map(AsRef::as_ref).collect_vec()).unwrap()
     };
     let times = ["2025-03-08 23:59:59", "2025-03-09 00:00:00", "2025-11-02 12:00:00", "9999-12-31 00:00:00"];
-    let zip: ArrayRef = Arc::new(Int32Array::from(vec![10, 20, 30, 40, 10]));
+    let zip: ArrayRef = Arc::new(Int32Array::from(vec![Some(10), Some(20), Some(30), Some(40), None]));
     let known = Some(vec![true, true, true, true, false].into());
     let address = StructArray::new(vec![Field::new("zip", DataType::Int32, true)].into(), vec![zip], known);
     let tags = [Some(vec![]), None, Some(vec![Some(1)]), Some(vec![None]), None];
@@ -49,17 +49,17 @@ fn rows() -> RecordBatch {
 }
 
 /// The numbers of the rows that match, as digits.
-fn matching(sql: &str) -> Result<String> {
+fn matching(sql: &str) -> ziplake_engine::Result<String> {
     let rows = rows();
-    let filter = Filter::parse(sql, &rows.schema(), &read)?;
+    let filter = parse_condition(sql, &rows.schema(), ZONE)?;
     Ok(filter.matches(&rows.project(&filter.columns())?)?.values().set_indices().join(""))
 }
 
 #[track_caller]
 fn check(cases: &[(&str, &str)]) {
-    for (sql, expected) in cases {
-        assert_eq!(matching(sql).as_deref().map_err(ToString::to_string), Ok(*expected), "{sql}");
-    }
+    let wrong = cases.iter().map(|(sql, expected)| (sql, expected, matching(sql).map_err(|error| error.to_string())));
+    let wrong = wrong.filter(|(_, expected, found)| found.as_deref() != Ok(expected)).collect_vec();
+    assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[test]
@@ -73,6 +73,8 @@ fn unknown_is_neither_true_nor_false() {
         ("n NOT BETWEEN 0 AND NULL", "0"),
         ("n IS DISTINCT FROM 1", "0134"),
         ("n IS NOT DISTINCT FROM price", "134"),
+        ("ok IS DISTINCT FROM TRUE AND n > 0", "3"),
+        ("n <=> NULL OR price IS UNKNOWN", "4"),
         ("(n > 0) IS NOT TRUE", "014"),
         ("(n > 0 AND ok) IS UNKNOWN", "4"),
         ("ok IS NOT FALSE", "024"),
@@ -132,7 +134,7 @@ fn arithmetic_is_exact_but_for_floats_and_quotients() {
         ("n + NULL IS NULL", "01234"),
         ("big > price", "23"),
     ]);
-    assert!(matches!(matching("big * big * big > 0"), Err(Error::Invalid(_))));
+    assert!(matches!(matching("big * big * big > 0"), Err(ziplake_engine::Error::Invalid(_))));
 }
 
 #[test]
@@ -144,6 +146,9 @@ fn times_are_in_the_tables_zone() {
         ("day >= '2025-03-09 00:00:01'", "23"),
         ("day = '2025-11-02 12:00:00'", ""),
         ("day = local", "13"),
+        ("day < at", "02"),
+        ("at = TIMESTAMP '2025-03-10' - INTERVAL '23 hours' AND at = '2025-03-08' + INTERVAL '1 day'", "1"),
+        ("at = DATE '2025-03-09' + INTERVAL '1' MONTH - INTERVAL '1' MONTH", "1"),
         ("local < '2025-03-09 02:30:00'", "01"),
         ("local = TIMESTAMP '2025-11-02T18:00:00Z' - INTERVAL '1' HOUR", "2"),
         ("at > now() + INTERVAL '7 days' AND day > current_date AND local > current_timestamp", "3"),
@@ -163,6 +168,8 @@ fn patterns_names_and_fields() {
         ("Address.ZIP = 10", "0"),
         ("address IS NULL AND address.zip IS NULL", "4"),
         ("tags IS NOT NULL", "023"),
+        ("`user` = N'Äb' OR \"USER\" LIKE 'a\\%b' ESCAPE ''", "3"),
+        ("lower(user) = 'äb' OR length(user) = 0", "03"),
     ]);
 }
 
@@ -171,7 +178,7 @@ fn long_conditions_are_answered_and_deep_ones_refused() {
     assert_eq!(matching(&(1..=10_000).map(|n| format!("n = {n}")).join(" OR ")).unwrap(), "23");
     assert_eq!(matching(&format!("n NOT IN ({})", (1..=10_000).join(","))).unwrap(), "01");
     let chain = format!("n{}", "+1".repeat(500_000));
-    let deep = ["(".repeat(100_000), format!("{}ok", "NOT ".repeat(100)), "-(".repeat(100_000), format!("{chain} > 0")];
+    let deep = ["(".repeat(100_000), format!("{}ok", "NOT ".repeat(200)), "-(".repeat(100_000), format!("{chain} > 0")];
     for sql in deep {
         assert!(matching(&sql).unwrap_err().to_string().contains("nested"), "{sql:.20}");
     }
@@ -185,7 +192,7 @@ fn long_conditions_are_answered_and_deep_ones_refused() {
 fn a_long_literal_is_not_copied_for_each_row() {
     let rows = RecordBatch::try_from_iter([("n", new_null_array(&DataType::Int32, 10_000))]).unwrap();
     let sql = format!("'{0}' > 'a' AND '{0}' LIKE '%x'", "x".repeat(500_000));
-    assert_eq!(Filter::parse(&sql, &rows.schema(), &read).unwrap().matches(&rows).unwrap().true_count(), 10_000);
+    assert_eq!(parse_condition(&sql, &rows.schema(), ZONE).unwrap().matches(&rows).unwrap().true_count(), 10_000);
 }
 
 #[test]
@@ -195,17 +202,16 @@ fn a_refusal_says_why() {
         ("n = 1; n = 2", "or the end"),
         ("Monthly Fee > 3", "double quotes"),
         ("user = gold", "single quotes"),
-        ("user = 1", "User (text) cannot be compared with the number 1"),
+        ("user = 1", "User (string) cannot be compared with 1: text goes in single quotes"),
         ("day > 2025-03-01", "single quotes"),
         ("n = 'many'", "many"),
-        ("day < at", "cannot be compared"),
-        ("tags = 1", "a list"),
+        ("at > '2025-03-09 02:30:00'", "America/New_York"),
+        ("tags = 1", "List"),
         ("n", "neither true nor false"),
-        ("n.x = 1", "has no fields"),
-        ("n LIKE '1%'", "takes text"),
-        ("lower(user) = 'a'", "lower(user)"),
-        ("n IN (SELECT 1)", "not supported"),
-        ("at > now() - INTERVAL '1' MONTH", "days"),
+        ("n.x = 1", "n"),
+        ("n LIKE '1%'", "LIKE"),
+        ("lowre(user) = 'a'", "lower"),
+        ("n IN (SELECT 1)", "subquery"),
     ] {
         let refusal = matching(sql).unwrap_err().to_string();
         assert!(refusal.contains(why), "{sql}: {refusal}");

@@ -1,0 +1,111 @@
+//! A warehouse that answers SQL: the threads and the limits that all its sessions share.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::Semaphore;
+use ziplake_engine::Engine;
+
+use crate::catalog::Catalog;
+use crate::error::{Error, ErrorKind, Result};
+
+/// So many queries may wait for each one that may run.
+const WAITING_PER_RUNNING: usize = 8;
+/// DataFusion evaluates an expression by recursion.
+const STACK_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// Whether `FROM 'file'` is allowed.
+    pub reads_files: bool,
+    /// For a query, from its start until its last row is taken. A session may set a shorter one.
+    pub timeout: Option<Duration>,
+    /// How many queries run at once. Each may take the engine's memory for a job. Lookups by key do not count.
+    pub max_queries: NonZeroUsize,
+    /// Whether queries give way to the process's other threads.
+    pub low_priority: bool,
+}
+
+impl Options {
+    /// For a user's own process.
+    pub fn local() -> Options {
+        Options { reads_files: true, timeout: None, max_queries: NonZeroUsize::MIN, low_priority: false }
+    }
+}
+
+/// Clones share everything.
+#[derive(Clone)]
+pub struct Database(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub engine: Engine,
+    pub options: Options,
+    pub threads: Handle,
+    /// For the queries that run or wait.
+    pub admitted: Arc<Semaphore>,
+    pub running: Arc<Semaphore>,
+    /// With the change token from just before it was made.
+    last_catalog: Mutex<Option<(String, Arc<Catalog>)>>,
+    runtime: Option<Runtime>,
+}
+
+impl Database {
+    pub fn new(engine: Engine, options: Options) -> Result<Database> {
+        let (cores, queries) =
+            (std::thread::available_parallelism().map_or(1, NonZeroUsize::get), options.max_queries.get());
+        // Scans block their threads while they read, which on an object store is most of the time.
+        let scans = cores * if engine.lake().store.is_remote() { 4 } else { 1 };
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder
+            .worker_threads((scans * queries).min(512) + 1)
+            .thread_name("ziplake-sql")
+            .thread_stack_size(STACK_BYTES);
+        if options.low_priority {
+            builder.on_thread_start(lower_priority);
+        }
+        let runtime = builder.enable_time().build();
+        let runtime =
+            runtime.map_err(|error| Error::new(ErrorKind::Internal, format!("cannot start threads: {error}")))?;
+        Ok(Database(Arc::new(Shared {
+            threads: runtime.handle().clone(),
+            admitted: Arc::new(Semaphore::new(
+                queries.saturating_mul(1 + WAITING_PER_RUNNING).min(Semaphore::MAX_PERMITS),
+            )),
+            running: Arc::new(Semaphore::new(queries.min(Semaphore::MAX_PERMITS))),
+            last_catalog: Mutex::default(),
+            runtime: Some(runtime),
+            engine,
+            options,
+        })))
+    }
+}
+
+impl Shared {
+    /// One that has every commit made before the call. While nothing commits, that takes one question to the catalog.
+    pub fn catalog(&self) -> Result<Arc<Catalog>> {
+        let fresh = || Arc::new(Catalog::new(self.engine.clone()));
+        let Some(token) = self.engine.lake().catalog.change_token()? else { return Ok(fresh()) };
+        let mut last = self.last_catalog.lock().unwrap_or_else(PoisonError::into_inner);
+        let current = last.take().filter(|(known, _)| *known == token).unwrap_or_else(|| (token, fresh()));
+        Ok(last.insert(current).1.clone())
+    }
+}
+
+/// The last handle may be dropped on another runtime's thread, which must not wait.
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+/// Only Linux gives each thread a priority of its own.
+fn lower_priority() {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10) {
+        tracing::debug!(%error, "queries keep the priority of lookups");
+    }
+}

@@ -1,0 +1,73 @@
+//! Names the columns that a query leaves unnamed.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut};
+
+/// A computed column of the result is named by its text, not by DataFusion's plan for it. And DataFusion refuses two
+/// columns of one name, as in `SELECT NULL, NULL`, so the second gets a number.
+pub(crate) fn assign(query: &mut Query) {
+    let _ = query.visit(&mut NumberRepeats);
+    let mut body = &mut *query.body;
+    loop {
+        body = match body {
+            SetExpr::SetOperation { left, .. } => left,
+            SetExpr::Query(inner) => &mut inner.body,
+            SetExpr::Select(select) => return select.projection.iter_mut().for_each(name_by_text),
+            _ => return,
+        };
+    }
+}
+
+/// `name`, or if that is taken, `name_1`, `name_2` and so on.
+pub(crate) fn unique(name: &str, taken: &mut HashSet<String>) -> String {
+    if taken.insert(name.to_owned()) {
+        return name.to_owned();
+    }
+    // Past a few, the count of all names is tried first, which keeps many repeats from taking quadratic time.
+    let numbers = (1..10).chain(taken.len()..);
+    let free = numbers.map(|number| format!("{name}_{number}")).find(|name| !taken.contains(name)).unwrap_or_default();
+    taken.insert(free.clone());
+    free
+}
+
+fn name_by_text(item: &mut SelectItem) {
+    if let SelectItem::UnnamedExpr(expr) = item
+        && !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+    {
+        *item = named(expr, expr.to_string());
+    }
+}
+
+fn named(expr: &Expr, name: String) -> SelectItem {
+    SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) }
+}
+
+struct NumberRepeats;
+
+impl VisitorMut for NumberRepeats {
+    type Break = Infallible;
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        let mut taken = HashSet::new();
+        for item in &mut select.projection {
+            let (expr, name) = match &*item {
+                SelectItem::UnnamedExpr(expr @ Expr::Identifier(name))
+                | SelectItem::ExprWithAlias { expr, alias: name } => (expr, name.value.clone()),
+                SelectItem::UnnamedExpr(expr @ Expr::CompoundIdentifier(path)) if let Some(last) = path.last() => {
+                    (expr, last.value.clone())
+                }
+                SelectItem::UnnamedExpr(expr) => (expr, expr.to_string()),
+                _ => continue,
+            };
+            let free = unique(&name, &mut taken);
+            // DataFusion leaves casts out of its names, so `a` and `a::text` would clash.
+            if free != name || matches!(&*item, SelectItem::UnnamedExpr(Expr::Cast { .. })) {
+                *item = named(expr, free);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
