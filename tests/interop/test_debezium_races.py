@@ -11,6 +11,7 @@ import requests
 
 from debezium import races
 from debezium.databases import MySQL, PostgreSQL
+from debezium.repeats import keys_in_doubt
 from debezium.time_first import rows_by_time
 from engines import ROOT
 from kafka_sources import reading, source
@@ -49,16 +50,18 @@ def wrong_keys(found, right):
     return sorted(key for key in {*found, *right} if found.get(key) != right.get(key))
 
 
-def check(ziplake, stages, deliver):
+def check(ziplake, stages, deliver, has_positions=True):
     """Hands each stage's messages to `deliver`, and compares the rows after each."""
-    wrong = {}
+    wrong, delivered = {}, []
     for stage in stages:
         deliver(stage.messages)
+        delivered += stage.messages
         for table, right in stage.rows.items():
             rows = ziplake.rows("scan", f"shop.{table}")
             found = {row["id"]: {column: row[column] for column in row if "valid_" not in column} for row in rows}
             assert len(found) == len(rows), f"{table} has a key twice"
-            if keys := wrong_keys(found, right):
+            in_doubt = () if has_positions else keys_in_doubt(delivered, table)
+            if keys := [key for key in wrong_keys(found, right) if key not in in_doubt]:
                 wrong[stage.name, table] = keys
     assert not wrong, "\n".join(f"after {stage}, in {table}: {keys}" for (stage, table), keys in wrong.items())
     for table in races.TABLES:
@@ -77,13 +80,14 @@ def test_the_recording_defeats_time_before_position(name, stages):
 
 
 @pytest.mark.parametrize("form", ["value", "flattened"])
-def test_through_files(ziplake, stages, form):
+def test_through_files(ziplake, name, stages, form):
     def ingest(messages):
         file = ziplake.folder / "messages.jsonl"
         file.write_text("".join(getattr(message, form) + "\n" for message in messages))
         ziplake("ingest", "shop.*", file, "--key", "id")
 
-    check(ziplake, stages, ingest)
+    # Only PostgreSQL's flattened messages are given a position here.
+    check(ziplake, stages, ingest, has_positions=form == "value" or name == "postgresql")
 
 
 def test_through_pushes(ziplake, stages):

@@ -128,7 +128,7 @@ impl Arrangement<'_> {
         let mut placed = Placed { event, time: new.stamp.time, reordered: false, ambiguity: None };
         let slot = if let Some(last) = self.same_stamp_before(self.slots.len(), &new) {
             last
-        } else if let Some(slot) = self.replayed(event, is_same) {
+        } else if let Some(slot) = self.replayed(event, &is_same) {
             // Right after a step back, this may as well be a new change that brings the old values back.
             let at_the_end = self.slots.back().is_some_and(|last| last.clock == new.stamp.time);
             placed.ambiguity = (at_the_end && new.stamp.position.is_none()).then_some(Ambiguity::Replay);
@@ -162,8 +162,22 @@ impl Arrangement<'_> {
     /// The slot of the event that this one repeats. Without a position, only the values can tell.
     fn replayed(&self, event: usize, is_same: impl Fn(usize, usize) -> bool) -> Option<usize> {
         let Stamp { time, position, .. } = self.events[event].stamp;
-        let mut earlier = self.by_stamp.get(&(time, position))?.iter();
-        earlier.find(|&&other| position.is_some() || is_same(other, event)).map(|&other| self.slot_of[other])
+        let earlier = self.by_stamp.get(&(time, position))?;
+        let original = *earlier.iter().find(|&&other| position.is_some() || is_same(other, event))?;
+        let is_new = position.is_none() && self.continues_past_snapshot(event, *earlier.last()?, is_same);
+        (!is_new).then_some(self.slot_of[original])
+    }
+
+    /// Whether `event` changes the row that `latest`, of the same time, left, and only snapshot rows of that very row
+    /// have come between the two.
+    ///
+    /// Changes of one time go by arrival, as a key may well be deleted twice in a second. A snapshot row that shows
+    /// nothing new must not turn the second of them into a replay.
+    fn continues_past_snapshot(&self, event: usize, latest: usize, is_same: impl Fn(usize, usize) -> bool) -> bool {
+        let is_snapshot = |event: usize| self.events[event].kind.is_snapshot();
+        let shows_nothing_new = |first: usize| is_snapshot(first) && is_same(first, latest);
+        let last_news = self.slots.iter().map(|slot| slot.first).rfind(|&first| !shows_nothing_new(first));
+        !is_snapshot(event) && !is_same(latest, event) && last_news == Some(self.slot_of[latest])
     }
 
     /// Whether `new` is a row of the key's first snapshot, and only arrives after the changes made while that ran.

@@ -118,7 +118,18 @@ class Arrangement:
     def replayed(self, new: Event) -> Slot | None:
         """The slot of the event that this one repeats. Without a position, only the values can tell."""
         earlier = self.by_stamp.get(new.stamp, [])
+        if new.position is None and earlier and self.continues_past_snapshot(new, *earlier[-1]):
+            return None
         return next((slot for old, slot in earlier if new.position is not None or old.content == new.content), None)
+
+    def continues_past_snapshot(self, new: Event, latest: Event, its_slot: Slot) -> bool:
+        """Whether it changes the row that `latest` left, and only snapshot rows of that row have come between."""
+
+        def shows_nothing_new(event: Event) -> bool:
+            return event.is_snapshot and event.content == latest.content
+
+        last_news = next((slot for slot in reversed(self.slots) if not shows_nothing_new(slot.events[0])), None)
+        return not new.is_snapshot and new.content != latest.content and last_news is its_slot
 
     def is_outranked(self, new: Event) -> bool:
         """Whether it is a row of the key's first snapshot, and only arrives after the changes made while that ran."""

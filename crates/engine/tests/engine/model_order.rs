@@ -148,7 +148,8 @@ fn place<'a>(slots: &mut Vec<Vec<Arrived<'a>>>, new: Arrived<'a>, first_plain: O
         .zip(&*slots)
         .flat_map(|(index, slot)| slot.iter().filter(|old| is_twin(old)).map(move |old| (old.arrival, index)));
     let last = slots.len().checked_sub(1).filter(|&last| slots[last][0].stamp() == new.stamp());
-    if let Some(index) = last.or(twins.min().map(|(_, index)| index)) {
+    let twin = twins.min().filter(|_| !continues_past_snapshot(slots, &new));
+    if let Some(index) = last.or(twin.map(|(_, index)| index)) {
         return slots[index].push(new);
     }
 
@@ -181,6 +182,20 @@ fn place<'a>(slots: &mut Vec<Vec<Arrived<'a>>>, new: Arrived<'a>, first_plain: O
         Some(before) => slots[before].push(new),
         None => slots.insert(index, vec![new]),
     }
+}
+
+/// Whether a message without a position changes the row that the latest event of its time left, and only snapshot
+/// rows of that row have come between the two.
+fn continues_past_snapshot(slots: &[Vec<Arrived>], new: &Arrived) -> bool {
+    let placed = slots.iter().enumerate().flat_map(|(index, slot)| slot.iter().map(move |old| (index, old)));
+    let latest = placed.filter(|(_, old)| old.stamp() == new.stamp()).max_by_key(|(_, old)| old.arrival);
+    latest.is_some_and(|(index, latest)| {
+        let shows_nothing_new = |old: &Arrived| old.origin.is_snapshot && old.content() == latest.content();
+        new.position().is_none()
+            && !new.origin.is_snapshot
+            && new.content() != latest.content()
+            && slots.iter().rposition(|slot| !shows_nothing_new(&slot[0])) == Some(index)
+    })
 }
 
 /// A snapshot row is lowered to the time of what follows it; then each time is raised to the highest so far.

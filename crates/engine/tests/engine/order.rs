@@ -100,6 +100,37 @@ fn without_positions_a_step_beyond_the_skew_is_a_late_delivery() {
     assert_eq!(rows(&shop), ["1 earlier 01:30 open"]);
 }
 
+/// From MariaDB through `ExtractNewRecordState`, which adds no position unless it is asked to.
+fn flattened(op: &str, name: &str, minute: i64) -> Value {
+    let ts_ms = time("2025-03-01").timestamp_millis() + minute * 60_000;
+    let deleted = (op == "d").to_string();
+    json!({"id": 1, "name": name, "__deleted": deleted, "__op": op, "__table": "users", "__source_ts_ms": ts_ms})
+}
+
+#[test]
+fn without_positions_a_snapshot_row_does_not_make_a_second_delete_a_replay() {
+    let before = [flattened("c", "a", 1), flattened("d", "a", 2), flattened("c", "b", 2), flattened("r", "b", 3)];
+    assert_history(&before, &["1 a 00:01 00:02", "1 b 00:02 open"]);
+    assert_history(&[&before[..], &[flattened("d", "b", 2)]].concat(), &["1 a 00:01 00:02"]);
+}
+
+#[test]
+fn without_positions_a_replay_does_not_undo_what_a_snapshot_mended() {
+    let changes = [flattened("c", "a", 1), flattened("u", "b", 1)];
+    let messages = [&changes[..], &[flattened("r", "mended", 3)], &changes[..]].concat();
+    assert_history(&messages, &["1 b 00:01 00:03", "1 mended 00:03 open"]);
+}
+
+#[test]
+fn only_positions_tell_a_second_delete_that_waited_for_a_lock_from_a_replay() {
+    let mut messages = [flattened("c", "a", 1), flattened("d", "a", 2), flattened("c", "b", 3), flattened("d", "b", 2)];
+    assert_history(&messages, &["1 a 00:01 00:02", "1 b 00:03 open"]);
+    for (offset, message) in messages.iter_mut().enumerate() {
+        (message["__file"], message["__pos"]) = ("binlog.01".into(), offset.into());
+    }
+    assert_history(&messages, &["1 a 00:01 00:02"]);
+}
+
 #[test]
 fn later_changes_win_when_positions_start_again() {
     let expected = ["1 a 00:01 00:02", "1 b 00:02 00:03", "1 c 00:03 open"];
