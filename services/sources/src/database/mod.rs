@@ -28,6 +28,7 @@ mod reconcile;
 mod renames;
 mod report;
 mod schema_changes;
+mod section;
 mod selection;
 mod spool;
 mod standing;
@@ -47,6 +48,7 @@ pub(crate) use interface::{
 pub(crate) use options::{Options, TableRules, backdate};
 pub(crate) use parallel::in_parallel;
 pub(crate) use position::Position;
+pub(crate) use section::database_section;
 pub(crate) use spool::Spool;
 pub(crate) use standing::Reread;
 pub(crate) use table::Table;

@@ -4,44 +4,31 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::Deserialize;
-
 use super::option_file;
 use super::ssl::SslMode;
 use super::url::DatabaseUrl;
-use crate::database::{Options, TableRules, backdate};
+use crate::database::{Options, TableRules, database_section};
 use crate::{Secret, Tls, units};
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct Config {
-    pub host: String,
-    #[serde(default = "default_port")]
-    pub port: u16,
-    pub user: String,
-    pub password: Option<Secret>,
-    pub tls: Option<Tls>,
-    ssl_mode: Option<SslMode>,
-    pub database: String,
-    /// Names or patterns. By default all, or the one that is named as the source's own table.
-    tables: Option<Vec<String>>,
-    #[serde(default)]
-    exclude: Vec<String>,
-    /// Patterns of `table.column`: dates to store as text, since they may be no day of the calendar.
-    #[serde(default)]
-    pub text_dates: Vec<String>,
-    /// Such tables are taken either way. It is read so that the files which have it stay valid.
-    #[serde(default, rename = "allow-cascades")]
-    _allow_cascades: bool,
-    backdate: Option<String>,
-    #[serde(default, deserialize_with = "units::some_duration")]
-    commit_interval: Option<Duration>,
-    #[serde(default = "default_heartbeat", deserialize_with = "units::duration_or_off")]
-    heartbeat: Option<Duration>,
-    #[serde(default, deserialize_with = "units::some_size")]
-    load_chunk: Option<u64>,
-    #[serde(default, deserialize_with = "units::some_duration")]
-    reread_interval: Option<Duration>,
+database_section! {
+    pub(crate) struct Config {
+        pub host: String,
+        #[serde(default = "default_port")]
+        pub port: u16,
+        pub user: String,
+        pub password: Option<Secret>,
+        pub tls: Option<Tls>,
+        ssl_mode: Option<SslMode>,
+        pub database: String,
+        /// Patterns of `table.column`: dates to store as text, since they may be no day of the calendar.
+        #[serde(default)]
+        pub text_dates: Vec<String>,
+        /// Such tables are taken either way. It is read so that the files which have it stay valid.
+        #[serde(default, rename = "allow-cascades")]
+        _allow_cascades: bool,
+        #[serde(default = "default_heartbeat", deserialize_with = "units::duration_or_off")]
+        heartbeat: Option<Duration>,
+    }
 }
 
 #[derive(Debug)]
@@ -57,18 +44,7 @@ impl Config {
         table_rules: BTreeMap<String, TableRules>,
         zone: Option<&str>,
     ) -> Result<MysqlSource, String> {
-        let usual = Options::default();
-        let options = Options {
-            tables: self.tables.clone(),
-            exclude: self.exclude.clone(),
-            table_rules,
-            allows_unmatched_wildcards: true,
-            commit_interval: self.commit_interval.unwrap_or(usual.commit_interval),
-            heartbeat: self.heartbeat,
-            backdate: backdate(self.backdate.as_deref(), zone)?,
-            load_chunk_bytes: self.load_chunk.unwrap_or(usual.load_chunk_bytes),
-            reread_interval: self.reread_interval.unwrap_or(usual.reread_interval),
-        };
+        let options = Options { allows_unmatched_wildcards: true, ..self.options(table_rules, zone)? };
         Ok(MysqlSource { config: self, options })
     }
 
@@ -92,15 +68,7 @@ impl Config {
             tls: ssl_ca.map(|ca| Tls { ca: Some(ca.into()), ..Tls::default() }),
             ssl_mode: Some(ssl_mode),
             database,
-            tables: None,
-            exclude: Vec::new(),
-            text_dates: Vec::new(),
-            _allow_cascades: false,
-            backdate: None,
-            commit_interval: None,
-            heartbeat: None,
-            load_chunk: None,
-            reread_interval: None,
+            ..Config::default()
         })
     }
 

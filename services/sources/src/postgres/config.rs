@@ -3,37 +3,23 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Deserialize;
-
 use super::client::Address;
-use crate::database::{Options, TableRules, backdate};
+use crate::database::{Options, TableRules, database_section};
 use crate::{Secret, Tls, units};
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub(crate) struct Config {
-    host: String,
-    port: Option<u16>,
-    user: String,
-    password: Option<Secret>,
-    tls: Option<Tls>,
-    database: String,
-    slot: Option<String>,
-    publication: Option<String>,
-
-    // MySQL has these keys too. A flattened struct would share them, but serde could then not refuse a misspelt key.
-    tables: Option<Vec<String>>,
-    #[serde(default)]
-    exclude: Vec<String>,
-    backdate: Option<String>,
-    #[serde(default, deserialize_with = "units::some_duration")]
-    commit_interval: Option<Duration>,
-    #[serde(default, deserialize_with = "units::duration_or_off")]
-    heartbeat: Option<Duration>,
-    #[serde(default, deserialize_with = "units::some_size")]
-    load_chunk: Option<u64>,
-    #[serde(default, deserialize_with = "units::some_duration")]
-    reread_interval: Option<Duration>,
+database_section! {
+    pub(crate) struct Config {
+        host: String,
+        port: Option<u16>,
+        user: String,
+        password: Option<Secret>,
+        tls: Option<Tls>,
+        database: String,
+        slot: Option<String>,
+        publication: Option<String>,
+        #[serde(default, deserialize_with = "units::duration_or_off")]
+        heartbeat: Option<Duration>,
+    }
 }
 
 #[derive(Debug)]
@@ -52,18 +38,7 @@ impl Config {
         table_rules: BTreeMap<String, TableRules>,
         zone: Option<&str>,
     ) -> Result<PostgresSource, String> {
-        let usual = Options::default();
-        let options = Options {
-            tables: self.tables,
-            exclude: self.exclude,
-            table_rules,
-            commit_interval: self.commit_interval.unwrap_or(usual.commit_interval),
-            heartbeat: self.heartbeat,
-            backdate: backdate(self.backdate.as_deref(), zone)?,
-            load_chunk_bytes: self.load_chunk.unwrap_or(usual.load_chunk_bytes),
-            reread_interval: self.reread_interval.unwrap_or(usual.reread_interval),
-            ..usual
-        };
+        let options = self.options(table_rules, zone)?;
         let address = Address::of_parts((&self.host, self.port), &self.user, self.password, &self.database, self.tls)?;
         PostgresSource::new(address, self.slot, self.publication, options)
     }
