@@ -16,6 +16,7 @@ pub struct UrlSource {
     pub into: Option<String>,
     pub tables: Vec<String>,
     pub exclude: Vec<String>,
+    pub unmasked_columns: Vec<String>,
     pub rules: Rules,
     pub rename: Vec<(String, String)>,
     pub quarantine: bool,
@@ -35,6 +36,7 @@ impl UrlSource {
         let options = Options {
             tables: Some(self.tables).filter(|tables| !tables.is_empty()),
             exclude: self.exclude,
+            unmasked_columns: self.unmasked_columns,
             commit_interval: self.commit_interval.unwrap_or(usual.commit_interval),
             heartbeat: self.heartbeat,
             backdate: backdate(self.backdate.as_deref(), self.rules.timezone.as_deref())?,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use ziplake_engine::source::{self, SOURCE_SUFFIX, SourceRecord};
 
 use super::clock::Clock;
+use super::mask_watch::MaskWatch;
 use super::position::Position;
 use super::standing::Standing;
 use crate::{Error, Feed, Result};
@@ -28,6 +29,9 @@ pub(super) struct Progress<P> {
     pub standings: BTreeMap<String, Standing>,
     /// The configuration's patterns that have matched a table or a column.
     pub matched_patterns: BTreeSet<String>,
+    /// By table, for those that have something to watch.
+    #[serde(default)]
+    pub masks: BTreeMap<String, MaskWatch>,
 }
 
 /// The checkpoint as it is stored.

@@ -36,6 +36,10 @@ impl<T> SourceTable<T> {
         self.schema.as_ref().map_or_else(|| self.name.clone(), |schema| format!("{schema}.{}", self.name))
     }
 
+    pub fn column_names(&self) -> Vec<&str> {
+        self.columns.iter().map(|column| column.name.as_str()).collect()
+    }
+
     /// Whether the database keeps two rows from having the same values in these columns.
     pub fn enforces(&self, key: &[String]) -> bool {
         self.unique_keys.iter().any(|unique| unique.iter().all(|column| key.contains(column)))

@@ -13,7 +13,7 @@ use super::options::Options;
 use super::parallel::in_parallel;
 use super::planning::{Catalog, plan, stored_tables};
 use super::position::Position;
-use super::reconcile::reconcile;
+use super::reconcile::{Known, reconcile};
 use super::report::Report;
 use super::selection::Selection;
 use super::standing::Standing;
@@ -100,7 +100,10 @@ impl<'a, D: Database> Follower<'a, D> {
         let selection = Selection::new(options, feed.table(), feed.options(), database.folds_case());
         let checkpoint = Checkpoint::read(feed)?;
         let (progress, catalog) = starting_point(database, feed, &selection, &checkpoint)?;
-        let (tables, now) = (stored_tables(database, feed, &selection, &progress.standings)?, Instant::now());
+        let (mut tables, now) = (stored_tables(database, feed, &selection, &progress.standings)?, Instant::now());
+        for table in &mut tables {
+            table.masks = progress.masks.get(table.name()).cloned().unwrap_or_default();
+        }
         let mut follower = Follower {
             database,
             feed,
@@ -289,19 +292,21 @@ impl<'a, D: Database> Follower<'a, D> {
         Ok(())
     }
 
-    /// Unless it `may_rename`, it fails with [`Error::Renamed`] where it would have to.
-    fn take_catalog(&mut self, catalog: &Catalog<D::Definition>, may_rename: bool) -> Result<()> {
+    /// Only as a run `is_starting` can it rename. Later it fails with [`Error::Renamed`] where it would have to.
+    fn take_catalog(&mut self, catalog: &Catalog<D::Definition>, is_starting: bool) -> Result<()> {
         let (database, feed, tables) = (self.database, self.feed, &mut self.tables.all);
         for (place, renames, definition) in renames::of_columns(database, catalog, tables) {
-            may_rename.then_some(()).ok_or(Error::Renamed)?;
+            is_starting.then_some(()).ok_or(Error::Renamed)?;
             renames::rename_columns(feed, &self.checkpoint.name, &mut tables[place], &renames, definition)?;
         }
         let planned = plan(database, &self.selection, catalog, tables);
         for (place, name) in renames::of_tables::<D>(feed, &planned, tables)? {
-            may_rename.then_some(()).ok_or(Error::Renamed)?;
+            is_starting.then_some(()).ok_or(Error::Renamed)?;
             renames::rename_table(feed, &mut tables[place], name)?;
         }
-        reconcile(database, feed, (catalog, planned), &self.listed, tables)?;
+        let is_first = is_starting && !self.checkpoint.exists();
+        let known = Known { at_start: &self.listed, saved: (!is_first).then_some(&self.progress) };
+        reconcile(database, feed, (catalog, planned), &known, tables)?;
         self.tables.route();
         Ok(())
     }
@@ -355,6 +360,7 @@ impl<'a, D: Database> Follower<'a, D> {
         self.progress.position = position;
         self.progress.standings =
             self.tables.standings().map(|(name, standing)| (name.to_owned(), standing.clone())).collect();
+        self.progress.masks = self.tables.masks();
         self.checkpoint.save(self.feed, self.progress.clone(), self.retained_bytes)?;
         (self.saved, self.was_held) = (Instant::now(), self.progress.clock.is_held());
         Ok(())

@@ -184,6 +184,9 @@ fn begin_load<D: Database>(
     position: &D::Position,
     time: i64,
 ) -> Result<()> {
+    let source = &plan.source;
+    table.admit(&source.full_name(), &source.column_names())?;
+
     let new_load = |kind| Load { began: time, kind, again: None };
     let load = match &table.standing {
         // It has taken every change since its first rows, so the rest can come from another snapshot.
@@ -196,7 +199,6 @@ fn begin_load<D: Database>(
         _ => new_load(LoadKind::Whole),
     };
 
-    let source = &plan.source;
     table.follow_from(source, position);
     (table.standing, table.rests_until) = (Standing::Loading(load), None);
     table.spool.push_without_values(&table.destination.columns_of(source), &[])

@@ -7,6 +7,7 @@
 //!   table also keeps the position up to which it has the log, so what is read again after a kill is not taken twice.
 //! - `load` reads a table whole: at first, and whenever its rows have changed in a way that the log does not show.
 //! - A table with a fault is parked. The checkpoint moves on without it, and it is loaded again once it is mended.
+//! - `mask_watch` parks a table whose excluded or hashed column may have come back under another name.
 //! - `compare` checks the stored rows against the database's.
 
 mod checkpoint;
@@ -20,6 +21,7 @@ mod inspect;
 mod interface;
 mod load;
 mod loads;
+mod mask_watch;
 mod options;
 mod parallel;
 mod planning;

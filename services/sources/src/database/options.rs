@@ -11,6 +11,8 @@ pub(crate) struct Options {
     /// Patterns of tables. By default all, or the one that is named as the source's own table.
     pub tables: Option<Vec<String>>,
     pub exclude: Vec<String>,
+    /// Patterns of columns that are stored in the clear even if they look like an excluded or hashed one.
+    pub unmasked_columns: Vec<String>,
     /// By pattern.
     pub table_rules: BTreeMap<String, TableRules>,
     /// Whether a pattern with a `*` may match no table, as it always could in a file's `mysql` section.
@@ -31,6 +33,7 @@ impl Default for Options {
         Options {
             tables: None,
             exclude: Vec::new(),
+            unmasked_columns: Vec::new(),
             table_rules: BTreeMap::new(),
             allows_unmatched_wildcards: false,
             commit_interval: Duration::from_secs(1),

@@ -1,11 +1,12 @@
 //! Holds the stored tables against the database's catalog: which are new, gone, mended, or changed by a migration.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem;
 
 use itertools::Itertools;
 use ziplake_engine::{View, source};
 
+use super::checkpoint::Progress;
 use super::interface::{Database, Plan, TableOf};
 use super::planning::{Catalog, Planned};
 use super::selection::SourceName;
@@ -13,23 +14,36 @@ use super::standing::{Reread, Standing};
 use super::table::{Table, stored_state};
 use crate::{Error, Feed, Result};
 
-/// `listed` has the standings at the checkpoint from which this run started.
+/// What the source's checkpoints say of its tables.
+pub(super) struct Known<'a, P> {
+    /// The standings at the checkpoint from which this run started.
+    pub at_start: &'a BTreeMap<String, Standing>,
+    /// The latest one. None for the first catalog that the source ever sees, for which its patterns were written.
+    pub saved: Option<&'a Progress<P>>,
+}
+
 pub(super) fn reconcile<D: Database>(
     database: &D,
     feed: &Feed,
     (catalog, planned): (&Catalog<D::Definition>, Vec<Planned<D::Definition>>),
-    listed: &BTreeMap<String, Standing>,
+    known: &Known<D::Position>,
     tables: &mut Vec<TableOf<D>>,
 ) -> Result<()> {
     let followed = planned.iter().filter(|planned| planned.obstacle.is_none());
     database.release_all_but(catalog, &followed.map(|planned| &planned.plan.source.id[..]).collect())?;
 
+    let masked_names = masked_names::<D>(&planned, known, tables);
     let mut others: HashMap<_, _> =
         mem::take(tables).into_iter().map(|table| (table.name().to_owned(), table)).collect();
     for Planned { plan, obstacle } in planned {
         let mut table = others.remove(plan.destination.name()).unwrap_or_else(|| Table::new(plan.destination.clone()));
-        let is_unseen = table.source.is_none() || table.has_obstacle;
+        let is_first_sight = table.source.is_none();
+        let is_unseen = is_first_sight || table.has_obstacle;
+        if let Some(saved) = known.saved.filter(|_| is_first_sight && table.masks.is_empty()) {
+            table.masks = saved.masks.get(table.name()).cloned().unwrap_or_default();
+        }
         table.destination.update(plan.destination.clone());
+        table.masks.apply_carried(&mut table.destination);
         // The log will tell when the key's columns got their present names.
         if let Some(state) = table.state.as_ref().filter(|_| D::LOGS_MIGRATIONS && table.standing.takes_changes()) {
             table.destination.key.clone_from(&state.key);
@@ -43,10 +57,11 @@ pub(super) fn reconcile<D: Database>(
         if let Some(cause) = obstacle {
             table.park_for(cause, true);
         } else {
-            let opened = if is_unseen { open::<D>(feed, &mut table, &plan, listed) } else { Ok(()) };
+            let opened = if is_unseen { open::<D>(feed, &mut table, &plan, known.at_start) } else { Ok(()) };
             let migrated = opened.and_then(|()| migrate(database, &mut table, &plan));
             table.unless_refused(migrated)?;
         }
+        watch_masks::<D>(&mut table, &plan, is_first_sight, known, &masked_names);
         tables.push(table);
     }
 
@@ -60,6 +75,45 @@ pub(super) fn reconcile<D: Database>(
         }
     }
     Ok(())
+}
+
+/// The names of the columns that are excluded or hashed in any table, or were until just now.
+fn masked_names<D: Database>(
+    planned: &[Planned<D::Definition>],
+    known: &Known<D::Position>,
+    tables: &[TableOf<D>],
+) -> BTreeSet<String> {
+    let saved = known.saved.into_iter().flat_map(|saved| saved.masks.values());
+    let watches = saved.chain(tables.iter().map(|table| &table.masks));
+    let mut names: BTreeSet<String> = watches.flat_map(|watch| watch.masked().iter().cloned()).collect();
+    for Planned { plan: Plan { source, destination }, .. } in planned {
+        names.extend(source.column_names().into_iter().filter(|name| destination.hides(name)).map(str::to_lowercase));
+    }
+    names
+}
+
+fn watch_masks<D: Database>(
+    table: &mut TableOf<D>,
+    Plan { source, .. }: &Plan<D::Definition>,
+    is_first_sight: bool,
+    known: &Known<D::Position>,
+    masked_names: &BTreeSet<String>,
+) {
+    let is_new = match &table.state {
+        Some(state) => state.id != source.id,
+        None => is_first_sight && known.saved.is_some_and(|saved| !saved.standings.contains_key(table.name())),
+    };
+    if is_new {
+        table.masks.suspect(masked_names);
+    }
+    // Where only the catalog shows migrations, it tells a renamed column from a new one. Elsewhere it may be ahead of
+    // the log, and so serves only to start from.
+    let takes_changes = table.standing.takes_changes();
+    let shows_renames = !D::LOGS_MIGRATIONS && takes_changes && !is_new;
+    let is_start = table.masks.masked().is_empty() && (is_first_sight || !takes_changes);
+    if shows_renames || is_start {
+        table.masks.note(&source.column_names(), &table.destination);
+    }
 }
 
 /// Reads what is stored of a table that this run has not seen yet, or that has been mended.

@@ -1,6 +1,6 @@
 //! Follows the tables that a log shows being created and renamed, at their place in it.
 
-use super::interface::{Database, Renames, SchemaChange, TablesOf};
+use super::interface::{Database, Renames, SchemaChange, TableOf, TablesOf};
 use super::position::Position;
 use super::renames::{rename_columns, rename_table};
 use super::selection::{Selection, SourceName};
@@ -32,8 +32,11 @@ pub(super) fn follow<D: Database>(
                     adopt::<D>(&to, position, tables);
                 }
             }
-            SchemaChange::ColumnsRenamed { table, renames } => {
-                follow_column_renames::<D>(feed, record, (&table, renames), position, tables)?;
+            SchemaChange::ColumnsRenamed { table: id, renames } => {
+                // Also for a table that is parked or waiting, as its next load will find the new names.
+                for table in tables.all.iter_mut().filter(|table| table.is_for(&id)) {
+                    follow_column_renames::<D>(feed, record, table, &renames, position)?;
+                }
             }
         }
         tables.route();
@@ -43,6 +46,9 @@ pub(super) fn follow<D: Database>(
 
 /// A table that waits for its load takes changes from here on instead, and so has all of its history.
 fn adopt<D: Database>(id: &str, position: &D::Position, tables: &mut TablesOf<D>) {
+    let masked_names = tables.all.iter().flat_map(|table| table.masks.masked().iter().cloned()).collect();
+    tables.all.iter_mut().filter(|table| table.is_for(id)).for_each(|table| table.masks.suspect(&masked_names));
+
     for table in tables.all.iter_mut().filter(|table| !table.standing.takes_changes() && !table.has_obstacle) {
         if let Some(source) = table.source.clone().filter(|source| source.id == id) {
             table.follow_from(&source, position);
@@ -93,20 +99,23 @@ fn follow_table_rename<D: Database>(
 fn follow_column_renames<D: Database>(
     feed: &Feed,
     record: &str,
-    (id, renames): (&str, Renames),
+    table: &mut TableOf<D>,
+    renames: &Renames,
     position: &D::Position,
-    tables: &mut TablesOf<D>,
 ) -> Result<()> {
-    let Some(table) = tables.following(id) else { return Ok(()) };
-    let Some(state) = &mut table.state else { return Ok(()) };
+    table.masks.rename(renames);
+    let Some(state) = table.state.as_mut().filter(|_| table.committed.is_some()) else {
+        table.masks.carry(renames, &mut table.destination);
+        return Ok(());
+    };
     let is_done =
         !position.includes(&state.taken) || state.columns_renamed_at.as_ref().is_some_and(|at| at.includes(position));
-    if is_done || table.committed.is_none() {
+    if is_done {
         return Ok(());
     }
     state.columns_renamed_at = Some(position.clone());
     let definition = state.definition.clone();
     // A statement may spell a name in any letter case.
-    let renames = renames.into_iter().map(|(old, new)| (table.destination.spelling_of(old), new)).collect();
+    let renames = renames.iter().cloned().map(|(old, new)| (table.destination.spelling_of(old), new)).collect();
     rename_columns(feed, record, table, &renames, definition)
 }

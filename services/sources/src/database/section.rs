@@ -13,6 +13,8 @@ macro_rules! database_section {
             tables: Option<Vec<String>>,
             #[serde(default)]
             exclude: Vec<String>,
+            #[serde(default)]
+            unmasked_columns: Vec<String>,
             backdate: Option<String>,
             #[serde(default, deserialize_with = "crate::units::some_duration")]
             commit_interval: Option<std::time::Duration>,
@@ -33,6 +35,7 @@ macro_rules! database_section {
                 Ok($crate::database::Options {
                     tables: self.tables.clone(),
                     exclude: self.exclude.clone(),
+                    unmasked_columns: self.unmasked_columns.clone(),
                     table_rules,
                     commit_interval: self.commit_interval.unwrap_or(usual.commit_interval),
                     heartbeat: self.heartbeat,

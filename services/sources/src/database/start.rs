@@ -40,10 +40,10 @@ pub(super) fn starting_point<D: Database>(
             if let Some(gap) = gap.or(stored.as_ref().map(|_| "the source was detached".to_owned())) {
                 tracing::warn!("{gap}. A new snapshot of every table mends the gap; the versions within it are lost");
             }
-            let (latest, standings) =
-                stored.map(|stored| (stored.clock.latest(), stored.standings)).unwrap_or_default();
+            let (latest, standings, masks) =
+                stored.map(|stored| (stored.clock.latest(), stored.standings, stored.masks)).unwrap_or_default();
             let waiting = standings.into_keys().map(|table| (table, Standing::Waiting));
-            Progress { is_loading_all: true, ..new_progress(database, position, latest, waiting) }
+            Progress { is_loading_all: true, masks, ..new_progress(database, position, latest, waiting) }
         }
     };
     Ok((Progress { matched_patterns, ..progress }, catalog))
@@ -63,6 +63,7 @@ fn new_progress<D: Database>(
         is_detached: false,
         standings: standings.collect(),
         matched_patterns: Default::default(),
+        masks: Default::default(),
     }
 }
 

@@ -13,6 +13,7 @@ use ziplake_engine::source::{self, Checkpoint, LoggedChange, Op};
 use super::describe::SourceTable;
 use super::destination::Destination;
 use super::duplicates::RowCounts;
+use super::mask_watch::MaskWatch;
 use super::position::Position;
 use super::selection::{ColumnPatterns, SourceName};
 use super::spool::Spool;
@@ -62,6 +63,7 @@ pub(crate) struct Table<P, T> {
     pub(super) rests_until: Option<Instant>,
     pause: Duration,
     pub(super) spool: Spool,
+    pub(super) masks: MaskWatch,
     row_counts: Option<RowCounts>,
 }
 
@@ -80,6 +82,7 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
             rests_until: None,
             pause: FIRST_PAUSE,
             spool: Spool::default(),
+            masks: MaskWatch::default(),
             row_counts: None,
         }
     }
@@ -100,6 +103,22 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
     /// Whether the source may hold two rows with its key. Its inserts and key changes then need their kinds.
     pub fn has_unenforced_key(&self) -> bool {
         self.source.as_ref().is_some_and(|source| !source.enforces(&self.destination.key))
+    }
+
+    /// Must be asked before rows are stored, with all the columns that the source's table had then.
+    pub fn admit(&mut self, source_table: &str, columns: &[&str]) -> Result<()> {
+        self.masks.admit(columns, &self.destination).map_err(|(column, doubt)| {
+            Error::Refused(format!(
+                "its column {column} {doubt}; list {source_table}.{column} under `exclude-columns` or `hash-columns`, or \
+                 under `unmasked-columns` to store it in the clear"
+            ))
+        })
+    }
+
+    /// Whether it takes, or is to take, the source's table `id`.
+    pub(super) fn is_for(&self, id: &str) -> bool {
+        self.state.as_ref().is_some_and(|state| state.id == id)
+            || self.source.as_ref().is_some_and(|source| source.id == id)
     }
 
     /// From here on it takes the changes of this table of the source.

@@ -6,6 +6,7 @@ use arrow::array::RecordBatch;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::mask_watch::MaskWatch;
 use super::position::Position;
 use super::spool::Spool;
 use super::standing::Standing;
@@ -100,6 +101,11 @@ impl<'a, P: Position, T: Serialize + DeserializeOwned> Tables<'a, P, T> {
             (listed != Some(&needed)).then(|| (table.name().to_owned(), needed))
         };
         self.all.iter().filter_map(amendment).collect()
+    }
+
+    pub(super) fn masks(&self) -> BTreeMap<String, MaskWatch> {
+        let watched = self.all.iter().filter(|table| !table.masks.is_empty());
+        watched.map(|table| (table.name().to_owned(), table.masks.clone())).collect()
     }
 
     pub(super) fn standings(&self) -> impl Iterator<Item = (&str, &Standing)> {

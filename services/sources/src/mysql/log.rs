@@ -83,8 +83,10 @@ impl<'a> MysqlLog<'a> {
         }
         let Some(table) = tables.taking(name, &reading.logged) else { return Ok(()) };
         if !self.held.contains_key(name) {
-            let rows =
-                StoredRows::of_binlog(shape, self.schema, &table.destination, |column| self.is_uuid(name, column));
+            let columns = Vec::from_iter(shape.columns.iter().map(|column| column.name.as_str()));
+            let rows = table.admit(name, &columns).and_then(|()| {
+                StoredRows::of_binlog(shape, self.schema, &table.destination, |column| self.is_uuid(name, column))
+            });
             self.held.extend(table.unless_refused(rows)?.map(|rows| (name.clone(), (shape.clone(), rows))));
         }
         let Some((_, rows)) = self.held.get_mut(name) else { return Ok(()) };
@@ -152,8 +154,11 @@ impl<'a> MysqlLog<'a> {
         let (server, schema, binlog) = (self.server, self.schema, &self.binlog);
         let rewound = Rewind { server, schema, name, destination: &table.destination, binlog, time }.run();
         match table.unless_refused(rewound)? {
-            Some(Rewound::Done(spool)) => {
-                tables.replace_rows(name, spool, time, binlog.position().order(Step::Clear))?
+            Some(Rewound::Done { spool, columns }) => {
+                let admitted = table.admit(name, &Vec::from_iter(columns.iter().map(String::as_str)));
+                if table.unless_refused(admitted)?.is_some() {
+                    tables.replace_rows(name, spool, time, binlog.position().order(Step::Clear))?;
+                }
             }
             Some(Rewound::Blocked(until)) => {
                 let table = table.name();

@@ -25,7 +25,8 @@ use crate::{Error, Result};
 const BEGIN_ATTEMPTS: u32 = 100;
 
 pub(super) enum Rewound {
-    Done(Spool),
+    /// `columns` has the excluded ones too.
+    Done { spool: Spool, columns: Vec<String> },
     /// The transaction that starts here cannot be undone. It empties the table, or has it read again.
     Blocked(Place),
     /// It has been renamed or dropped since, or is being altered, or has two rows under one key.
@@ -65,7 +66,7 @@ impl Rewind<'_> {
         })?;
         // Even without rows, this gives the stored table the new columns and types.
         spool.push(without_repeats(&mut rows, &mut seen)?)?;
-        Ok(Rewound::Done(spool))
+        Ok(Rewound::Done { spool, columns: table.columns.iter().map(|column| column.name.clone()).collect() })
     }
 
     /// The table in a transaction that has every change to it before some place, and none after it.

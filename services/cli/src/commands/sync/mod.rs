@@ -79,6 +79,9 @@ struct SourceArgs {
     /// Leave these tables out
     #[arg(long, value_name = "PATTERNS")]
     exclude: Vec<String>,
+    /// Store these columns in the clear, although they may be an excluded or hashed one that was copied or renamed
+    #[arg(long, value_name = "COLS")]
+    unmasked_columns: Vec<String>,
     /// The key of the tables that have none of their own
     #[arg(long, value_name = "COLS")]
     key: Vec<String>,
@@ -118,6 +121,7 @@ impl SourceArgs {
             into: self.into,
             tables: names(&self.tables),
             exclude: names(&self.exclude),
+            unmasked_columns: names(&self.unmasked_columns),
             rules: rules.with_key(&self.key),
             rename: self.rename,
             quarantine: self.on_error.is_some_and(|action| action.eq_ignore_ascii_case("quarantine")),

@@ -54,6 +54,7 @@ pub(crate) struct TableSettings {
     pub untracked: ColumnPatterns,
     pub excluded: ColumnPatterns,
     pub hashed: ColumnPatterns,
+    pub unmasked: ColumnPatterns,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -138,6 +139,7 @@ impl<'a> Selection<'a> {
             untracked: own_columns(options.rules.untracked.take()),
             excluded: own_columns(options.rules.exclude_columns.take()),
             hashed: own_columns(options.rules.hash_columns.take()),
+            unmasked: own_columns(Some(self.options.unmasked_columns.clone())),
             options,
         };
         // A section for many tables comes first, so that one table's own has the last word.
