@@ -1,9 +1,10 @@
 """`ziplake sync` on a database of any kind, and the comparison of what it has stored with that database."""
 
 import json
+import sqlite3
 import subprocess
 import uuid
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
 from driver import wait_until
@@ -51,6 +52,21 @@ class Synced:
 
     def once(self, *options):
         return self.sync("--once", *options)
+
+    def once_until_checkpoint(self, count, *options):
+        """The checkpoint after so many fails, which leaves what a kill would. Says whether the run came that far."""
+        with closing(sqlite3.connect(self.ziplake.warehouse / "catalog.db")) as catalog:
+            catalog.executescript(f"""
+                CREATE TABLE checkpoints (number int);
+                CREATE TRIGGER failing BEFORE UPDATE ON iceberg_tables WHEN old.table_name = 'shop__source' BEGIN
+                    SELECT RAISE(ABORT, 'a checkpoint too many') WHERE (SELECT count(*) FROM checkpoints) = {count};
+                    INSERT INTO checkpoints VALUES (1);
+                END;
+            """)
+            result = self.ziplake.run(*self.command("--once", *options))
+            catalog.executescript("DROP TRIGGER failing; DROP TABLE checkpoints")
+        assert result.returncode == 0 or b"a checkpoint too many" in result.stderr, result
+        return result.returncode != 0
 
     def compare(self, *options, exits=0):
         """By table."""

@@ -1,5 +1,6 @@
 """`ziplake sync` on MySQL and MariaDB."""
 
+import itertools
 import random
 import threading
 import time
@@ -90,6 +91,22 @@ def test_duplicates_under_a_configured_key_are_reported(shop):
         shop.becomes("users")
         shop.sql("INSERT INTO users VALUES (1, 3)")
         running.says("same key")
+
+
+def test_a_created_table_takes_no_change_twice_after_a_failure_of_any_checkpoint(shop):
+    shop.sql(USERS)
+    shop.once()
+    for count in itertools.count():
+        table = f"created_{count}"
+        shop.sql(f"CREATE TABLE {table} LIKE users", ROWS.replace("users", table), f"UPDATE {table} SET n = 3")
+        has_failed = shop.once_until_checkpoint(count)
+        shop.once()
+        shop.check(table)
+        events = shop.ziplake.iceberg(f"shop.{table}__changes").scan("_event_op = 'upsert' AND n < 3").to_arrow()
+        assert sorted(events["n"].to_pylist()) == [1, 2], count
+        if not has_failed:
+            break
+    assert count >= 1
 
 
 def test_a_transfer_is_whole_as_of_any_time_across_kills(shop):

@@ -1,5 +1,6 @@
 """Kills of either side, standbys and failovers."""
 
+import itertools
 import os
 import random
 import time
@@ -36,6 +37,27 @@ def migrate(shop, dice):
     )
     with suppress(psycopg2.Error):
         shop.sql(statement)
+
+
+def test_a_need_to_read_again_outlasts_a_failure_of_any_checkpoint(shop):
+    for count in itertools.count():
+        shared, texts = f"shared_{count}", f"texts_{count}"
+        shop.sql(
+            f"CREATE TABLE {shared} (id int, n int); ALTER TABLE {shared} REPLICA IDENTITY FULL",
+            f"CREATE TABLE {texts} (id int PRIMARY KEY, list int[])",
+            f"INSERT INTO {shared} VALUES (1, 1); INSERT INTO {texts} VALUES (1, '{{1}}')",
+        )
+        shop.once("--key", "id")
+        # The delete ends the key of both rows, and a list that becomes text is not spelled as PostgreSQL spells it.
+        shop.sql(f"INSERT INTO {shared} VALUES (1, 2)", f"DELETE FROM {shared} WHERE n = 2")
+        shop.sql(f"INSERT INTO {texts} VALUES (2, '{{{{2}}}}')")
+        has_failed = shop.once_until_checkpoint(count, "--key", "id")
+        shop.once("--key", "id")
+        assert shop.rows(shared) == [{"id": 1, "n": 1}], count
+        assert shop.rows(texts) == [{"id": 1, "list": "{1}"}, {"id": 2, "list": "{{2}}"}], count
+        if not has_failed:
+            break
+    assert count >= 3, "before the tables' commit, after it, and after their load"
 
 
 def test_pgbench_balances_sum_alike_at_every_time_under_migrations_and_kills(shop):

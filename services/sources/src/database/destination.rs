@@ -103,25 +103,31 @@ impl Destination {
         }
     }
 
-    /// Gives the table's columns the types that hold both what they have and the new values. Returns those that have
-    /// become text: their old values are not spelled as the database would spell them.
-    pub(super) fn widen<'a>(&mut self, feed: &Feed, new: impl Iterator<Item = &'a Field>) -> Result<Vec<String>> {
+    /// The types to which [`Destination::widen`] would change the stored columns.
+    pub(super) fn wider_types<'a>(
+        &mut self,
+        feed: &Feed,
+        new: impl Iterator<Item = &'a Field>,
+    ) -> Result<BTreeMap<String, DataType>> {
         let new = new.filter(|field| !self.settings.hashed.matches(field.name())).collect_vec();
         if self.needed_types(&new).is_empty() && new.iter().all(|field| self.types.contains_key(field.name())) {
-            return Ok(Vec::new());
+            return Ok(BTreeMap::new());
         }
-        let Some(view) = self.view(feed)? else { return Ok(Vec::new()) };
+        let Some(view) = self.view(feed)? else { return Ok(BTreeMap::new()) };
         self.learn_types(&view, new.iter().map(|field| field.name().as_str()));
+        Ok(self.needed_types(&new))
+    }
 
-        let needed = self.needed_types(&new);
-        for (column, needed) in &needed {
+    /// Gives the table's columns the types that hold both what they have and the new values.
+    pub(super) fn widen<'a>(&mut self, feed: &Feed, new: impl Iterator<Item = &'a Field>) -> Result<()> {
+        for (column, needed) in &self.wider_types(feed, new)? {
             let mut change = Alter::default();
             change.retype.push((column.clone(), type_name(needed)));
             tracing::info!(table = self.name(), "the column {column} becomes {}", type_name(needed));
             feed.warehouse().table(self.name()).and_then(|table| table.alter(&change)).map_err(Error::of_commit)?;
             self.types.insert(column.clone(), needed.clone());
         }
-        Ok(needed.into_iter().filter(|(_, needed)| *needed == DataType::Utf8).map(|(column, _)| column).collect())
+        Ok(())
     }
 
     /// The stored columns that cannot hold the new values, each with a type that can.

@@ -329,6 +329,7 @@ impl<'a, D: Database> Follower<'a, D> {
     /// The tables that have changes, then the checkpoint, and only then the word to the database.
     fn commit(&mut self, log: &mut LogOf<D>) -> Result<()> {
         log.flush(&mut self.tables)?;
+        self.tables.all.iter_mut().try_for_each(|table| table.examine_spool(self.feed))?;
         let amendments = self.tables.amendments(&self.progress.standings);
         if !amendments.is_empty() {
             self.checkpoint.amend::<D::Position>(self.feed, &self.progress.database, &amendments)?;

@@ -66,6 +66,7 @@ fn upgrade<D: Database>(
         hashed: Vec::new(),
         taken: earlier.taken,
         columns_renamed_at: None,
+        adopted_at: None,
         definition: Default::default(),
     })
 }

@@ -4,7 +4,6 @@ use super::interface::{Database, Renames, SchemaChange, TableOf, TablesOf};
 use super::position::Position;
 use super::renames::{rename_columns, rename_table};
 use super::selection::{Selection, SourceName};
-use super::standing::Standing;
 use crate::{Feed, Result};
 
 pub(super) fn renames_a_loading_table<D: Database>(changes: &[SchemaChange], tables: &mut TablesOf<D>) -> bool {
@@ -51,8 +50,7 @@ fn adopt<D: Database>(id: &str, position: &D::Position, tables: &mut TablesOf<D>
 
     for table in tables.all.iter_mut().filter(|table| !table.standing.takes_changes() && !table.has_obstacle) {
         if let Some(source) = table.source.clone().filter(|source| source.id == id) {
-            table.follow_from(&source, position);
-            (table.standing, table.is_adopted) = (Standing::Following, true);
+            table.adopt(&source, position);
         }
     }
 }

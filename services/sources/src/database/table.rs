@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -41,6 +42,8 @@ pub(crate) struct TableState<P, T> {
     pub taken: P,
     /// Where the log last renamed its columns. It commits before the rest of that transaction does.
     pub columns_renamed_at: Option<P>,
+    /// Where the log showed it being created, as long as the log alone has given it all its rows.
+    pub adopted_at: Option<P>,
     pub definition: T,
 }
 
@@ -145,8 +148,25 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
             hashed: remembered(hashed, &settings.hashed),
             taken: position.clone(),
             columns_renamed_at: None,
+            adopted_at: None,
             definition: source.definition.clone(),
         });
+    }
+
+    /// It takes changes from `position` on without a load, as the log shows its source being created there.
+    pub(super) fn adopt(&mut self, source: &SourceTable<T>, position: &P)
+    where
+        T: Clone,
+    {
+        // A kill came after its commit and before the checkpoint that would have listed it.
+        let adopted_at =
+            self.state.as_ref().filter(|state| state.id == source.id).and_then(|it| it.adopted_at.as_ref());
+        let has_committed = adopted_at.is_some_and(|at| at.includes(position) && position.includes(at));
+        if !has_committed {
+            self.follow_from(source, position);
+            self.state.iter_mut().for_each(|state| state.adopted_at = Some(position.clone()));
+        }
+        (self.standing, self.is_adopted) = (Standing::Following, !has_committed);
     }
 
     /// Whether its rows have just been renamed with it, and so need not be read under the new name.
@@ -244,7 +264,10 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
 
     /// The step from its stored state to its present one.
     pub(super) fn checkpoint(&mut self, feed: &Feed, record: &str) -> Result<Checkpoint> {
-        self.state.iter_mut().for_each(|state| self.destination.name().clone_into(&mut state.stored_as));
+        if let Some(state) = &mut self.state {
+            self.destination.name().clone_into(&mut state.stored_as);
+            state.adopted_at.take_if(|_| self.standing != Standing::Following);
+        }
         Ok(Checkpoint {
             source: feed.name().to_owned(),
             from: self.committed.clone(),
@@ -252,6 +275,23 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
             heartbeat: None,
             record: Some(record.to_owned()),
         })
+    }
+
+    /// Marks it as stale if its spool shows a need for that. The checkpoint must learn of it before the spool commits.
+    pub(super) fn examine_spool(&mut self, feed: &Feed) -> Result<()> {
+        let wider = self.destination.wider_types(feed, self.spool.columns());
+        let wider = self.unless_refused(wider)?.unwrap_or_default();
+        // Its old values will not be spelled as the database spells them.
+        let to_text = wider.iter().find(|(_, needed)| **needed == DataType::Utf8);
+        if let Some((column, _)) = to_text.filter(|_| !self.is_loading()) {
+            self.mark_stale(Reread::whole(format!("the column {column} has become text")));
+        }
+        if self.row_counts.take().is_some_and(RowCounts::finish) {
+            let key = self.destination.key.join(", ");
+            tracing::warn!(table = self.name(), "two rows may have had the same key ({key}), and the history has one");
+            self.mark_stale(Reread::whole("two rows may have had the same key"));
+        }
+        Ok(())
     }
 
     /// Commits its spool, as all that it gets before `position`. If the table refuses that, it is parked.
@@ -274,18 +314,9 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
 
     fn append(&mut self, feed: &Feed, checkpoint: Checkpoint) -> Result<()> {
         let (spool, state) = (mem::take(&mut self.spool), checkpoint.to.clone());
-        let now_text = self.destination.widen(feed, spool.columns())?;
+        self.destination.widen(feed, spool.columns())?;
         self.destination.append(feed, spool, checkpoint)?;
         self.committed = Some(state);
-
-        if let Some(column) = now_text.first().filter(|_| !self.is_loading()) {
-            self.mark_stale(Reread::whole(format!("the column {column} has become text")));
-        }
-        if self.row_counts.take().is_some_and(RowCounts::finish) {
-            let key = self.destination.key.join(", ");
-            tracing::warn!(table = self.name(), "two rows may have had the same key ({key}), and the history has one");
-            self.mark_stale(Reread::whole("two rows may have had the same key"));
-        }
         Ok(())
     }
 }
