@@ -1,7 +1,9 @@
 """`ziplake sync` on PostgreSQL, from the first check to `--detach`."""
 
 import json
+import subprocess
 from datetime import UTC, datetime
+from pathlib import Path
 
 import requests
 
@@ -35,6 +37,7 @@ def test_every_state_can_be_looked_up(shop):
 
     assert "Dropped the slot" in shop.sync("--detach")
     assert "was detached" in shop.sync("--compare", exits=1)
+    assert shop.standing("users")["behind"].startswith("detached")
     assert (shop.slots(), shop.sql("SELECT * FROM pg_publication")) == ([], [])
     shop.check("users")
 
@@ -116,6 +119,44 @@ def test_two_rows_under_a_configured_key_park_their_table(shop):
     shop.check("visits")
 
 
+def test_a_dry_run_and_a_comparison_tell_of_tables_that_were_never_loaded(shop):
+    shop.sql(USERS, "CREATE TABLE keyless (n int)", "CREATE TABLE copy (id int PRIMARY KEY, name text)")
+    options = ("--exclude-columns", "users.name")
+    shop.once(*options, "--exclude", "copy")
+    shop.once(*options)
+    compared = shop.sync("--compare", *options, exits=1)
+    assert [compared.count(f"shop.{table} is parked") for table in ("keyless", "copy")] == [1, 1]
+
+    shop.sql("ALTER TABLE keyless ADD PRIMARY KEY (n)")
+    printed = shop.sync("--dry-run", *options)
+    assert "public.copy is parked: its column name" in printed and "take 2 tables, and try 1 again" in printed
+
+
+def test_a_task_says_that_it_waits_for_a_running_sync(shop):
+    shop.sql(USERS)
+    with shop.syncing() as sync:
+        sync.says("the source is running")
+        command, environment = [*shop.ziplake.program, *shop.command("--once")], shop.ziplake.environment
+        waiting = subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True)
+        first_line = waiting.stderr.readline()
+    with waiting:
+        waiting.kill()
+    assert "waiting up to 15s" in first_line
+
+
+def test_the_checkpoints_files_stay_few(shop):
+    shop.sql(USERS, "INSERT INTO users VALUES (1, 'a', 0)")
+    checkpoints = set()
+    with shop.syncing("--commit-interval", "10ms"):
+        shop.becomes("users")
+        while len(checkpoints) < 20:
+            shop.sql("UPDATE users SET balance = balance + 1")
+            checkpoints.add(shop.standing("users")["position"])
+    folder = Path(shop.ziplake.iceberg("shop.shop__source").location().removeprefix("file://"))
+    # The present one, ten before it, and any of the commit that the kill cut short.
+    assert 11 <= len([path for path in folder.rglob("*") if path.is_file()]) <= 13
+
+
 def test_a_new_table_waits_for_its_writers_while_the_others_stream(shop):
     shop.sql(USERS, "CREATE TABLE later (id int PRIMARY KEY)")
     shop.once("--exclude", "later")
@@ -160,6 +201,7 @@ def test_excluded_and_hashed_columns_are_never_stored_in_the_clear(shop):
     printed += shop.once(*rules) + shop.sync("--compare", *rules)
     people = sorted(shop.rows("people", "--all"), key=lambda row: row["id"])
     assert [sorted(row) for row in people] == [["address", "id", "seen"]] * 2
+    assert shop.status("people")["rules"]["exclude-columns"] == "phrase"
     assert (people[0]["seen"], people[0]["address"]) == (1, shop.rows("orders")[0]["email"])
     logs = [shop.ziplake.iceberg(f"shop.{table}__changes").scan().to_arrow() for table in ("people", "orders")]
     assert "secret" not in printed + str([log.to_pylist() for log in logs])
@@ -281,3 +323,8 @@ def test_another_database_cannot_write_over_a_history(shop, server, ziplake):
     shop.sql(USERS)
     assert json.loads(ziplake(*shop.command("--once", "-o", "json")))["tables"] == 1
     assert f"follows the PostgreSQL database {shop.database}" in Shop(server, ziplake).sync("--once", exits=1)
+
+
+def test_the_help_offers_no_order(ziplake):
+    printed = ziplake("sync", "--help").decode()
+    assert "--grain" in printed and "--order" not in printed

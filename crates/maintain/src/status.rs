@@ -1,6 +1,6 @@
 //! What a table looks like to its maintenance, for people and for monitoring.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
@@ -140,6 +140,12 @@ pub fn status(view: &View, source: Option<&SourceRecord>, now: i64) -> Result<St
         |partitions: &[Partition]| partitions.iter().map(|partition| partition.rows - partition.deleted_rows).sum();
     let rule = |name: &&str| Some((name.strip_prefix("ziplake.")?.to_owned(), zipper.log.text(name)?.to_owned()));
     let write_mode = ("write-mode".to_owned(), zipper.history.text(property::WRITE_MODE).unwrap_or("mor").to_owned());
+    let mut rules: BTreeMap<_, _> = property::RULES[1..].iter().filter_map(rule).chain([write_mode]).collect();
+    if let Some(left_out) = source.and_then(|source| source.excluded_columns.get(&zipper.name().to_string())) {
+        let own = property::list(zipper.log.text(property::EXCLUDE_COLUMNS));
+        let all: BTreeSet<&str> = own.chain(left_out.iter().map(String::as_str)).collect();
+        rules.insert("exclude-columns".to_owned(), Vec::from_iter(all).join(","));
+    }
     let look = Options { dry_run: true, force: false, patient: false, orphans: false, clock: &|| now };
     let watermark = source.map_or_else(|| zipper.watermark(), |source| source.watermark(view))?;
     Ok(Status {
@@ -151,7 +157,7 @@ pub fn status(view: &View, source: Option<&SourceRecord>, now: i64) -> Result<St
             .iter()
             .map(|field| Column { name: field.name().clone(), r#type: type_name(field.data_type()) })
             .collect(),
-        rules: property::RULES[1..].iter().filter_map(rule).chain([write_mode]).collect(),
+        rules,
         versions: live_rows(&history),
         events: live_rows(&log),
         bytes: history.iter().chain(&log).map(|partition| partition.bytes).sum(),

@@ -24,6 +24,9 @@ pub struct SourceRecord {
     pub current: BTreeSet<String>,
     /// The source's other tables, each with the reason why it is not current.
     pub behind: BTreeMap<String, String>,
+    /// By table: the columns that the source leaves out. No input has them, so the table's own rules do not name them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub excluded_columns: BTreeMap<String, Vec<String>>,
     /// What the source needs in order to go on.
     pub progress: serde_json::Value,
 }

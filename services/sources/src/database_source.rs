@@ -57,15 +57,20 @@ impl DatabaseSource<'_> {
 
     /// A process that has just been killed may seem to hold it for a while.
     fn await_lease(&self) -> Result<ziplake_engine::Lease, String> {
-        let began = Instant::now();
+        let (began, name) = (Instant::now(), &self.running.name);
+        let mut has_told = false;
         loop {
             match self.running.lease().map_err(|error| error.to_string())? {
                 Some(lease) => return Ok(lease),
-                None if began.elapsed() <= LEASE => self.running.stop.wait(LEASE_POLL),
-                None => {
-                    return Err(format!("another process is running the source {}; stop it first", self.running.name));
-                }
+                None if began.elapsed() <= LEASE => {}
+                None => return Err(format!("another process is running the source {name}; stop it first")),
             }
+            if !has_told {
+                let seconds = LEASE.as_secs();
+                tracing::warn!("another process is running the source {name}; waiting up to {seconds}s for it to end");
+                has_told = true;
+            }
+            self.running.stop.wait(LEASE_POLL);
         }
     }
 

@@ -10,6 +10,7 @@ use ziplake_engine::{Backlog, Engine, ErrorKind, Ingest, Ingested, Input, Lease,
 
 use crate::running::{Running, lock};
 use crate::status::{Loading, Status};
+use crate::warnings::Warnings;
 use crate::{Error, Phase, Result, Standing};
 
 /// How often a table that has too many pending events is looked at again.
@@ -31,12 +32,20 @@ pub(crate) struct Feed<'a> {
     opened: Mutex<HashMap<String, Table>>,
     /// Whether any position has moved.
     pub advanced: bool,
+    pub warnings: Warnings,
 }
 
 impl<'a> Feed<'a> {
     pub fn open(running: &'a Running, is_held: &'a (dyn Fn() -> bool + Sync)) -> Result<Feed<'a>> {
         let positions = source::positions(&running.warehouse, &running.table, &running.name)?;
-        Ok(Feed { running, is_held, positions, opened: Mutex::default(), advanced: false })
+        Ok(Feed {
+            running,
+            is_held,
+            positions,
+            opened: Mutex::default(),
+            advanced: false,
+            warnings: Warnings::default(),
+        })
     }
 
     pub fn name(&self) -> &'a str {
@@ -100,8 +109,10 @@ impl<'a> Feed<'a> {
 
     fn record(&self, report: &Ingested) {
         let table = &report.table;
-        if report.created || !report.added_columns.is_empty() {
-            tracing::info!(table, created = report.created, columns = ?report.added_columns, "the table grew");
+        if report.created {
+            tracing::info!(table, "created the table");
+        } else if !report.added_columns.is_empty() {
+            tracing::info!(table, columns = ?report.added_columns, "added columns to the table");
         }
         if report.rejected > 0 {
             tracing::warn!(table, records = report.rejected, "set bad records aside");

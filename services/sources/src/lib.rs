@@ -21,6 +21,7 @@ mod tls;
 mod tls_verifier;
 mod units;
 mod url_source;
+mod warnings;
 
 pub use config::Config;
 pub use database::{Compared, InspectedTable, Inspection};

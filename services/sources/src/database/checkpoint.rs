@@ -32,6 +32,12 @@ pub(super) struct Progress<P> {
     /// By table, for those that have something to watch.
     #[serde(default)]
     pub masks: BTreeMap<String, MaskWatch>,
+    /// The parked tables whose cause the catalog does not show, so that only another attempt can find it mended.
+    #[serde(default)]
+    pub failed: BTreeSet<String>,
+    /// By table. It is stored beside this, for `status`.
+    #[serde(skip)]
+    pub excluded_columns: BTreeMap<String, Vec<String>>,
 }
 
 /// The checkpoint as it is stored.
@@ -68,6 +74,7 @@ impl Checkpoint {
         let mut progress = Progress::deserialize(&record.progress)
             .map_err(|error| format!("cannot read the checkpoint in {}: {error}", self.name))?;
         progress.standings.extend(record.current.iter().map(|table| (table.clone(), Standing::Following)));
+        progress.excluded_columns.clone_from(&record.excluded_columns);
         Ok(Some(progress))
     }
 
@@ -86,13 +93,18 @@ impl Checkpoint {
         retained_bytes: Option<u64>,
     ) -> Result<()> {
         let current = progress.standings.extract_if(.., |_, standing| *standing == Standing::Following);
+        let describe = |standing: &Standing| match progress.is_detached {
+            true => "detached; the next sync loads it again".to_owned(),
+            false => standing.to_string(),
+        };
         let record = SourceRecord {
             source: feed.name().to_owned(),
             position: progress.position.to_string(),
             complete_through: (!progress.is_loading_all).then(|| progress.clock.complete_through()),
             retained_bytes,
             current: current.map(|(table, _)| table).collect(),
-            behind: progress.standings.iter().map(|(table, standing)| (table.clone(), standing.to_string())).collect(),
+            behind: progress.standings.iter().map(|(table, standing)| (table.clone(), describe(standing))).collect(),
+            excluded_columns: progress.excluded_columns.clone(),
             progress: serde_json::to_value(&progress).map_err(|error| error.to_string())?,
         };
         source::save_record(feed.warehouse(), &self.name, self.record.as_ref(), &record).map_err(Error::of_commit)?;

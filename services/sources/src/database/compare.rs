@@ -39,13 +39,13 @@ pub struct Compared {
     pub examples: Vec<String>,
     /// Why the table could not be compared.
     pub skipped: Option<String>,
-    /// Whether it has rows here, though it could not be compared.
+    /// Whether it should have been compared, and could not be.
     #[serde(skip)]
     is_unchecked: bool,
 }
 
 impl Compared {
-    /// Whether anything is still wrong with it, or may be. A table that has never been stored holds nothing wrong.
+    /// Whether anything is still wrong with it, or may be.
     pub fn is_wrong(&self) -> bool {
         self.missing + self.extra + self.different > self.repaired || self.duplicates > 0 || self.is_unchecked
     }
@@ -82,7 +82,9 @@ pub(super) fn compare<D: Database>(
 
     let of_table = |Planned { plan, obstacle }: Planned<D::Definition>| {
         let table = plan.destination.name().to_owned();
-        let compared = match (progress.standings.get(&table), cursors.get(&table), obstacle) {
+        let standing = progress.standings.get(&table);
+        let is_parked = obstacle.is_some() || matches!(standing, Some(Standing::Parked(_)));
+        let compared = match (standing, cursors.get(&table), obstacle) {
             (_, _, Some(obstacle)) => Err(Error::Refused(Standing::Parked(obstacle).to_string())),
             (Some(Standing::Following | Standing::Stale(_)), Some(&cursor), _) => {
                 let repair = repairs.then_some(&progress);
@@ -93,7 +95,7 @@ pub(super) fn compare<D: Database>(
         };
         match compared {
             Err(Error::Refused(cause)) => Ok(Compared {
-                is_unchecked: cursors.contains_key(&table),
+                is_unchecked: is_parked || cursors.contains_key(&table),
                 table,
                 skipped: Some(cause),
                 ..Compared::default()

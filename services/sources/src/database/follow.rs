@@ -362,6 +362,8 @@ impl<'a, D: Database> Follower<'a, D> {
         self.progress.standings =
             self.tables.standings().map(|(name, standing)| (name.to_owned(), standing.clone())).collect();
         self.progress.masks = self.tables.masks();
+        self.progress.failed = self.tables.failed();
+        self.progress.excluded_columns = self.tables.excluded_columns();
         self.checkpoint.save(self.feed, self.progress.clone(), self.retained_bytes)?;
         (self.saved, self.was_held) = (Instant::now(), self.progress.clock.is_held());
         Ok(())

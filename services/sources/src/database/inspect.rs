@@ -7,6 +7,7 @@ use super::interface::Database;
 use super::options::Options;
 use super::planning::{Planned, plan, stored_tables};
 use super::selection::Selection;
+use super::standing::Standing;
 use crate::{Feed, Result};
 
 #[derive(Debug, Default)]
@@ -23,6 +24,8 @@ pub struct InspectedTable {
     pub key: String,
     /// Why it would be parked.
     pub obstacle: Option<String>,
+    /// Why it is parked now, if only another attempt can show whether that is mended.
+    pub parked: Option<String>,
     /// What its history could not show as it happens.
     pub caveat: Option<String>,
 }
@@ -30,16 +33,21 @@ pub struct InspectedTable {
 pub(super) fn inspect<D: Database>(database: &D, feed: &Feed, options: &Options) -> Result<Inspection> {
     let selection = Selection::new(options, feed.table(), feed.options(), database.folds_case());
     let progress = Checkpoint::read(feed)?.progress::<D::Position>(&database.label())?;
-    let (standings, mut matched) =
-        progress.map(|progress| (progress.standings, progress.matched_patterns)).unwrap_or_default();
+    let (standings, failed, mut matched) =
+        progress.map(|progress| (progress.standings, progress.failed, progress.matched_patterns)).unwrap_or_default();
     let (mut obstacles, catalog) = (database.obstacles()?, database.catalog()?);
     obstacles.extend(selection.check(&catalog, &mut matched));
 
     let stored = stored_tables(database, feed, &selection, &standings)?;
+    let last_fault = |table: &str| match standings.get(table) {
+        Some(Standing::Parked(cause)) if failed.contains(table) => Some(cause.clone()),
+        _ => None,
+    };
     let describe = |Planned { plan, obstacle }: Planned<D::Definition>| InspectedTable {
         source_table: plan.source.full_name(),
         table: plan.destination.name().to_owned(),
         key: plan.destination.key.join(", "),
+        parked: last_fault(plan.destination.name()).filter(|_| obstacle.is_none()),
         obstacle,
         caveat: plan.source.caveat.clone(),
     };

@@ -38,7 +38,7 @@ pub(super) fn stored_tables<'a, D: Database>(
         let Some(settings) = selection.settings(present, former) else { continue };
         let mut settings = with_remembered_rules(settings, Some(&state));
         settings.name.clone_from(name);
-        let mut table = Table::new(Destination::new(settings, state.key.clone()));
+        let mut table = Table::new(feed, Destination::new(settings, state.key.clone()));
         (table.state, table.committed) = (Some(state), text);
         if standing.takes_changes() {
             table.standing = standing.clone();

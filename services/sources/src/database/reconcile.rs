@@ -36,7 +36,8 @@ pub(super) fn reconcile<D: Database>(
     let mut others: HashMap<_, _> =
         mem::take(tables).into_iter().map(|table| (table.name().to_owned(), table)).collect();
     for Planned { plan, obstacle } in planned {
-        let mut table = others.remove(plan.destination.name()).unwrap_or_else(|| Table::new(plan.destination.clone()));
+        let mut table =
+            others.remove(plan.destination.name()).unwrap_or_else(|| Table::new(feed, plan.destination.clone()));
         let is_first_sight = table.source.is_none();
         let is_unseen = is_first_sight || table.has_obstacle;
         if let Some(saved) = known.saved.filter(|_| is_first_sight && table.masks.is_empty()) {
@@ -51,7 +52,7 @@ pub(super) fn reconcile<D: Database>(
         if let Some(caveat) = &plan.source.caveat
             && table.source.as_ref().is_none_or(|known| known.caveat.is_none())
         {
-            tracing::warn!("{}: {caveat}", table.name());
+            feed.warnings.give_once(format!("{}: {caveat}", table.name()));
         }
         table.source = Some(plan.source.clone());
         if let Some(cause) = obstacle {
@@ -145,9 +146,9 @@ fn open<D: Database>(
         wanted.filter_map(|column| Some(source::stored_column(&view, &column.name)?.name().clone())).sorted().join(",");
     if !untracked.0.is_empty() && wanted != source::rule(&view, "untracked") {
         let name = table.name();
-        tracing::warn!(
+        feed.warnings.give_once(format!(
             "{name} keeps its own untracked columns; to change them, run `ziplake rebuild {name} --untracked '{wanted}'`"
-        );
+        ));
     }
     Ok(())
 }

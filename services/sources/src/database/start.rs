@@ -64,6 +64,8 @@ fn new_progress<D: Database>(
         standings: standings.collect(),
         matched_patterns: Default::default(),
         masks: Default::default(),
+        failed: Default::default(),
+        excluded_columns: Default::default(),
     }
 }
 

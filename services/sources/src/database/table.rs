@@ -19,6 +19,7 @@ use super::position::Position;
 use super::selection::{ColumnPatterns, SourceName};
 use super::spool::Spool;
 use super::standing::{Reread, Standing};
+use crate::warnings::Warnings;
 use crate::{Error, Feed, Result};
 
 /// A table that has failed is loaded again after a pause, which doubles from the first to the longest.
@@ -68,10 +69,11 @@ pub(crate) struct Table<P, T> {
     pub(super) spool: Spool,
     pub(super) masks: MaskWatch,
     row_counts: Option<RowCounts>,
+    warnings: Warnings,
 }
 
 impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
-    pub(super) fn new(destination: Destination) -> Table<P, T> {
+    pub(super) fn new(feed: &Feed, destination: Destination) -> Table<P, T> {
         Table {
             destination,
             source: None,
@@ -87,6 +89,7 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
             spool: Spool::default(),
             masks: MaskWatch::default(),
             row_counts: None,
+            warnings: feed.warnings.clone(),
         }
     }
 
@@ -243,7 +246,7 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
     pub(super) fn park_for(&mut self, cause: String, is_obstacle: bool) {
         let parked = Standing::Parked(cause);
         if self.standing != parked || self.has_obstacle != is_obstacle {
-            tracing::warn!("{} is {parked}", self.name());
+            self.warnings.give_once(format!("{} is {parked}", self.name()));
         }
         (self.standing, self.has_obstacle) = (parked, is_obstacle);
         (self.spool, self.row_counts) = (Spool::default(), None);
@@ -255,6 +258,7 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
 
     pub(super) fn note_loaded(&mut self, feed: &Feed) -> Result<()> {
         self.pause = FIRST_PAUSE;
+        self.warnings.forget(&format!("{} is parked", self.name()));
         // The load may have made a column text.
         if let (Some(source), Some(view)) = (&self.source, self.destination.view(feed)?) {
             self.destination.learn_types(&view, source.columns.iter().map(|column| &column.name[..]));

@@ -1,6 +1,6 @@
 //! All of a source's tables, as the reader of its log sees them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use arrow::array::RecordBatch;
 use serde::Serialize;
@@ -106,6 +106,21 @@ impl<'a, P: Position, T: Serialize + DeserializeOwned> Tables<'a, P, T> {
     pub(super) fn masks(&self) -> BTreeMap<String, MaskWatch> {
         let watched = self.all.iter().filter(|table| !table.masks.is_empty());
         watched.map(|table| (table.name().to_owned(), table.masks.clone())).collect()
+    }
+
+    /// Those that are parked for a cause that the catalog does not show.
+    pub(super) fn failed(&self) -> BTreeSet<String> {
+        let has_failed = |table: &&Table<P, T>| matches!(table.standing, Standing::Parked(_)) && !table.has_obstacle;
+        self.all.iter().filter(has_failed).map(|table| table.name().to_owned()).collect()
+    }
+
+    pub(super) fn excluded_columns(&self) -> BTreeMap<String, Vec<String>> {
+        let of_table = |table: &Table<P, T>| {
+            let names = table.source.as_ref()?.columns.iter().map(|column| &column.name);
+            let excluded = Vec::from_iter(names.filter(|name| table.destination.excludes(name)).cloned());
+            (!excluded.is_empty()).then(|| (table.name().to_owned(), excluded))
+        };
+        self.all.iter().filter_map(of_table).collect()
     }
 
     pub(super) fn standings(&self) -> impl Iterator<Item = (&str, &Standing)> {

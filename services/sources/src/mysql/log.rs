@@ -164,7 +164,8 @@ impl<'a> MysqlLog<'a> {
                 let table = table.name();
                 tracing::warn!(
                     table,
-                    "a later statement hides what this one did to the rows; up to that one, the history has only the row events"
+                    "two statements, such as ALTER TABLE, changed the table before ziplake could read it in between; the \
+                     current rows will be right, but what the first did to the rows shows only from the second on"
                 );
                 self.blocked.insert(name.to_owned(), until);
             }

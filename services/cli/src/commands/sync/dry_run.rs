@@ -11,7 +11,7 @@ use crate::output::{Columns, table};
 use crate::words::{count, printable};
 
 const INSPECTED: Columns =
-    &[("source_table", Utf8), ("table", Utf8), ("key", Utf8), ("obstacle", Utf8), ("caveat", Utf8)];
+    &[("source_table", Utf8), ("table", Utf8), ("key", Utf8), ("obstacle", Utf8), ("caveat", Utf8), ("parked", Utf8)];
 
 pub fn run(context: &Context, sources: &Sources) -> Result {
     let (output, mut obstacles, mut tables) = (context.output()?, Vec::new(), Vec::new());
@@ -28,20 +28,32 @@ pub fn run(context: &Context, sources: &Sources) -> Result {
 
 fn describe(tables: &[InspectedTable], is_server_ready: bool) -> String {
     let row = |table: &InspectedTable| {
-        let state = if table.obstacle.is_some() { "parked" } else { "ready" };
+        let state = match (&table.obstacle, &table.parked) {
+            (Some(_), _) => "parked",
+            (None, Some(_)) => "tried again",
+            (None, None) => "ready",
+        };
         vec![table.source_table.clone(), table.table.clone(), table.key.clone(), state.to_owned()]
     };
     let titles = ["source table", "table", "key", "would be"].map(|title| (title, false));
     let parked =
         tables.iter().filter_map(|table| Some(format!("{}: {}", table.source_table, table.obstacle.as_ref()?)));
     let parked = parked.map(|line| printable(&line).into_owned()).collect_vec();
-    let ready = count((tables.len() - parked.len()) as u64, "table");
-    let verdict = match (is_server_ready, parked.len()) {
-        (true, 0) => format!("Nothing is in the way of syncing {ready}."),
-        (true, parked) => format!("A sync would take {ready}, and park {parked} until mended."),
-        (false, _) => "A sync cannot start yet.".to_owned(),
+    let failed =
+        tables.iter().filter_map(|table| Some(format!("{} is parked: {}", table.source_table, table.parked.as_ref()?)));
+    let failed = failed.map(|line| printable(&line).into_owned()).collect_vec();
+    let ready = count((tables.len() - parked.len() - failed.len()) as u64, "table");
+    let verdict = match (is_server_ready, parked.len(), failed.len()) {
+        (true, 0, 0) => format!("Nothing is in the way of syncing {ready}."),
+        (true, parked, 0) => format!("A sync would take {ready}, and park {parked} until mended."),
+        (true, 0, failed) => format!("A sync would take {ready}, and try {failed} again."),
+        (true, parked, failed) => {
+            format!("A sync would take {ready}, try {failed} again, and park {parked} until mended.")
+        }
+        (false, ..) => "A sync cannot start yet.".to_owned(),
     };
     let drawn = (!tables.is_empty()).then(|| table::draw(&titles, tables.iter().map(row)));
     let caveats = tables.iter().filter_map(|table| Some(format!("{}: {}", table.source_table, table.caveat.as_ref()?)));
-    drawn.into_iter().chain(caveats.map(|line| printable(&line).into_owned())).chain(parked).chain([verdict]).join("\n")
+    let caveats = caveats.map(|line| printable(&line).into_owned());
+    drawn.into_iter().chain(caveats).chain(parked).chain(failed).chain([verdict]).join("\n")
 }

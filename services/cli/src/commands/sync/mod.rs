@@ -32,6 +32,8 @@ const NO_LIMIT: Backlog = Backlog { events: u64::MAX, commits: u64::MAX };
 /// In a list of columns, TABLE.COLUMN names one table's, and a bare name those of all tables.
 #[derive(Args)]
 #[command(group = ArgGroup::new("task").args(["once", "dry_run", "compare", "detach"]))]
+// The database's log orders its events, so only the default is accepted.
+#[command(mut_arg("order", |order| order.hide(true)))]
 #[command(after_help = "Examples:
   ziplake sync postgres://me@db/shop --dry-run
   ziplake sync postgres://me@db/shop --exclude 'tmp_*' --exclude-columns users.password_hash
