@@ -93,6 +93,32 @@ def test_duplicates_under_a_configured_key_are_reported(shop):
         running.says("same key")
 
 
+def test_a_revoked_grant_parks_the_table_and_ends_no_row(shop):
+    shop.sql(USERS, ROWS, "CREATE TABLE dropped LIKE users", "INSERT INTO dropped SELECT * FROM users")
+    shop.sql("CREATE TABLE other LIKE users", f"REVOKE SELECT ON shop.* FROM {USER}")
+    shop.sql(*(f"GRANT SELECT ON shop.{table} TO {USER}" for table in ("users", "dropped", "other")))
+    with shop.syncing():
+        shop.becomes("users", "dropped")
+        shop.sql(f"REVOKE SELECT ON shop.users FROM {USER}", "DROP TABLE dropped")
+        wait_until(lambda: "GRANT SELECT ON `shop`.`users`" in (shop.standing("users")["behind"] or ""))
+        wait_until(lambda: shop.rows("dropped") == [])
+    shop.sync("--compare", exits=1)
+    shop.sql(f"GRANT SELECT ON shop.users TO {USER}", "UPDATE users SET n = 3 WHERE id = 2")
+    shop.once()
+    shop.check("users")
+    assert len(shop.history("users", 1)) == 1
+
+
+def test_another_primary_key_is_warned_of_and_a_renamed_one_is_not(shop):
+    shop.sql(USERS, ROWS)
+    shop.once()
+    shop.sql("ALTER TABLE users RENAME COLUMN id TO person")
+    assert "keeps its key" not in shop.once()
+    shop.sql("ALTER TABLE users DROP PRIMARY KEY, ADD PRIMARY KEY (person, n)")
+    assert shop.once().count("keeps its key (person), though the source's is now (person, n)") == 1
+    shop.check("users")
+
+
 def test_a_created_table_takes_no_change_twice_after_a_failure_of_any_checkpoint(shop):
     shop.sql(USERS)
     shop.once()

@@ -103,7 +103,15 @@ pub(super) fn compare<D: Database>(
             compared => compared,
         }
     };
-    planned.into_iter().map(of_table).collect()
+    let mut tables = planned.into_iter().map(of_table).collect::<Result<Vec<_>>>()?;
+    // The catalog does not show a table that is hidden from the user.
+    for (table, standing) in &progress.standings {
+        if matches!(standing, Standing::Parked(_)) && tables.iter().all(|compared| compared.table != *table) {
+            let skipped = Some(standing.to_string());
+            tables.push(Compared { table: table.clone(), skipped, is_unchecked: true, ..Compared::default() });
+        }
+    }
+    Ok(tables)
 }
 
 /// With `repair`, the differences are mended at that checkpoint: after all that the snapshot shows, and before any

@@ -54,6 +54,11 @@ pub(crate) trait Database: Sync {
     /// Every table that it has now, taken or not.
     fn catalog(&self) -> Result<Vec<Arc<SourceTable<Self::Definition>>>>;
 
+    /// For a table that the catalog has lost: whether it may only be hidden from the user, and then what mends that.
+    fn hidden_table(&self, _name: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// What keeps a table from being followed, with the SQL that mends it. The plan's key is empty if it has none.
     fn table_obstacle(&self, plan: &Plan<Self::Definition>) -> Option<String>;
 

@@ -48,6 +48,9 @@ pub(super) fn reconcile<D: Database>(
         // The log will tell when the key's columns got their present names.
         if let Some(state) = table.state.as_ref().filter(|_| D::LOGS_MIGRATIONS && table.standing.takes_changes()) {
             table.destination.key.clone_from(&state.key);
+            if obstacle.is_none() {
+                warn_of_other_key(feed, &state.key, &plan);
+            }
         }
         if let Some(caveat) = &plan.source.caveat
             && table.source.as_ref().is_none_or(|known| known.caveat.is_none())
@@ -70,12 +73,29 @@ pub(super) fn reconcile<D: Database>(
     // selected stays as it is.
     let names: HashSet<SourceName> = catalog.iter().map(|table| SourceName::of(table)).collect();
     for mut table in others.into_values() {
-        if table.state.as_ref().and_then(|state| state.names.last()).is_some_and(|name| !names.contains(name)) {
-            (table.source, table.has_obstacle) = (None, false);
-            tables.push(table);
+        let last_name = table.state.as_ref().and_then(|state| state.names.last());
+        let Some(name) = last_name.filter(|name| !names.contains(name)) else { continue };
+        match database.hidden_table(&name.table)? {
+            Some(cause) => table.park_for(cause, true),
+            None => table.has_obstacle = false,
         }
+        table.source = None;
+        tables.push(table);
     }
     Ok(())
+}
+
+/// For a table that goes on under its `stored` key. If a column of that is gone, it may only have been renamed.
+fn warn_of_other_key<T>(feed: &Feed, stored: &[String], Plan { source, destination }: &Plan<T>) {
+    let as_set = |key: &[String]| BTreeSet::from_iter(key.iter().map(|name| name.to_lowercase()));
+    let has_column = |name: &String| source.columns.iter().any(|column| column.name == *name);
+    if as_set(stored) != as_set(&destination.key) && stored.iter().all(has_column) {
+        let (name, old, new) = (destination.name(), stored.join(", "), destination.key.join(", "));
+        feed.warnings.give_once(format!(
+            "{name} keeps its key ({old}), though the source's is now ({new}), and is parked if two rows come to share \
+             it; to take the new key, drop the table or give it another `name`, and it is loaded anew"
+        ));
+    }
 }
 
 /// The names of the columns that are excluded or hashed in any table, or were until just now.

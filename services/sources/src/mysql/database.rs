@@ -90,8 +90,19 @@ impl Database for Mysql<'_> {
         Ok(self.catalog.read(&self.server, &self.schema)?.tables.clone())
     }
 
+    fn hidden_table(&self, name: &str) -> Result<Option<String>> {
+        self.catalog.last().denial_of(&self.server, &self.schema, name)
+    }
+
     fn table_obstacle(&self, Plan { source, destination }: &Plan<Definition>) -> Option<String> {
         let table = &source.definition.table;
+        // Another privilege, such as `LOCK TABLES`, shows the table without its columns.
+        if table.columns.is_empty() {
+            let (name, user) = (in_sql(&self.schema, &table.name), &self.server.config.user);
+            return Some(format!(
+                "{user} may not read it: run GRANT SELECT ON {name} for that user, or exclude the table"
+            ));
+        }
         let no_key = destination.key.is_empty().then(|| {
             let name = in_sql(&self.schema, &table.name);
             format!("it has no primary key; run ALTER TABLE {name} ADD PRIMARY KEY (...); or configure a key for it; or exclude it")

@@ -7,6 +7,7 @@ use mysql_async::{BinlogStreamRequest, Conn, Row};
 use super::catalog;
 use super::schema::Schema;
 use super::server::{Server, code, is_denial, quoted, replica_id, text};
+use super::transaction::in_sql;
 use crate::Result;
 
 /// Privileges are checked before a table is looked for. So one that is not there shows them, and nothing is locked.
@@ -17,10 +18,7 @@ const DATABASE_DENIED: u16 = 1044;
 pub(super) fn obstacles(server: &Server, schema: &Schema, named: &[String]) -> Result<Vec<String>> {
     let (mut connection, mut found) = (server.connect_unchecked()?, server.settings.obstacles.clone());
     let account: String = server.row(&mut connection, "SELECT CURRENT_USER()")?;
-    let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-    let grant = |privilege: &str, on: &str| {
-        format!("{user} lacks {privilege}: run GRANT {privilege} ON {on} TO {}@{}", quoted(user), quoted(host))
-    };
+    let grant = |privilege: &str, on: &str| lack_of(privilege, on, &account);
 
     let status = match server.ask(connection.query_first::<Row, _>(server.settings.show_end))? {
         Err(error) if is_denial(&error) => {
@@ -50,6 +48,26 @@ pub(super) fn obstacles(server: &Server, schema: &Schema, named: &[String]) -> R
     server.close(connection).map(|()| found)
 }
 
+/// What mends it, if the user may not read a table of this name. The server does not tell whether there is one.
+pub(super) fn denial_of(server: &Server, schema: &Schema, table: &str) -> Result<Option<String>> {
+    let mut connection = server.connect_unchecked()?;
+    let account: String = server.row(&mut connection, "SELECT CURRENT_USER()")?;
+    let is_denied = !may_select(server, schema, &mut connection, table)?;
+    server.close(connection)?;
+    Ok(is_denied.then(|| format!("{}, or exclude the table", lack_of("SELECT", &in_sql(schema, table), &account))))
+}
+
+fn lack_of(privilege: &str, on: &str, account: &str) -> String {
+    let (user, host) = account.rsplit_once('@').unwrap_or((account, "%"));
+    format!("{user} lacks {privilege}: run GRANT {privilege} ON {on} TO {}@{}", quoted(user), quoted(host))
+}
+
+/// Also true if there is no such table, and the user could read one.
+fn may_select(server: &Server, schema: &Schema, connection: &mut Conn, table: &str) -> Result<bool> {
+    let query = format!("SELECT * FROM {} LIMIT 0", in_sql(schema, table));
+    server.ask(connection.query_drop(query)).map(|answer| !answer.is_err_and(|error| is_denial(&error)))
+}
+
 /// Asks for the binlog from its end, if `status` tells that, and hangs up.
 fn may_replicate(server: &Server, status: Option<&Row>) -> Result<bool> {
     let end = status.and_then(|status| server.mark(&text(status, 0), &text(status, 1)).ok());
@@ -64,11 +82,7 @@ fn may_replicate(server: &Server, status: Option<&Row>) -> Result<bool> {
 
 /// The tables that need a `GRANT SELECT`, as it names them.
 fn unreadable(server: &Server, schema: &Schema, named: &[String], connection: &mut Conn) -> Result<Vec<String>> {
-    let may_select = |connection: &mut Conn, table: &str| {
-        let query = format!("SELECT * FROM {}.{} LIMIT 0", quoted(&schema.database), quoted(table));
-        server.ask(connection.query_drop(query)).map(|answer| !answer.is_err_and(|error| is_denial(&error)))
-    };
-    if may_select(connection, NO_TABLE)? {
+    if may_select(server, schema, connection, NO_TABLE)? {
         return Ok(Vec::new());
     }
     // The privilege may have been granted table by table.
@@ -76,7 +90,7 @@ fn unreadable(server: &Server, schema: &Schema, named: &[String], connection: &m
     tables.extend(named.iter().map(|name| schema.fold(name)));
     let mut denied = Vec::new();
     for table in &tables {
-        if !may_select(connection, table)? {
+        if !may_select(server, schema, connection, table)? {
             denied.push(quoted(table));
         }
     }
