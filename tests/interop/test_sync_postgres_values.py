@@ -147,6 +147,26 @@ def test_a_column_becomes_text_for_a_value_that_its_type_lacks(shop):
     assert len(shop.history("loaded", "0.1")) == 1
 
 
+def test_text_dates_tell_infinity_from_the_last_date(shop):
+    def insert(first):
+        for table in tables:
+            rows = (f"({first + n}, '{end}', '{{{end}}}')" for n, end in enumerate(["infinity", "9999-12-31"]))
+            shop.sql(f"INSERT INTO {table} VALUES {', '.join(rows)}")
+
+    tables = ("from_the_start", "later")
+    shop.sql(*(f"CREATE TABLE {table} (id int PRIMARY KEY, until date, times timestamp[])" for table in tables))
+    insert(1)
+    assert "ends, which matches no column" in shop.sync("--once", "--text-dates", "ends", exits=1)
+    shop.once("--text-dates", "from_the_start.*")
+    assert [row["until"] for row in shop.rows("later")] == [LAST.date()] * 2
+    for _ in range(2):
+        shop.once("--text-dates", "until,times")
+        for table in tables:
+            assert shop.rows(table) == shop.sql(f"SELECT id, until::text, times::text FROM {table} ORDER BY id"), table
+        insert(len(shop.rows("later")) + 1)
+    shop.compare("--text-dates", "until,times")
+
+
 def test_large_values_and_generated_columns_stay_when_an_update_leaves_them_out(shop):
     generated = (
         "size int GENERATED ALWAYS AS (length(body)) STORED, sum int GENERATED ALWAYS AS (length(body) + n) STORED"

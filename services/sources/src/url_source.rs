@@ -45,12 +45,10 @@ impl UrlSource {
         };
         let scheme = self.url.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
         let (database, reader): (String, Box<dyn Source>) = match scheme.as_deref() {
-            Some("postgres" | "postgresql") if !self.text_dates.is_empty() => {
-                return Err("--text-dates is for MySQL; PostgreSQL's odd dates become text by themselves".to_owned());
-            }
             Some("postgres" | "postgresql") => {
                 let address = postgres::Address::of_url(&self.url)?;
                 let database = address.database.clone();
+                let options = Options { text_dates: self.text_dates, ..options };
                 (database, Box::new(postgres::PostgresSource::new(address, self.slot, self.publication, options)?))
             }
             Some("mysql" | "mariadb") if self.slot.is_some() || self.publication.is_some() => {

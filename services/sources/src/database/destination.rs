@@ -20,16 +20,28 @@ pub(crate) struct Destination {
     pub key: Vec<String>,
     /// Of the columns that the table has been seen to have.
     types: HashMap<String, DataType>,
+    /// The columns of dates and timestamps that are configured to be stored as text.
+    text_dates: Vec<String>,
 }
 
 impl Destination {
     pub(super) fn new(settings: TableSettings, key: Vec<String>) -> Destination {
-        Destination { settings, key, types: HashMap::new() }
+        Destination { settings, key, types: HashMap::new(), text_dates: Vec::new() }
+    }
+
+    pub(super) fn of<T>(source: &SourceTable<T>, settings: TableSettings, key: Vec<String>) -> Destination {
+        let has_dates = |column: &&Column| match &column.data_type {
+            DataType::List(element) => element.data_type().is_temporal(),
+            data_type => data_type.is_temporal(),
+        };
+        let dates = source.columns.iter().filter(has_dates).map(|column| &column.name);
+        let text_dates = dates.filter(|name| settings.text_dates.matches(name)).cloned().collect();
+        Destination { text_dates, ..Destination::new(settings, key) }
     }
 
     /// The same stored table under the latest settings.
     pub(super) fn update(&mut self, latest: Destination) {
-        (self.settings, self.key) = (latest.settings, latest.key);
+        (self.settings, self.key, self.text_dates) = (latest.settings, latest.key, latest.text_dates);
     }
 
     /// After columns have been renamed, the types are no longer under the right names.
@@ -71,14 +83,21 @@ impl Destination {
 
     /// Whether a column's values are wanted as the database spells them, whatever its type is there.
     pub fn wants_text(&self, column: &str) -> bool {
-        self.stored_type(column) == Some(&DataType::Utf8) || self.settings.hashed.matches(column)
+        self.stored_type(column) == Some(&DataType::Utf8)
+            || self.settings.hashed.matches(column)
+            || self.text_dates.iter().any(|name| name == column)
+    }
+
+    /// A column that is configured to be text, and is still stored as a date.
+    pub(super) fn date_to_become_text(&self) -> Option<&String> {
+        self.text_dates.iter().find(|name| self.stored_type(name).is_some_and(|stored| *stored != DataType::Utf8))
     }
 
     /// Those of a table's columns that are stored.
     pub(super) fn columns_of<T>(&self, table: &SourceTable<T>) -> Vec<Column> {
         let as_stored = |column: &Column| {
             let can_be_key = !column.data_type.is_floating() && !column.data_type.is_nested();
-            let is_text = self.key.contains(&column.name) && !can_be_key;
+            let is_text = self.key.contains(&column.name) && !can_be_key || self.text_dates.contains(&column.name);
             Column {
                 name: column.name.clone(),
                 data_type: if is_text { DataType::Utf8 } else { column.data_type.clone() },

@@ -13,6 +13,8 @@ pub(crate) struct Options {
     pub exclude: Vec<String>,
     /// Patterns of columns that are stored in the clear even if they look like an excluded or hashed one.
     pub unmasked_columns: Vec<String>,
+    /// Patterns of dates and timestamps to store as the database spells them. MySQL's reader applies its own.
+    pub text_dates: Vec<String>,
     /// By pattern.
     pub table_rules: BTreeMap<String, TableRules>,
     /// Whether a pattern with a `*` may match no table, as it always could in a file's `mysql` section.
@@ -34,6 +36,7 @@ impl Default for Options {
             tables: None,
             exclude: Vec::new(),
             unmasked_columns: Vec::new(),
+            text_dates: Vec::new(),
             table_rules: BTreeMap::new(),
             allows_unmatched_wildcards: false,
             commit_interval: Duration::from_secs(1),

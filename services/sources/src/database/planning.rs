@@ -114,7 +114,8 @@ pub(super) fn plan<D: Database>(
 
         let key = settings.key_of(source);
         let own_obstacle = name_obstacle(source, &settings).or(key.clone().err());
-        let plan = Plan { source: source.clone(), destination: Destination::new(settings, key.unwrap_or_default()) };
+        let plan =
+            Plan { source: source.clone(), destination: Destination::of(source, settings, key.unwrap_or_default()) };
         let excluded_key = plan.destination.key.iter().find(|column| plan.destination.excludes(column));
         let excluded_key = excluded_key.map(|column| format!("its key column {column} is excluded; hash it instead"));
         let obstacle = own_obstacle.or(excluded_key).or_else(|| database.table_obstacle(&plan));

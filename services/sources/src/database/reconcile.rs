@@ -158,6 +158,9 @@ fn open<D: Database>(
     }
 
     refuse_late_masks(&view, plan)?;
+    if let Some(column) = table.destination.date_to_become_text() {
+        table.mark_stale(Reread::whole(format!("the column {column} is to be stored as text")));
+    }
 
     let untracked = &table.destination.settings.untracked;
     let wanted = plan.source.columns.iter().filter(|column| untracked.matches(&column.name));

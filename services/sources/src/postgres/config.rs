@@ -17,6 +17,8 @@ database_section! {
         database: String,
         slot: Option<String>,
         publication: Option<String>,
+        #[serde(default)]
+        text_dates: Vec<String>,
         #[serde(default, deserialize_with = "units::duration_or_off")]
         heartbeat: Option<Duration>,
     }
@@ -38,7 +40,7 @@ impl Config {
         table_rules: BTreeMap<String, TableRules>,
         zone: Option<&str>,
     ) -> Result<PostgresSource, String> {
-        let options = self.options(table_rules, zone)?;
+        let options = Options { text_dates: self.text_dates.clone(), ..self.options(table_rules, zone)? };
         let address = Address::of_parts((&self.host, self.port), &self.user, self.password, &self.database, self.tls)?;
         PostgresSource::new(address, self.slot, self.publication, options)
     }

@@ -105,7 +105,7 @@ struct SourceArgs {
     /// How much of a table each commit of a load takes, and so the most that a kill loses; by default 256MiB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     load_chunk: Option<u64>,
-    /// MySQL's dates to store as text, as TABLE.COLUMN: this keeps zero dates, and such as 1980-00-00
+    /// Dates to store as text, as TABLE.COLUMN: this keeps PostgreSQL's infinity, and MySQL's zero dates and 1980-00-00
     #[arg(long, value_name = "COLS")]
     text_dates: Vec<String>,
     /// PostgreSQL's replication slot; by default one of ziplake's own

@@ -55,6 +55,7 @@ pub(crate) struct TableSettings {
     pub excluded: ColumnPatterns,
     pub hashed: ColumnPatterns,
     pub unmasked: ColumnPatterns,
+    pub text_dates: ColumnPatterns,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -140,6 +141,7 @@ impl<'a> Selection<'a> {
             excluded: own_columns(options.rules.exclude_columns.take()),
             hashed: own_columns(options.rules.hash_columns.take()),
             unmasked: own_columns(Some(self.options.unmasked_columns.clone())),
+            text_dates: own_columns(Some(self.options.text_dates.clone())),
             options,
         };
         // A section for many tables comes first, so that one table's own has the last word.
@@ -214,6 +216,9 @@ impl<'a> Selection<'a> {
             patterns
                 .iter()
                 .for_each(|pattern| require(option, pattern, has_column(pattern), "which matches no column"));
+        }
+        for pattern in &self.options.text_dates {
+            require("text-dates", pattern, has_column(pattern), "which matches no column");
         }
         mistakes
     }
