@@ -7,7 +7,8 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{
-    DataType, Date32Type, Field, FieldRef, Float32Type, Float64Type, TimeUnit, TimestampMicrosecondType,
+    DataType, Date32Type, DurationMicrosecondType, Field, FieldRef, Float32Type, Float64Type, TimeUnit,
+    TimestampMicrosecondType,
 };
 use arrow::error::ArrowError;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
@@ -86,6 +87,15 @@ fn float(value: f64, number: impl serde::Serialize, out: &mut Vec<u8>) {
     }
 }
 
+/// In ISO 8601, as `P3DT4H0M1.5S`. Arrow would give only seconds.
+fn duration(micros: i64, out: &mut Vec<u8>) {
+    let (sign, seconds) = (if micros < 0 { "-" } else { "" }, micros.unsigned_abs() / 1_000_000);
+    let fraction = format!(".{:06}", micros.unsigned_abs() % 1_000_000);
+    let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
+    let fraction = fraction.trim_end_matches('0').trim_end_matches('.');
+    _ = write!(out, "\"{sign}P{days}DT{hours}H{minutes}M{}{fraction}S\"", seconds % 60);
+}
+
 /// Another engine may have stored a date or time beyond the calendar, for which Arrow would write the text of an error.
 fn or_infinity<'a>(
     mut finite: NullableEncoder<'a>,
@@ -132,6 +142,10 @@ impl EncoderFactory for Spellings {
             DataType::Timestamp(TimeUnit::Microsecond, _) => {
                 let micros = array.as_primitive::<TimestampMicrosecondType>();
                 or_infinity(make_encoder(field, array, &PLAIN)?, |row| Infinity::of_count(micros.value(row), 1000))
+            }
+            DataType::Duration(TimeUnit::Microsecond) => {
+                let micros = array.as_primitive::<DurationMicrosecondType>();
+                Box::new(With(|row, out: &mut Vec<u8>| duration(micros.value(row), out)))
             }
             DataType::Map(entry, _) => {
                 let (map, DataType::Struct(parts)) = (array.as_map(), entry.data_type()) else { return Ok(None) };

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
 use arrow::compute::kernels::length::length;
-use arrow::datatypes::{DataType, FieldRef, Float64Type, IntervalMonthDayNanoType, TimeUnit};
+use arrow::datatypes::{DataType, Float64Type, IntervalMonthDayNanoType, TimeUnit};
 use datafusion::common::Result;
-use datafusion::logical_expr::{
-    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-};
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 
 use crate::error::{Error, ErrorKind};
+use crate::functions::wrapped;
 
 /// For the rows of one batch together.
 const MOST_BYTES: f64 = (256 << 20) as f64;
@@ -41,7 +40,7 @@ fn estimate(function: &str) -> Option<Estimate> {
 
 pub(crate) fn bounded(function: &Arc<ScalarUDF>) -> Arc<ScalarUDF> {
     match estimate(function.name()) {
-        Some(_) => Arc::new(Bounded(function.clone()).into()),
+        Some(_) => wrapped(function, invoke_within_bounds),
         None => function.clone(),
     }
 }
@@ -69,48 +68,23 @@ fn magnitudes(values: &dyn Array) -> Result<Vec<f64>> {
         .collect())
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Bounded(Arc<ScalarUDF>);
-
-impl ScalarUDFImpl for Bounded {
-    fn name(&self) -> &str {
-        self.0.name()
+fn invoke_within_bounds(function: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    let sizes = call.args.iter().map(|argument| match argument {
+        ColumnarValue::Array(values) => magnitudes(values),
+        ColumnarValue::Scalar(value) => magnitudes(&value.to_array()?),
+    });
+    let sizes: Vec<Vec<f64>> = sizes.collect::<Result<_>>()?;
+    let mut of_row = Vec::with_capacity(sizes.len());
+    let bytes = (0..call.number_rows.max(1)).map(|row| {
+        of_row.clear();
+        // A constant has one size for all rows.
+        of_row.extend(sizes.iter().filter_map(|sizes| sizes.get(row).or(sizes.first())));
+        estimate(function.name()).map_or(0.0, |estimate| estimate(&of_row).max(0.0))
+    });
+    if bytes.sum::<f64>() > MOST_BYTES {
+        let message =
+            format!("{}() could make more than {} MiB for one batch of rows", function.name(), MOST_BYTES as u64 >> 20);
+        return Err(Error::new(ErrorKind::OutOfMemory, message).into());
     }
-
-    fn signature(&self) -> &Signature {
-        self.0.signature()
-    }
-
-    fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        self.0.coerce_types(given)
-    }
-
-    fn return_type(&self, given: &[DataType]) -> Result<DataType> {
-        self.0.return_type(given)
-    }
-
-    fn return_field_from_args(&self, given: ReturnFieldArgs) -> Result<FieldRef> {
-        self.0.return_field_from_args(given)
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let sizes = call.args.iter().map(|argument| match argument {
-            ColumnarValue::Array(values) => magnitudes(values),
-            ColumnarValue::Scalar(value) => magnitudes(&value.to_array()?),
-        });
-        let sizes: Vec<Vec<f64>> = sizes.collect::<Result<_>>()?;
-        let mut of_row = Vec::with_capacity(sizes.len());
-        let bytes = (0..call.number_rows.max(1)).map(|row| {
-            of_row.clear();
-            // A constant has one size for all rows.
-            of_row.extend(sizes.iter().filter_map(|sizes| sizes.get(row).or(sizes.first())));
-            estimate(self.name()).map_or(0.0, |estimate| estimate(&of_row).max(0.0))
-        });
-        if bytes.sum::<f64>() > MOST_BYTES {
-            let message =
-                format!("{}() could make more than {} MiB for one batch of rows", self.name(), MOST_BYTES as u64 >> 20);
-            return Err(Error::new(ErrorKind::OutOfMemory, message).into());
-        }
-        self.0.invoke_with_args(call)
-    }
+    function.invoke_with_args(call)
 }

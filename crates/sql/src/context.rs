@@ -15,7 +15,7 @@ use datafusion::prelude::SessionConfig;
 use ziplake_history::event::UTC;
 
 use crate::bounded::bounded;
-use crate::typing::{Division, TypeNames, Typing};
+use crate::typing::{Division, TIMEZONE, TypeNames, Typing, timezone};
 
 /// DataFusion's functions and rules. It has no catalog, no file format and no store.
 pub(crate) static BUILT_IN: LazyLock<SessionState> = LazyLock::new(|| {
@@ -72,7 +72,8 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        (self.function)(name).map(Arc::new).or_else(|| BUILT_IN.scalar_functions().get(name).map(bounded))
+        let own = if name == TIMEZONE { Some(timezone(self.typing.zone)) } else { (self.function)(name) };
+        own.map(Arc::new).or_else(|| BUILT_IN.scalar_functions().get(name).map(bounded))
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {

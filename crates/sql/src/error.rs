@@ -2,6 +2,7 @@
 
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, SchemaError};
+use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::Span;
 use itertools::Itertools;
@@ -67,6 +68,12 @@ impl Error {
 
     pub(crate) fn at(self, span: Span) -> Error {
         Error { position: self.position.or(Position::new(span.start.line, span.start.column)), ..self }
+    }
+
+    /// At the first column of `expr` whose place in the text is known.
+    pub(crate) fn at_column(self, expr: &Expr) -> Error {
+        let starts = expr.column_refs().into_iter().filter_map(|column| column.spans().first()).map(|span| span.start);
+        Error { position: starts.min().and_then(|start| Position::new(start.line, start.column)), ..self }
     }
 
     /// The message, and under it the line of `sql` at fault with a mark at the place.
@@ -154,14 +161,20 @@ fn of_cause(cause: &DataFusionError) -> Error {
             let position = span.and_then(|span| Position::new(span.start.line, span.start.column));
             Error { kind: ErrorKind::UnknownColumn, message, position }
         }
-        DataFusionError::ResourcesExhausted(_) => Error::new(
-            ErrorKind::OutOfMemory,
-            format!("the query needs more memory than {} allows", ziplake_wording::option("memory")),
-        ),
+        DataFusionError::ResourcesExhausted(detail) => {
+            tracing::debug!(detail, "a query is out of memory");
+            let limit = ziplake_wording::option("memory");
+            Error::new(ErrorKind::OutOfMemory, format!("the query needs more memory than {limit} allows"))
+        }
         DataFusionError::IoError(_) => Error::new(ErrorKind::Unavailable, cause.message()),
         DataFusionError::NotImplemented(what) => Error::invalid(format!("not supported: {what:.300}")),
-        // Without its request for a report to DataFusion's makers: mostly it is about arguments of the wrong type.
-        DataFusionError::Internal(message) => Error::invalid(message),
-        _ => Error::invalid(cause.message()),
+        _ => Error::invalid(without_noise(&cause.message())),
     }
+}
+
+/// On one line, and without what is meant for DataFusion's own makers.
+fn without_noise(message: &str) -> String {
+    let from_the_point = message.find("No function matches").map_or(message, |start| &message[start..]);
+    let own = from_the_point.split("\nThis issue was likely caused by a bug").next().unwrap_or_default();
+    own.replace("While expanding wildcard, ", "").split_whitespace().join(" ")
 }

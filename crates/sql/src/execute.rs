@@ -24,6 +24,9 @@ use crate::database::Shared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::{join, result};
 
+/// For each row of a batch, a partition has at least this much memory.
+const BYTES_PER_BATCH_ROW: usize = 16 << 10;
+
 /// A query's rows, batch by batch. Dropping it ends the query.
 pub struct Rows {
     schema: SchemaRef,
@@ -201,6 +204,8 @@ impl Execution {
         has_sent: &mut bool,
     ) -> Result<()> {
         let execution = &mut state.config_mut().options_mut().execution;
+        // Merging spilled runs holds a few batches of each, in every partition.
+        execution.batch_size = (memory / execution.target_partitions / BYTES_PER_BATCH_ROW).clamp(256, 8192);
         execution.sort_spill_reservation_bytes =
             execution.sort_spill_reservation_bytes.min(memory / 16 / execution.target_partitions);
         let plan = planner.create_physical_plan(plan, state).await?;
@@ -221,7 +226,8 @@ impl Execution {
             Wanted::Plan => DisplayableExecutionPlan::new(&*plan).indent(false).to_string(),
             Wanted::MeasuredPlan => DisplayableExecutionPlan::with_metrics(&*plan).indent(false).to_string(),
         };
-        let lines = RecordBatch::try_new(plan_schema(), vec![Arc::new(StringArray::from_iter_values(text.lines()))])?;
+        let lines =
+            RecordBatch::try_new(plan_schema(), vec![Arc::new(StringArray::from_iter(text.lines().map(Some)))])?;
         out.send(Ok(lines)).await.map_err(cancelled)
     }
 }

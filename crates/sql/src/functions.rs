@@ -1,14 +1,14 @@
-//! Makes DataFusion's functions from closures.
+//! Makes DataFusion's functions from closures, and from its own.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result, ScalarValue, internal_err};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
 /// A function of one argument of any type. Functions of one name and type count as the same.
@@ -79,5 +79,58 @@ impl Eq for Unary {}
 impl Hash for Unary {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.name.hash(state);
+    }
+}
+
+type Invoke = fn(&ScalarUDF, ScalarFunctionArgs) -> Result<ColumnarValue>;
+
+/// A function with the name and the types of `inner`, each call of which goes to `invoke`.
+pub(crate) fn wrapped(inner: &Arc<ScalarUDF>, invoke: Invoke) -> Arc<ScalarUDF> {
+    Arc::new(Wrapped { inner: inner.clone(), invoke }.into())
+}
+
+#[derive(Debug)]
+struct Wrapped {
+    inner: Arc<ScalarUDF>,
+    invoke: Invoke,
+}
+
+impl ScalarUDFImpl for Wrapped {
+    fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.inner.signature()
+    }
+
+    fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
+        self.inner.coerce_types(given)
+    }
+
+    fn return_type(&self, given: &[DataType]) -> Result<DataType> {
+        self.inner.return_type(given)
+    }
+
+    fn return_field_from_args(&self, given: ReturnFieldArgs) -> Result<FieldRef> {
+        self.inner.return_field_from_args(given)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        (self.invoke)(&self.inner, call)
+    }
+}
+
+impl PartialEq for Wrapped {
+    fn eq(&self, other: &Wrapped) -> bool {
+        self.inner == other.inner
+    }
+}
+
+impl Eq for Wrapped {}
+
+impl Hash for Wrapped {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.inner.hash(state);
     }
 }

@@ -6,13 +6,13 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Join,
-    JoinConstraint, JoinOperator, ObjectName, Query, Select, SetExpr, Spanned, TableAlias, TableFactor, TableVersion,
-    TableWithJoins, Visit, VisitMut, Visitor, VisitorMut,
+    BinaryOperator, Expr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Query, Select, SetExpr, Spanned,
+    TableAlias, TableFactor, TableVersion, TableWithJoins, Visit, VisitMut, Visitor, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
+use super::literals::call;
 use crate::error::{Error, Result};
 
 /// What stands for a table that is read as of a time.
@@ -133,7 +133,7 @@ impl Rewrite<'_> {
         let compare = |column: String, op| Expr::BinaryOp {
             left: Box::new(Expr::CompoundIdentifier(vec![alias.name.clone(), Ident::with_quote('"', column)])),
             op,
-            right: Box::new(call(&history.function, time.clone())),
+            right: Box::new(call(&history.function, vec![time.clone()])),
         };
         let [from, to] = history.valid_columns;
         Ok(and(Some(compare(from, BinaryOperator::LtEq)), compare(to, BinaryOperator::Gt)))
@@ -174,18 +174,4 @@ fn and(left: Option<Expr>, right: Expr) -> Expr {
         Some(left) => Expr::BinaryOp { left: Box::new(left), op: BinaryOperator::And, right: Box::new(right) },
         None => right,
     }
-}
-
-fn call(function: &str, argument: Expr) -> Expr {
-    let args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))];
-    Expr::Function(Function {
-        name: ObjectName::from(vec![Ident::with_quote('"', function)]),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
 }

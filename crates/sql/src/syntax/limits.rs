@@ -6,7 +6,9 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Query, Select, SetExpr, TableFactor, Value, Visit, VisitMut, Visitor, VisitorMut,
 };
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -15,12 +17,38 @@ use crate::error::{Error, ErrorKind, Result};
 pub(super) const DEEPEST: usize = 128;
 /// Tables and `SELECT`s, with those of a `WITH` query counted at each use.
 const MOST_RELATIONS: usize = 500;
+/// Typing a calculation or a call takes time by the square of its depth. This is their sum.
+const MOST_WORK: usize = 10_000_000;
 /// A chain of `AND` or `OR` that is longer than this becomes a balanced tree.
 const LONGEST_CHAIN: usize = 24;
 
 /// Refuses a tree that is too deep or too large. The terms of one `AND` or `OR` may be as many as they like.
 pub(super) fn check(tree: &mut impl VisitMut) -> Result<()> {
     tree.visit(&mut Limits::default()).break_value().map_or(Ok(()), |why| Err(Error::new(ErrorKind::TooComplex, why)))
+}
+
+/// The parser counts its depth in expressions and queries, but not in types or in `INTERVAL INTERVAL ...`, and no visitor
+/// goes into types. So their nesting is bounded among the tokens.
+pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> std::result::Result<(), ParserError> {
+    let tokens = tokens.iter().map(|token| &token.token).filter(|token| !matches!(token, Token::Whitespace(_)));
+    let is_one_of =
+        |token: &Token, keywords: &[Keyword]| matches!(token, Token::Word(word) if keywords.contains(&word.keyword));
+    let (mut open_brackets, mut in_a_row, mut type_arguments) = (0_usize, 0, 0);
+    for (before, token) in tokens.tuple_windows() {
+        open_brackets =
+            (open_brackets + usize::from(*token == Token::LParen)).saturating_sub(usize::from(*token == Token::RParen));
+        in_a_row = match token {
+            Token::LBracket | Token::RBracket | Token::Number(..) => in_a_row + 1,
+            _ if is_one_of(token, &[Keyword::INTERVAL]) => in_a_row + 1,
+            _ => 0,
+        };
+        type_arguments +=
+            usize::from(*token == Token::Lt && is_one_of(before, &[Keyword::ARRAY, Keyword::STRUCT, Keyword::MAP]));
+        if open_brackets.max(in_a_row).max(type_arguments) > DEEPEST {
+            return Err(ParserError::RecursionLimitExceeded);
+        }
+    }
+    Ok(())
 }
 
 /// For an operand that is still being parsed.
@@ -45,6 +73,7 @@ pub(super) fn check_depth(operand: &Expr) -> std::result::Result<(), ParserError
 #[derive(Default)]
 struct Limits {
     depth: usize,
+    work: usize,
     relations: usize,
     /// The names of the `WITH` queries that are yet to be visited.
     names: HashMap<*const Query, String>,
@@ -84,7 +113,14 @@ impl VisitorMut for Limits {
     type Break = String;
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<String> {
+        use BinaryOperator::{Divide, Minus, Modulo, Multiply, Plus};
         balance(expr);
+        if matches!(expr, Expr::Function(_) | Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo, .. }) {
+            self.work += self.depth * self.depth;
+        }
+        if self.work > MOST_WORK {
+            return ControlFlow::Break("it has too many deeply nested calculations".to_owned());
+        }
         self.descend(levels(expr))
     }
 

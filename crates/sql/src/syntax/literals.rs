@@ -1,12 +1,14 @@
-//! Gives numbers, patterns and a few tests the spelling in which DataFusion reads them as they are meant.
+//! Gives numbers, patterns and a few operators the spelling in which DataFusion reads them as they are meant.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, ExactNumberInfo, Expr, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
+    CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    FunctionArguments, Ident, ObjectName, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
 };
 
 use crate::error::{Error, Result};
+use crate::typing::TIMEZONE;
 use crate::typing::digits::Digits;
 
 pub(super) fn standardize(tree: &mut impl VisitMut) -> Result<()> {
@@ -35,6 +37,9 @@ impl VisitorMut for Standardize {
                 if let Value::NationalStringLiteral(text) = value {
                     *value = Value::SingleQuotedString(std::mem::take(text));
                 }
+            }
+            Expr::AtTimeZone { timestamp, time_zone } => {
+                *expr = call(TIMEZONE, vec![*time_zone.clone(), *timestamp.clone()])
             }
             Expr::IsUnknown(operand) => *expr = Expr::IsNull(operand.clone()),
             Expr::IsNotUnknown(operand) => *expr = Expr::IsNotNull(operand.clone()),
@@ -91,4 +96,18 @@ fn escaped_by_backslash(pattern: &str, escape: Option<ValueWithSpan>) -> Result<
         respelled.push(character);
     }
     Ok(respelled)
+}
+
+pub(super) fn call(function: &str, arguments: Vec<Expr>) -> Expr {
+    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
+    Expr::Function(Function {
+        name: ObjectName::from(vec![Ident::with_quote('"', function)]),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
 }

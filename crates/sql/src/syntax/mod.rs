@@ -87,7 +87,9 @@ fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
         return Err(Error::new(ErrorKind::TooComplex, message));
     }
     let tokens = Tokenizer::new(&Dialect::for_tokens(0), sql).tokenize_with_location();
-    Ok(tokens.map_err(ParserError::from)?)
+    let tokens = tokens.map_err(ParserError::from)?;
+    limits::check_tokens(&tokens)?;
+    Ok(tokens)
 }
 
 fn with_parser<T>(tokens: Vec<TokenWithSpan>, read: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {

@@ -9,14 +9,19 @@ use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Select, SelectItem, Se
 /// A computed column of the result is named by its text, not by DataFusion's plan for it. And DataFusion refuses two
 /// columns of one name, as in `SELECT NULL, NULL`, so the second gets a number.
 pub(crate) fn assign(query: &mut Query) {
-    let _ = query.visit(&mut NumberRepeats);
+    let _ = query.visit(&mut NameColumns);
+    first_columns(query).iter_mut().for_each(name_by_text);
+}
+
+/// Those of the `SELECT` that names the query's columns.
+fn first_columns(query: &mut Query) -> &mut [SelectItem] {
     let mut body = &mut *query.body;
     loop {
         body = match body {
             SetExpr::SetOperation { left, .. } => left,
             SetExpr::Query(inner) => &mut inner.body,
-            SetExpr::Select(select) => return select.projection.iter_mut().for_each(name_by_text),
-            _ => return,
+            SetExpr::Select(select) => return &mut select.projection,
+            _ => return &mut [],
         };
     }
 }
@@ -45,10 +50,21 @@ fn named(expr: &Expr, name: String) -> SelectItem {
     SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) }
 }
 
-struct NumberRepeats;
+struct NameColumns;
 
-impl VisitorMut for NumberRepeats {
+impl VisitorMut for NameColumns {
     type Break = Infallible;
+
+    /// DataFusion gives a `WITH` query the names in its list only afterwards, too late for one that refers to itself.
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        for recursive in query.with.iter_mut().filter(|with| with.recursive).flat_map(|with| &mut with.cte_tables) {
+            for (item, column) in first_columns(&mut recursive.query).iter_mut().zip(&recursive.alias.columns) {
+                let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else { break };
+                *item = named(expr, column.name.value.clone());
+            }
+        }
+        ControlFlow::Continue(())
+    }
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
         let mut taken = HashSet::new();

@@ -72,7 +72,9 @@ impl Comparisons<'_> {
                 Some(text) => format!("'{:.60}'", text.unwrap_or_default().escape_debug().to_string()),
                 None => value.cast_to(&DataType::Utf8).unwrap_or(ScalarValue::Null).to_string(),
             };
-            Error::invalid(format!("{name} ({}) cannot be compared with {shown}: {why}", type_name(&among))).into()
+            Error::invalid(format!("{name} ({}) cannot be compared with {shown}: {why}", type_name(&among)))
+                .at_column(operand)
+                .into()
         })
     }
 

@@ -11,16 +11,18 @@ mod floats;
 mod place;
 mod times;
 mod uuids;
+mod zones;
 
 use arrow::datatypes::{DataType, TimeUnit};
 use chrono_tz::Tz;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{DFSchema, DFSchemaRef, Result, ScalarValue};
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Between, BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, cast, lit,
+    Between, BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, cast, lit,
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
@@ -30,7 +32,9 @@ use self::compare::Comparisons;
 pub(crate) use self::floats::without_comparable;
 pub(crate) use self::place::{Place, place, read};
 pub(crate) use self::times::{TypeNames, timestamptz};
+pub(crate) use self::zones::{TIMEZONE, timezone};
 use crate::error::Error;
+use crate::functions::wrapped;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Typing {
@@ -52,7 +56,11 @@ impl Typing {
                 let name = names.save(&expr);
                 Ok(Transformed::yes(name.restore(self.of_expression(expr, &schema)?)))
             })?;
-            TypeCoercionRewriter::new(&schema).coerce_plan(typed.data)?.recompute_schema().map(Transformed::yes)
+            Ok(Transformed::yes(match TypeCoercionRewriter::new(&schema).coerce_plan(typed.data)? {
+                // Their schema is not derived again from their rows.
+                LogicalPlan::Values(rows) => LogicalPlanBuilder::values(rows.values)?.build()?,
+                other => other.recompute_schema()?,
+            }))
         };
         Ok(plan.transform_up_with_subqueries(of_node)?.data)
     }
@@ -98,11 +106,60 @@ impl Typing {
             Expr::Negative(operand) if operand.get_type(schema)?.is_integer() => {
                 arithmetic::of_numbers(lit(0_i64), Minus, *operand, schema)
             }
+            Expr::Case(mut case) => {
+                let results = case.when_then_expr.iter_mut().map(|(_, then)| then).chain(&mut case.else_expr);
+                self.in_one_type_of_time(results.map(|result| &mut **result).collect(), schema)?;
+                Ok(Expr::Case(case))
+            }
             Expr::Cast(conversion) => self.conversion(conversion, schema),
-            Expr::ScalarFunction(call) if call.name() == "now" => Ok(lit(times::instant(self.now, self.zone))),
-            Expr::ScalarFunction(call) if call.name() == "current_date" => times::date_of(self.now, self.zone).map(lit),
+            Expr::ScalarFunction(call) => self.call(call, schema),
             other => Ok(other),
         }
+    }
+
+    fn call(self, mut call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
+        let is_epoch = |part: &Expr| {
+            part.as_literal()
+                .and_then(ScalarValue::try_as_str)
+                .flatten()
+                .is_some_and(|part| part.eq_ignore_ascii_case("epoch"))
+        };
+        match (call.func.name(), &call.args[..]) {
+            ("now", _) => return Ok(lit(times::instant(self.now, self.zone))),
+            ("current_date", _) => return times::date_of(self.now, self.zone).map(lit),
+            ("date_part", [part, value])
+                if is_epoch(part) && matches!(value.get_type(schema)?, DataType::Duration(_)) =>
+            {
+                return Ok(times::seconds(value.clone()));
+            }
+            ("coalesce" | "greatest" | "least" | "nullif" | "nvl", _) => {
+                self.in_one_type_of_time(call.args.iter_mut().collect(), schema)?;
+            }
+            ("date_trunc", [_, time]) => {
+                // As in PostgreSQL, a date is its midnight. DataFusion would cast it to nanoseconds.
+                if time.get_type(schema)? == DataType::Date32 {
+                    call.args[1] = cast(time.clone(), times::LOCAL_TIMESTAMP);
+                }
+                call.func = wrapped(&call.func, times::truncate);
+            }
+            _ => {}
+        }
+        Ok(Expr::ScalarFunction(call))
+    }
+
+    /// If any of the values is a timestamp, the dates and text among them become such too.
+    fn in_one_type_of_time(self, values: Vec<&mut Expr>, schema: &DFSchema) -> Result<()> {
+        let types: Vec<DataType> = values.iter().map(|value| value.get_type(schema)).collect::<Result<_>>()?;
+        let timestamps = types.iter().filter(|own| matches!(own, DataType::Timestamp(..)));
+        let Some(common) = timestamps.max_by_key(|own| matches!(own, DataType::Timestamp(_, Some(_)))) else {
+            return Ok(());
+        };
+        for (value, own) in values.into_iter().zip(&types) {
+            if own != common && matches!(own, DataType::Date32 | DataType::Utf8 | DataType::Timestamp(..)) {
+                *value = self.conversion(Cast::new(Box::new(std::mem::take(value)), common.clone()), schema)?;
+            }
+        }
+        Ok(())
     }
 
     fn calculation(self, left: Expr, op: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -131,8 +188,9 @@ impl Typing {
             (_, Utf8, FixedSizeBinary(16)) => uuids::from_text(*conversion.expr),
             (_, FixedSizeBinary(16), Utf8) => uuids::to_text(*conversion.expr),
             // Arrow would give the clocks of UTC, and not those of the instant's zone.
-            (_, Timestamp(_, Some(_)), Timestamp(_, None)) => {
-                cast(datafusion::functions::expr_fn::to_local_time(vec![*conversion.expr]), to.clone())
+            (_, Timestamp(_, Some(_)), Timestamp(_, None)) => zones::on_the_clocks(*conversion.expr, self.zone),
+            (_, _, Timestamp(TimeUnit::Nanosecond, zone)) => {
+                cast(*conversion.expr, Timestamp(TimeUnit::Microsecond, zone.clone()))
             }
             _ => Expr::Cast(conversion),
         })

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use arrow::array::{AsArray, DurationMicrosecondArray};
+use arrow::compute::kernels::numeric;
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit, TimestampMicrosecondType};
 use chrono_tz::Tz;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, cast, lit};
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 use ziplake_formats::parse_time;
 use ziplake_history::event::UTC;
@@ -39,6 +42,33 @@ pub(super) fn literal(text: &str, data_type: &DataType, zone: Tz) -> Result<Scal
     let has_offset = in_utc.is_ok() && in_utc == parse_time(text, Tz::Etc__GMTPlus1);
     let data_type = if has_offset && *data_type == LOCAL_TIMESTAMP { &timestamptz(zone) } else { data_type };
     Ok(read(text, data_type, zone).map_err(Error::invalid)?)
+}
+
+/// `date_trunc` counts in nanoseconds. The calendar repeats every 400 years, so a time beyond their range is moved into
+/// it by whole cycles, and the result is moved back.
+pub(super) fn truncate(date_trunc: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    const CYCLE: i64 = 146_097 * DAY;
+    const IN_RANGE: u64 = (i64::MAX / 1000 - 400 * DAY) as u64;
+    let Some(given) = call.args.last_mut() else { return date_trunc.invoke_with_args(call) };
+    let (is_scalar, values) = (matches!(given, ColumnarValue::Scalar(_)), given.to_array(call.number_rows)?);
+    let is_beyond = |time: &i64| time.unsigned_abs() > IN_RANGE;
+    let times = values.as_primitive_opt::<TimestampMicrosecondType>();
+    let Some(times) = times.filter(|times| times.values().iter().any(is_beyond)) else {
+        return date_trunc.invoke_with_args(call);
+    };
+    let cycles = |time: i64| {
+        if is_beyond(&time) { (time / CYCLE + time % CYCLE / (CYCLE / 2)).saturating_mul(CYCLE) } else { 0 }
+    };
+    let moves: DurationMicrosecondArray = times.unary(cycles);
+    *given = numeric::sub(times, &moves)?.into();
+    let truncated = numeric::add(&date_trunc.invoke_with_args(call)?.into_array(times.len())?, &moves)?;
+    Ok(if is_scalar { ScalarValue::try_from_array(&truncated, 0)?.into() } else { truncated.into() })
+}
+
+/// The seconds of a difference of two times. DataFusion gives null for more than 68 years.
+pub(super) fn seconds(duration: Expr) -> Expr {
+    let micros = cast(cast(duration, DataType::Duration(TimeUnit::Microsecond)), DataType::Int64);
+    cast(micros, DataType::Float64) / lit(1e6)
 }
 
 /// What the names of types mean in a cast.

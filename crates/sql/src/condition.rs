@@ -77,6 +77,3 @@ fn compile(sql: &str, stored: &Schema, zone: Tz) -> Result<Filter> {
             .map_err(|why| ziplake_engine::Error::Invalid(format!("cannot work out the condition: {why}")))
     }))
 }
-
-#[cfg(test)]
-mod tests;

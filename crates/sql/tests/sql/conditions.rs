@@ -1,3 +1,5 @@
+//! The conditions of `--where`, row by row.
+
 use std::sync::Arc;
 
 use arrow::array::*;
@@ -5,7 +7,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Int32Type, TimeUnit};
 use itertools::Itertools;
 
-use super::parse_condition;
+use ziplake_sql::parse_condition;
 
 const ZONE: chrono_tz::Tz = chrono_tz::America::New_York;
 
