@@ -28,8 +28,10 @@ import join
 import limits
 import lookup
 import planning
+import questions
 import scan
 import serve
+import sql_lookup
 import triggers
 import wide
 import workload
@@ -44,6 +46,8 @@ DEFAULT = {
     "compact": compact,
     "scan": scan,
     "join": join,
+    "sql": questions,
+    "sql-lookup": sql_lookup,
     "lookup": lookup,
     "http": serve,
     "growth": growth,

@@ -15,7 +15,7 @@ use datafusion::prelude::SessionConfig;
 use ziplake_history::event::UTC;
 
 use crate::bounded::bounded;
-use crate::typing::{Division, TIMEZONE, TypeNames, Typing, timezone};
+use crate::typing::{Division, TIMEZONE, TypeNames, Typing, UuidComparisons, timezone};
 
 /// DataFusion's functions and rules. It has no catalog, no file format and no store.
 pub(crate) static BUILT_IN: LazyLock<SessionState> = LazyLock::new(|| {
@@ -27,10 +27,10 @@ pub(crate) static BUILT_IN: LazyLock<SessionState> = LazyLock::new(|| {
     options.sql_parser.map_string_types_to_utf8view = false;
     // Names come spelled as the tables have them.
     options.sql_parser.enable_ident_normalization = false;
-    let division: Arc<dyn ExprPlanner> = Arc::new(Division);
+    let operators: [Arc<dyn ExprPlanner>; 2] = [Arc::new(Division), Arc::new(UuidComparisons)];
     SessionStateBuilder::new()
         .with_config(config)
-        .with_expr_planners([division].into_iter().chain(SessionStateDefaults::default_expr_planners()).collect())
+        .with_expr_planners(operators.into_iter().chain(SessionStateDefaults::default_expr_planners()).collect())
         .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
         .with_higher_order_functions(SessionStateDefaults::default_higher_order_functions())
         .with_aggregate_functions(SessionStateDefaults::default_aggregate_functions())

@@ -13,8 +13,8 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// So many queries may wait for each one that may run.
 const WAITING_PER_RUNNING: usize = 8;
-/// DataFusion evaluates an expression by recursion.
-const STACK_BYTES: usize = 16 << 20;
+/// DataFusion parses, plans and evaluates by recursion. Only the part that is used takes memory.
+pub(crate) const STACK_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Options {

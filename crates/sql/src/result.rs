@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use itertools::Itertools;
 use ziplake_history::event::timestamptz;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::syntax::result_names::unique;
 
 /// With no name twice, since JSON would lose one of the values.
@@ -25,6 +25,18 @@ pub(crate) fn schema(planned: &Schema) -> SchemaRef {
         }
     };
     Arc::new(Schema::new(planned.fields().iter().map(field).collect_vec()))
+}
+
+/// The schema for a run of a prepared statement, whose client has been told the `described` one.
+pub(crate) fn as_described(now: &Schema, described: &Schema) -> Result<SchemaRef> {
+    if !now.fields().iter().map(|field| field.name()).eq(described.fields().iter().map(|field| field.name())) {
+        return Err(Error::invalid("the columns have changed since the statement was prepared; prepare it again"));
+    }
+    // A decimal's scale may follow from a parameter's value, and no client depends on it.
+    let field = |(now, described): (&Arc<Field>, &Arc<Field>)| {
+        if now.data_type().is_decimal() && described.data_type().is_decimal() { now.clone() } else { described.clone() }
+    };
+    Ok(Arc::new(Schema::new(now.fields().iter().zip(described.fields()).map(field).collect_vec())))
 }
 
 pub(crate) fn plain_type(data_type: &DataType) -> DataType {

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, SchemaRef};
 use chrono_tz::Tz;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast;
 use crate::catalog::Catalog;
 use crate::command::{self, Command};
 use crate::context::BUILT_IN;
-use crate::database::Database;
+use crate::database::{Database, STACK_BYTES};
 use crate::error::{Error, ErrorKind, Result};
 use crate::execute::{Canceller, Execution, Rows, Stop, Wanted, admit, plan_schema};
 use crate::lookup::Lookup;
@@ -123,39 +123,23 @@ impl Session {
 
     /// Reads the tables as they are now. A value that is text is read as its parameter's type.
     pub fn execute(&mut self, prepared: &Prepared, values: &[ScalarValue]) -> Result<Outcome> {
+        let (Some(wanted), Some(described)) = (wanted(&prepared.statement), &prepared.schema) else {
+            return guarded(|| self.command(&prepared.statement));
+        };
+        let stop = self.canceller.begin_statement();
+        let scope = self.scope(&stop)?;
+        let zone = scope.settings.zone.unwrap_or(prepared.zone);
+        let values = parameters::typed(values, &prepared.parameter_types, zone)?;
+        if let Some(lookup) = &prepared.lookup
+            && let Some(found) = lookup.run(&scope, &values)?
+        {
+            return Ok(Outcome::Rows(Rows::ready(result::conform(&found, described)?)));
+        }
         guarded(|| {
-            let (Some(wanted), Some(schema)) = (wanted(&prepared.statement), &prepared.schema) else {
-                return self.command(&prepared.statement);
-            };
-            let stop = self.canceller.begin_statement();
-            let scope = self.scope(&stop)?;
-            let values =
-                parameters::typed(values, &prepared.parameter_types, scope.settings.zone.unwrap_or(prepared.zone))?;
-            if let Some(found) =
-                prepared.lookup.as_ref().map(|lookup| lookup.run(&scope, &values)).transpose()?.flatten()
-            {
-                return Ok(Outcome::Rows(Rows::ready(result::conform(&found, schema)?)));
-            }
             let types: Vec<_> = values.iter().map(|value| Some(value.data_type())).collect();
             let plan = typed(planner::plan(&scope, &prepared.statement, &types)?, values)?;
-            let names =
-                |schema: &SchemaRef| schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
-            let now = schema_of(&plan, wanted);
-            if names(&now) != names(schema) {
-                return Err(Error::invalid(
-                    "the columns have changed since the statement was prepared; prepare it again",
-                ));
-            }
-            // A decimal's scale may follow from a parameter's value, and no client depends on it.
-            let field = |(described, now): (&FieldRef, &FieldRef)| {
-                if described.data_type().is_decimal() && now.data_type().is_decimal() {
-                    now.clone()
-                } else {
-                    described.clone()
-                }
-            };
-            let fields: Fields = schema.fields().iter().zip(now.fields()).map(field).collect();
-            self.start(plan, wanted, Arc::new(Schema::new(fields)), stop)
+            let schema = result::as_described(&schema_of(&plan, wanted), described)?;
+            self.start(plan, wanted, schema, stop)
         })
     }
 
@@ -213,6 +197,6 @@ fn schema_of(plan: &LogicalPlan, wanted: Wanted) -> SchemaRef {
 
 /// Planning recurses, on a thread that may have a small stack; and DataFusion has panics that a query can reach.
 pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outcome = stacker::maybe_grow(1 << 20, 16 << 20, || catch_unwind(AssertUnwindSafe(work)));
+    let outcome = stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, || catch_unwind(AssertUnwindSafe(work)));
     outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::Internal, "the planner failed on this statement")))
 }

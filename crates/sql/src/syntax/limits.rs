@@ -83,10 +83,13 @@ struct Limits {
     counts: Vec<usize>,
 }
 
-/// Planning writes the operand of some expressions out twice, so nesting them doubles the work with each level.
+/// Planning goes through the inside of some expressions twice, so nesting them doubles the work with each level.
 fn levels(expr: &Expr) -> usize {
     match expr {
         Expr::Between { .. } | Expr::InList { .. } => 10,
+        Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } | Expr::AnyOp { .. } | Expr::AllOp { .. } => {
+            10
+        }
         _ => 1,
     }
 }

@@ -16,6 +16,7 @@ use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenize
 
 use self::dialect::Dialect;
 pub(crate) use self::spelling::Spellings;
+use crate::database::STACK_BYTES;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The most bytes of a script or a condition.
@@ -94,10 +95,10 @@ fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
 
 fn with_parser<T>(tokens: Vec<TokenWithSpan>, read: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
     // The parser's tree is as deep as a chain of operators is long, and one that is refused is dropped by recursion.
-    let stack = (256 << 10) + 256 * tokens.len();
+    let stack = STACK_BYTES / 2 + 256 * tokens.len();
     let dialect = Dialect::for_tokens(tokens.len());
     let parser = Parser::new(&dialect).with_recursion_limit(2 * limits::DEEPEST);
-    stacker::maybe_grow(stack, stack + (8 << 20), || read(&mut parser.with_tokens_with_locations(tokens)))
+    stacker::maybe_grow(stack, stack, || read(&mut parser.with_tokens_with_locations(tokens)))
 }
 
 fn bounded<T: VisitMut>(mut tree: T) -> Result<T> {

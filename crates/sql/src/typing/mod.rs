@@ -32,6 +32,7 @@ use self::compare::Comparisons;
 pub(crate) use self::floats::without_comparable;
 pub(crate) use self::place::{Place, place, read};
 pub(crate) use self::times::{TypeNames, timestamptz};
+pub(crate) use self::uuids::UuidComparisons;
 pub(crate) use self::zones::{TIMEZONE, timezone};
 use crate::error::Error;
 use crate::functions::wrapped;
@@ -134,6 +135,12 @@ impl Typing {
             }
             ("coalesce" | "greatest" | "least" | "nullif" | "nvl", _) => {
                 self.in_one_type_of_time(call.args.iter_mut().collect(), schema)?;
+            }
+            // DataFusion would cast an instant to nanoseconds. Only a format that asks for its zone needs more than the clocks.
+            ("to_char", [time, Expr::Literal(ScalarValue::Utf8(Some(format)), _)])
+                if time.get_type(schema)? == timestamptz(self.zone) && !format.contains(['z', 'Z', '+', 's']) =>
+            {
+                call.args[0] = zones::on_the_clocks(time.clone(), self.zone);
             }
             ("date_trunc", [_, time]) => {
                 // As in PostgreSQL, a date is its midnight. DataFusion would cast it to nanoseconds.

@@ -59,7 +59,7 @@ fn a_statement_that_is_too_long_or_deep_is_refused() {
         format!("SELECT 1{}", " IS DISTINCT FROM 1".repeat(50_000)),
         format!("SELECT 1{}", " UNION SELECT 1".repeat(50_000)),
         format!("SELECT 1 FROM shop.users{}", ", shop.users".repeat(1000)),
-        format!("{}1{}", "SELECT (".repeat(200), ")".repeat(200)),
+        format!("{}1{}", "SELECT (".repeat(20), ")".repeat(20)),
         format!("SELECT {}1{}", "CASE WHEN ".repeat(20), " BETWEEN 0 AND 2 THEN 1 END".repeat(20)),
         format!("SELECT 1::int{}", "[]".repeat(100_000)),
         format!("SELECT 1::{}int", "ARRAY<".repeat(100_000)),
@@ -75,7 +75,7 @@ fn a_statement_that_is_too_long_or_deep_is_refused() {
     shop.refusal(&format!("SELECT {}", "position(".repeat(60)));
     shop.check(&[
         (&format!("SELECT 1{}", "+1".repeat(60)), "61"),
-        (&format!("{}1{}", "SELECT (".repeat(20), ")".repeat(20)), "1"),
+        (&format!("{}1{}", "SELECT (".repeat(10), ")".repeat(10)), "1"),
         (&format!("SELECT count(*) FROM (SELECT 1{})", " UNION ALL SELECT 1".repeat(199)), "200"),
         (&format!("SELECT count(*) FROM shop.users WHERE id IN ({})", (2..20_000).join(",")), "1"),
     ]);

@@ -11,5 +11,6 @@ mod mistakes;
 mod operate;
 mod outputs;
 mod shell;
+mod sql;
 mod statuses;
 mod untrusted;
