@@ -110,7 +110,7 @@ Or with a file:
   ziplake ingest shop.users users.csv --key id
   ziplake history shop.users 1
   ziplake get shop.users 1 --at 2025-02-14
-  ziplake sql 'SELECT * FROM shop.users__history'
+  ziplake sql 'SELECT count(*) FROM shop.users__history'
 
 A time is RFC 3339, '2025-03-01 08:00:00' or 2025-03-01; without an offset, it is in the table's time zone.
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 no such row.";

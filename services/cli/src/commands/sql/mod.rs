@@ -24,8 +24,7 @@ use crate::output::Output;
 #[derive(Args)]
 #[command(after_help = "Examples:
   ziplake sql 'SELECT tier, count(*) FROM shop.users GROUP BY tier' --at 2025-03-01
-  ziplake sql \"SELECT o.*, u.tier FROM 'orders.csv' o
-               JOIN shop.users FOR SYSTEM_TIME AS OF o.ordered_at u ON u.id = o.user_id\"")]
+  ziplake sql 'SELECT name, valid_from FROM shop.users__history WHERE id = 1' -o csv")]
 pub struct Sql {
     /// One statement, or several with semicolons between them
     #[arg(allow_hyphen_values = true, value_parser = query)]
