@@ -19,8 +19,11 @@ use super::socket::Socket;
 /// Together these bound what is read ahead, to 64 MiB.
 const CHUNK_BYTES: usize = 256 << 10;
 const CHUNKS: usize = 256;
-/// The server sends each change by itself. Waiting this long for more saves a wake-up for each.
-const GATHER: Duration = Duration::from_millis(2);
+/// The server sends each change by itself, and a packet costs it more than decoding the change. While we do not read,
+/// TCP holds the changes back and puts them together, so a pause of this length nearly halves the server's work.
+const GATHER: Duration = Duration::from_millis(20);
+/// A read of less than this has emptied the socket.
+const SMALL_READ: usize = 32 << 10;
 const STATUS_INTERVAL: Duration = Duration::from_millis(250);
 const SILENCE: Duration = Duration::from_millis(50);
 /// How long the server gets to take the last acknowledgement and to release the slot.
@@ -116,7 +119,7 @@ impl Reader {
                 self.hand_over(chunks, Ok(buffer[..count].to_vec()))?;
             }
             more?;
-            if count < CHUNK_BYTES / 2 {
+            if count < SMALL_READ {
                 thread::sleep(GATHER);
             }
         }
@@ -133,7 +136,7 @@ impl Reader {
             if self.shared.is_closing.load(Relaxed) {
                 break;
             }
-            thread::sleep(5 * GATHER);
+            thread::sleep(GATHER);
             if back.is_ok() {
                 self.report_if_due()?;
             }
