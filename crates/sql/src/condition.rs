@@ -16,11 +16,11 @@ use ziplake_read::Filter;
 
 use crate::context::{BUILT_IN, Context};
 use crate::error::{Error, Result};
-use crate::prune;
 use crate::session::guarded;
 use crate::syntax::{Spellings, parse_expression};
 use crate::tables::{conformed, in_zone};
 use crate::typing::Typing;
+use crate::{prune, unsupported};
 
 /// A condition on the columns of a table's history.
 pub fn filter(view: &View, sql: &str) -> ziplake_engine::Result<Filter> {
@@ -39,10 +39,11 @@ fn compile(sql: &str, stored: &Schema, zone: Tz) -> Result<Filter> {
     spellings.add(stored.fields());
     let (typing, columns) = (Typing::now_in(zone), in_zone(stored, zone));
     let schema = Arc::new(DFSchema::try_from(columns.clone())?);
+    let tree = parse_expression(sql, &spellings)?;
+    unsupported::check_tree(&tree)?;
     let no_subquery = || Error::invalid("it cannot have a subquery, as a query can");
     let context = Context { typing, table: &|_| Err(no_subquery()), function: &|_| None };
-    let planned =
-        SqlToRel::new(&context).sql_to_expr(parse_expression(sql, &spellings)?, &schema, &mut PlannerContext::new())?;
+    let planned = SqlToRel::new(&context).sql_to_expr(tree, &schema, &mut PlannerContext::new())?;
     let planned = match planned.get_type(&schema) {
         Ok(DataType::Null) => cast(planned, DataType::Boolean),
         Ok(other) if other != DataType::Boolean => {

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, Ta
 use datafusion::prelude::SessionConfig;
 use ziplake_history::event::UTC;
 
-use crate::bounded::bounded;
+use crate::function_limits::within_limits;
 use crate::typing::{Division, TIMEZONE, TypeNames, Typing, UuidComparisons, timezone};
 
 /// DataFusion's functions and rules. It has no catalog, no file format and no store.
@@ -25,6 +25,7 @@ pub(crate) static BUILT_IN: LazyLock<SessionState> = LazyLock::new(|| {
     options.sql_parser.collect_spans = true;
     options.sql_parser.parse_float_as_decimal = true;
     options.sql_parser.map_string_types_to_utf8view = false;
+    options.sql_parser.enable_subquery_sort_elimination = false;
     // Names come spelled as the tables have them.
     options.sql_parser.enable_ident_normalization = false;
     let operators: [Arc<dyn ExprPlanner>; 2] = [Arc::new(Division), Arc::new(UuidComparisons)];
@@ -73,7 +74,7 @@ impl ContextProvider for Context<'_> {
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         let own = if name == TIMEZONE { Some(timezone(self.typing.zone)) } else { (self.function)(name) };
-        own.map(Arc::new).or_else(|| BUILT_IN.scalar_functions().get(name).map(bounded))
+        own.map(Arc::new).or_else(|| BUILT_IN.scalar_functions().get(name).map(within_limits))
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {

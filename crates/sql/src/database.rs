@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use thread_priority::{ThreadPriority, ThreadPriorityValue};
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::Semaphore;
 use ziplake_engine::Engine;
@@ -102,10 +103,10 @@ impl Drop for Shared {
     }
 }
 
-/// Only Linux gives each thread a priority of its own.
 fn lower_priority() {
-    #[cfg(target_os = "linux")]
-    if let Err(error) = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 10) {
+    // On Linux, a niceness of 9.
+    let low = ThreadPriorityValue::try_from(25_u8).map_or(ThreadPriority::Min, ThreadPriority::Crossplatform);
+    if let Err(error) = low.set_for_current() {
         tracing::debug!(%error, "queries keep the priority of lookups");
     }
 }

@@ -167,6 +167,9 @@ fn of_cause(cause: &DataFusionError) -> Error {
             Error::new(ErrorKind::OutOfMemory, format!("the query needs more memory than {limit} allows"))
         }
         DataFusionError::IoError(_) => Error::new(ErrorKind::Unavailable, cause.message()),
+        DataFusionError::NotImplemented(what) if what.starts_with("Physical plan does not support") => {
+            Error::invalid("not supported: a subquery of this form; write it as a join")
+        }
         DataFusionError::NotImplemented(what) => Error::invalid(format!("not supported: {what:.300}")),
         _ => Error::invalid(without_noise(&cause.message())),
     }

@@ -12,7 +12,6 @@
 //!
 //! Every call blocks, as the engine's do. Internal to ziplake; its API may change in any release.
 
-mod bounded;
 mod catalog;
 mod command;
 mod condition;
@@ -20,6 +19,7 @@ mod context;
 mod database;
 mod error;
 mod execute;
+mod function_limits;
 mod functions;
 mod join;
 mod lookup;
@@ -35,6 +35,7 @@ mod system;
 mod table_read;
 mod tables;
 mod typing;
+mod unsupported;
 
 pub use condition::{filter, parse_condition};
 pub use database::{Database, Options};

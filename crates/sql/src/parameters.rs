@@ -10,6 +10,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::error::{Error, Result};
 use crate::result::plain_type;
+use crate::tables::is_as_of_function;
 use crate::typing::{read, timestamptz};
 
 /// As in PostgreSQL's protocol.
@@ -37,7 +38,7 @@ pub(crate) fn types(plan: &LogicalPlan, declared: &[Option<DataType>]) -> Result
                 match part {
                     _ if matches!(node, LogicalPlan::Limit(_)) => note(part, Some(DataType::Int64))?,
                     Expr::Cast(cast) => note(&cast.expr, Some(plain_type(cast.field.data_type())))?,
-                    Expr::ScalarFunction(call) if call.name().starts_with("as_of[") => {
+                    Expr::ScalarFunction(call) if is_as_of_function(call.name()) => {
                         call.args.iter().try_for_each(|time| note(time, Some(timestamptz(Tz::UTC))))?;
                     }
                     _ => note(part, None)?,

@@ -13,18 +13,16 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, ScalarUDF};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
-use datafusion::sql::sqlparser::ast::{
-    self, Ident, ObjectName, Query, SetExpr, TableAlias, TableFactor, VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, TableAlias, TableFactor, VisitMut, VisitorMut};
 use itertools::Itertools;
 
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::syntax::as_of::{self, History};
 use crate::syntax::{Spellings, Statement, result_names};
-use crate::system;
-use crate::tables::{FILES, HISTORY_SUFFIX, Relation, Scope, Versions, as_of_function_name};
+use crate::tables::{FILES, HISTORY_SUFFIX, Relation, Scope, Versions, as_of_function_name, is_as_of_function};
 use crate::typing::Typing;
+use crate::{system, unsupported};
 
 /// A plan as its query spells it, before any rule.
 pub(crate) struct Planned {
@@ -53,6 +51,7 @@ pub(crate) fn plan(scope: &Scope, statement: &Statement, declared: &[Option<Data
     let zone = scope.settings.zone.or_else(|| zones.dedup().exactly_one().ok()).unwrap_or(Tz::UTC);
 
     system::rewrite(scope, &mut query)?;
+    unsupported::check_tree(&query)?;
     result_names::assign(&mut query);
     let mut as_of_functions = HashMap::new();
     as_of::rewrite(&mut query, &mut |name| {
@@ -70,7 +69,8 @@ pub(crate) fn plan(scope: &Scope, statement: &Statement, declared: &[Option<Data
     let plan =
         SqlToRel::new(&context).sql_statement_to_plan_with_context(ast::Statement::Query(query), &mut parameters);
     let plan = plan.map_err(|error| with_pointer_to_history(error.into(), &named))?;
-    check_times(&plan, &as_of_functions)?;
+    check_times(&plan)?;
+    unsupported::check_plan(&plan)?;
     Ok(Planned { plan, typing })
 }
 
@@ -132,20 +132,13 @@ impl VisitorMut for Names {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         let with_queries = query.with.iter().flat_map(|with| &with.cte_tables);
         self.with_queries.extend(with_queries.map(|named| named.alias.name.value.clone()));
-        match (&*query.body, query.locks.is_empty()) {
-            (SetExpr::Table(_), _) => ControlFlow::Break(Error::invalid("write SELECT * FROM, not TABLE")),
-            (_, false) => ControlFlow::Break(only_reads()),
-            _ => ControlFlow::Continue(()),
-        }
+        if query.locks.is_empty() { ControlFlow::Continue(()) } else { ControlFlow::Break(only_reads()) }
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
-        let TableFactor::Table { name, alias, args: None, sample, .. } = factor else {
+        let TableFactor::Table { name, alias, args: None, .. } = factor else {
             return ControlFlow::Continue(());
         };
-        if sample.is_some() {
-            return ControlFlow::Break(Error::invalid("TABLESAMPLE is not supported"));
-        }
         if let [only] = &name.0[..]
             && let Some(file) = only.as_ident().filter(|name| name.quote_style == Some('\'')).cloned()
         {
@@ -178,12 +171,12 @@ fn history_of(relations: &Relations, names: &Names, name: &ObjectName, zone: Tz)
 }
 
 /// Only the plan knows which table an unqualified column belongs to.
-fn check_times(plan: &LogicalPlan, as_of_functions: &HashMap<String, ScalarUDF>) -> Result<()> {
+fn check_times(plan: &LogicalPlan) -> Result<()> {
     let is_as_of_own_column = |part: &Expr| {
         let Expr::BinaryExpr(BinaryExpr { left, right, .. }) = part else { return Ok(false) };
         let (Expr::Column(validity), Expr::ScalarFunction(call)) = (&**left, &**right) else { return Ok(false) };
         let is_own = || right.column_refs().iter().any(|column| column.relation == validity.relation);
-        Ok(as_of_functions.contains_key(call.name()) && is_own())
+        Ok(is_as_of_function(call.name()) && is_own())
     };
     let check = |expr: &Expr| match expr.exists(is_as_of_own_column)? {
         true => {

@@ -6,7 +6,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator};
 use ziplake_history::Keys;
 use ziplake_read::filter::{Condition, Values};
 
-use crate::typing::without_comparable;
+use crate::typing::{kept_apart, without_comparable};
 
 /// Gives the stored column of a name, if its bounds and indexes may be used.
 pub(crate) type StoredColumn<'a> = &'a dyn Fn(&str) -> Option<FieldRef>;
@@ -25,6 +25,7 @@ impl Pruning<'_> {
     fn where_is(&self, expr: &Expr, truth: bool) -> Condition {
         match expr {
             Expr::Alias(alias) => self.where_is(&alias.expr, truth),
+            _ if let Some(inner) = kept_apart(expr) => self.where_is(inner, truth),
             Expr::Not(inner) => self.where_is(inner, !truth),
             Expr::IsTrue(inner) if truth => self.where_is(inner, true),
             Expr::IsFalse(inner) if truth => self.where_is(inner, false),

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Decimal128Type, Field, Schema, SchemaRef, TimeUnit};
 use itertools::Itertools;
 use ziplake_history::event::timestamptz;
 
@@ -63,7 +63,13 @@ pub(crate) fn conform(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBa
         true => Ok(column.clone()),
         false => cast_with_options(column, field.data_type(), &strict),
     };
-    let columns = rows.columns().iter().zip(schema.fields()).map(column).try_collect()?;
+    let columns: Vec<ArrayRef> = rows.columns().iter().zip(schema.fields()).map(column).try_collect()?;
+    // Arrow's arithmetic stops only at 128 bits, and a decimal with a digit too many would be printed without it.
+    for decimals in columns.iter().filter_map(|column| column.as_primitive_opt::<Decimal128Type>()) {
+        let precision = decimals.precision();
+        let overflow = |_| Error::invalid(format!("overflow: a decimal has more than {precision} digits"));
+        decimals.validate_decimal_precision(precision).map_err(overflow)?;
+    }
     let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
     Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }

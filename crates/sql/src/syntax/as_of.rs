@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
-use super::literals::call;
+use super::standardize::call;
 use crate::error::{Error, Result};
 
 /// What stands for a table that is read as of a time.

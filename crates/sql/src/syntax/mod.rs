@@ -3,9 +3,9 @@
 pub(crate) mod as_of;
 mod dialect;
 mod limits;
-mod literals;
 pub(crate) mod result_names;
 mod spelling;
+mod standardize;
 
 use std::sync::Arc;
 
@@ -45,7 +45,7 @@ impl Statement {
         if spellings.are_all_lower_case() {
             return Ok(None);
         }
-        with_parser(spellings.respell(&self.tokens), |parser| bounded(parser.parse_statement()?)).map(Some)
+        with_parser(spellings.respell(&self.tokens), |parser| checked(parser.parse_statement()?)).map(Some)
     }
 }
 
@@ -58,7 +58,7 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
         let tree = with_parser(Spellings::default().respell(tokens), |parser| {
             let tree = parser.parse_statement()?;
             expect_end(parser, "the end of the statement")?;
-            bounded(tree)
+            checked(tree)
         });
         Ok(Statement { tree: Arc::new(tree.map_err(|error| explained(error, tokens))?), tokens: tokens.into() })
     };
@@ -78,7 +78,7 @@ pub(crate) fn parse_expression(sql: &str, spellings: &Spellings) -> Result<ast::
     with_parser(spellings.respell_quoted_too(&tokenize(sql)?), |parser| {
         let expression = parser.parse_expr()?;
         expect_end(parser, "AND, OR or the end")?;
-        bounded(expression)
+        checked(expression)
     })
 }
 
@@ -101,9 +101,9 @@ fn with_parser<T>(tokens: Vec<TokenWithSpan>, read: impl FnOnce(&mut Parser) -> 
     stacker::maybe_grow(stack, stack, || read(&mut parser.with_tokens_with_locations(tokens)))
 }
 
-fn bounded<T: VisitMut>(mut tree: T) -> Result<T> {
+fn checked<T: VisitMut>(mut tree: T) -> Result<T> {
     limits::check(&mut tree)?;
-    literals::standardize(&mut tree)?;
+    standardize::standardize(&mut tree)?;
     Ok(tree)
 }
 

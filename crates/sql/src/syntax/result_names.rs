@@ -50,6 +50,18 @@ fn named(expr: &Expr, name: String) -> SelectItem {
     SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) }
 }
 
+/// None for a wildcard.
+fn expression_and_name(item: &SelectItem) -> Option<(&Expr, String)> {
+    match item {
+        SelectItem::UnnamedExpr(expr @ Expr::Identifier(name)) | SelectItem::ExprWithAlias { expr, alias: name } => {
+            Some((expr, name.value.clone()))
+        }
+        SelectItem::UnnamedExpr(expr @ Expr::CompoundIdentifier(path)) => Some((expr, path.last()?.value.clone())),
+        SelectItem::UnnamedExpr(expr) => Some((expr, expr.to_string())),
+        _ => None,
+    }
+}
+
 struct NameColumns;
 
 impl VisitorMut for NameColumns {
@@ -67,21 +79,17 @@ impl VisitorMut for NameColumns {
     }
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
-        let mut taken = HashSet::new();
+        // A number must not make the name of a later column.
+        let mut taken: HashSet<String> =
+            select.projection.iter().filter_map(expression_and_name).map(|(_, name)| name).collect();
+        let mut seen = HashSet::new();
         for item in &mut select.projection {
-            let (expr, name) = match &*item {
-                SelectItem::UnnamedExpr(expr @ Expr::Identifier(name))
-                | SelectItem::ExprWithAlias { expr, alias: name } => (expr, name.value.clone()),
-                SelectItem::UnnamedExpr(expr @ Expr::CompoundIdentifier(path)) if let Some(last) = path.last() => {
-                    (expr, last.value.clone())
-                }
-                SelectItem::UnnamedExpr(expr) => (expr, expr.to_string()),
-                _ => continue,
-            };
-            let free = unique(&name, &mut taken);
-            // DataFusion leaves casts out of its names, so `a` and `a::text` would clash.
-            if free != name || matches!(&*item, SelectItem::UnnamedExpr(Expr::Cast { .. })) {
-                *item = named(expr, free);
+            let Some((expr, name)) = expression_and_name(item) else { continue };
+            if !seen.insert(name.clone()) {
+                *item = named(expr, unique(&name, &mut taken));
+            } else if let SelectItem::UnnamedExpr(expr @ Expr::Cast { .. }) = item {
+                // DataFusion leaves casts out of its names, so `a` and `a::text` would clash.
+                *item = named(expr, name);
             }
         }
         ControlFlow::Continue(())

@@ -18,7 +18,7 @@ use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX};
 
 pub(crate) use self::file::{FILES, LocalFile};
 pub(crate) use self::parts::{conformed, in_zone};
-pub(crate) use self::versions::{Versions, as_of_function_name, micros, without_later_ends};
+pub(crate) use self::versions::{Versions, as_of_function_name, is_as_of_function, micros, without_later_ends};
 use crate::catalog::{Catalog, TableState};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::Settings;

@@ -27,6 +27,9 @@ use crate::error::{Error, Result};
 use crate::functions::unary;
 use crate::prune;
 
+/// Starts the name of each table's [`Versions::as_of_function`].
+const AS_OF: &str = "as_of:";
+
 #[derive(Clone)]
 pub(crate) struct Versions {
     pub table: TableState,
@@ -105,7 +108,11 @@ impl Versions {
 }
 
 pub(crate) fn as_of_function_name(zipper: &Zipper) -> String {
-    format!("as_of[{}]", zipper.name())
+    format!("{AS_OF}{}", zipper.name())
+}
+
+pub(crate) fn is_as_of_function(name: &str) -> bool {
+    name.starts_with(AS_OF)
 }
 
 /// Times, dates or their text, in microseconds.

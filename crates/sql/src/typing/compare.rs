@@ -46,9 +46,11 @@ impl Comparisons<'_> {
             match self.place(&item, &operand)? {
                 Some(Place::At(value)) => values.push(lit(value)),
                 Some(between_values) => missed = Some(between_values),
-                None if item.as_literal().is_some_and(|value| value.is_null() || value.data_type() == own_type) => {
-                    values.push(item);
+                // DataFusion would lose a null as it simplifies the list.
+                None if item.as_literal().is_some_and(ScalarValue::is_null) => {
+                    conditions.push(lit(ScalarValue::Boolean(None)))
                 }
+                None if item.as_literal().is_some_and(|value| value.data_type() == own_type) => values.push(item),
                 None => conditions.push(self.compare(operand.clone(), Operator::Eq, item)?),
             }
         }

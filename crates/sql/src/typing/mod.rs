@@ -8,6 +8,7 @@ mod compare;
 mod constant;
 pub(crate) mod digits;
 mod floats;
+mod lists;
 mod place;
 mod times;
 mod uuids;
@@ -17,6 +18,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use chrono_tz::Tz;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{DFSchema, DFSchemaRef, Result, ScalarValue};
+use datafusion::functions::expr_fn::round;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::SimplifyContext;
@@ -30,6 +32,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 pub(crate) use self::arithmetic::Division;
 use self::compare::Comparisons;
 pub(crate) use self::floats::without_comparable;
+pub(crate) use self::lists::kept_apart;
 pub(crate) use self::place::{Place, place, read};
 pub(crate) use self::times::{TypeNames, timestamptz};
 pub(crate) use self::uuids::UuidComparisons;
@@ -94,6 +97,7 @@ impl Typing {
                     comparisons.compare(*left, op, *right)
                 }
                 Plus | Minus | Multiply | Modulo => self.calculation(*left, op, *right, schema),
+                Operator::And | Operator::Or => lists::joined(*left, op, *right),
                 _ => Ok(binary_expr(*left, op, *right)),
             },
             Expr::Between(Between { expr, negated, low, high }) => {
@@ -169,7 +173,7 @@ impl Typing {
         Ok(())
     }
 
-    fn calculation(self, left: Expr, op: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
+    fn calculation(self, mut left: Expr, op: Operator, mut right: Expr, schema: &DFSchema) -> Result<Expr> {
         let is_number = |operand: &DataType| operand.is_numeric() || operand.is_null();
         let left = match (left.get_type(schema)?, right.get_type(schema)?) {
             (a, b) if is_number(&a) && is_number(&b) => return arithmetic::of_numbers(left, op, right, schema),
@@ -178,8 +182,13 @@ impl Typing {
             (DataType::Utf8, DataType::Interval(_)) => {
                 self.conversion(Cast::new(Box::new(left), timestamptz(self.zone)), schema)?
             }
-            (DataType::Date32, time @ DataType::Timestamp(..)) => cast(left, time),
-            (time @ DataType::Timestamp(..), DataType::Date32) => return Ok(binary_expr(left, op, cast(right, time))),
+            (
+                DataType::Date32 | DataType::Timestamp(..) | DataType::Utf8,
+                DataType::Date32 | DataType::Timestamp(..) | DataType::Utf8,
+            ) => {
+                self.in_one_type_of_time(vec![&mut left, &mut right], schema)?;
+                left
+            }
             _ => left,
         };
         Ok(binary_expr(left, op, right))
@@ -198,6 +207,10 @@ impl Typing {
             (_, Timestamp(_, Some(_)), Timestamp(_, None)) => zones::on_the_clocks(*conversion.expr, self.zone),
             (_, _, Timestamp(TimeUnit::Nanosecond, zone)) => {
                 cast(*conversion.expr, Timestamp(TimeUnit::Microsecond, zone.clone()))
+            }
+            // As in PostgreSQL. Arrow would cut the fraction off.
+            _ if to.is_integer() && from.is_numeric() && !from.is_integer() => {
+                cast(round(vec![*conversion.expr]), to.clone())
             }
             _ => Expr::Cast(conversion),
         })

@@ -11,12 +11,17 @@ fn arithmetic_is_exact_or_fails() {
         ("SELECT 7 / 2, 7 % 2, 1 / 0, 1 % 0, 0.1 + 0.2, 1.5 * 2", "3.5,1,null,null,0.3,3.0"),
         ("SELECT 2147483647::int + 1::int, -9223372036854775808, 1e3, 99999999999999999999 + 1", "2147483648,-9223372036854775808,1000,100000000000000000000"),
         ("SELECT id + 1, count(*) FROM shop.users GROUP BY id + 1 HAVING count(*) > 0.5 ORDER BY id + 1 DESC LIMIT 2 - 1", "3,1"),
+        ("SELECT 2.7::int, (7 / 2)::int, (-2.5)::bigint", "3,4,-3"),
         ("SELECT count(*) FROM shop.users WHERE CASE WHEN id = 1 THEN 1 ELSE 1.5 END = 1.5", "1"),
         ("SELECT x FROM (SELECT 1 AS x UNION ALL SELECT 3 / 2) WHERE x > 1.2", "1.5"),
         ("WITH RECURSIVE t(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t WHERE n < 3) SELECT sum(n) FROM t", "6"),
         ("WITH RECURSIVE t(n) AS (SELECT 0 UNION ALL SELECT id FROM t, shop.users WHERE id = n + 1) SELECT sum(n) FROM t", "3"),
     ]);
-    for sql in ["SELECT 9223372036854775807 + id FROM shop.users", "SELECT -(-9223372036854775807 - 1)"] {
+    for sql in [
+        "SELECT 9223372036854775807 + id FROM shop.users",
+        "SELECT -(-9223372036854775807 - 1)",
+        &format!("SELECT {} + 1", "9".repeat(38)),
+    ] {
         assert!(shop.refusal(sql).message.contains("verflow"), "{sql}");
     }
 }
@@ -47,6 +52,7 @@ fn days_begin_in_the_tables_zone_or_else_in_the_sessions() {
     shop.check(&[
         (days, "2025-02-01,2025-01-31T16:00:00Z,2025-02-01T01:00:00,true"),
         (&format!("SET TIME ZONE 'UTC'; {days}"), "2025-01-31,2025-01-01Z,2025-01-31T17:00:00,false"),
+        ("SELECT at - TIMESTAMP '2025-02-01', TIMESTAMP '2025-02-01 01:00:00' - at FROM east", "P0DT1H0M0S,P0DT0H0M0S"),
         ("SELECT DISTINCT at::date FROM east, shop.users", "2025-01-31"),
     ]);
 }
@@ -86,4 +92,42 @@ fn every_column_of_a_result_has_a_name_of_its_own() {
     let schema = rows.schema();
     let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
     assert_eq!(names, ["NULL", "NULL_1", "id", "id_1", "a.id::TEXT", "count(*) OVER ()", "id_2", "name", "tier"]);
+}
+
+#[test]
+fn clauses_mean_what_they_say() {
+    let shop = Shop::empty();
+    shop.create("u", "id int, n int", |_| {});
+    shop.ingest("u", "id,n\n1,2\n2,\n3,7");
+    shop.check(&[
+        ("SELECT id FROM u WHERE n NOT IN (2, 7) OR n NOT IN (1, 9) ORDER BY id", "1;3"),
+        ("SELECT id FROM u WHERE id NOT IN (SELECT n FROM u)", ""),
+        ("SELECT id FROM u WHERE id > 1 AND id NOT IN (SELECT n FROM u WHERE n > 0)", "3"),
+        ("SELECT id FROM u WHERE id = 3 OR id IN (SELECT n FROM u) ORDER BY id", "2;3"),
+        ("SELECT id FROM u a WHERE NOT EXISTS (SELECT 1 FROM u WHERE n = a.id) ORDER BY id", "1;3"),
+        ("SELECT id FROM u ORDER BY id OFFSET 1 ROW FETCH FIRST ROW ONLY", "2"),
+        ("SELECT * FROM (SELECT id FROM u ORDER BY id DESC) x LIMIT 1", "3"),
+        ("SELECT id, id, -id AS id_1 FROM u ORDER BY id_1 LIMIT 1", "3,3,-3"),
+    ]);
+    for sql in [
+        "SELECT id FROM u WHERE id = 9 OR id NOT IN (SELECT n FROM u)",
+        "SELECT id FROM u WHERE 5 NOT IN (SELECT n FROM u)",
+        "SELECT id FROM u a WHERE id NOT IN (SELECT n FROM u WHERE id > a.id)",
+        "SELECT id FROM u WHERE (id IN (SELECT n FROM u)) IS NULL",
+        "SELECT id IN (SELECT n FROM u) FROM u",
+        "SELECT id FROM u a WHERE EXISTS (SELECT 1 FROM u WHERE n = a.n OFFSET 1)",
+        "SELECT id FROM u a WHERE EXISTS (SELECT count(*) FROM u WHERE id = a.n)",
+        "SELECT n FROM u EXCEPT ALL SELECT 2",
+        "SELECT 1 UNION SELECT n FROM u INTERSECT ALL SELECT 2",
+        "SELECT * FROM (SELECT * FROM u) x TABLESAMPLE BERNOULLI (0)",
+        "SELECT * FROM u PARTITION (p)",
+        "SELECT * FROM u WITH ORDINALITY",
+        "SELECT * FROM u START WITH id = 1 CONNECT BY PRIOR id = n",
+        "SELECT 'abc' SIMILAR TO 'a%'",
+        "SELECT 2 ^ 3",
+    ] {
+        assert!(shop.refusal(sql).message.starts_with("not supported"), "{sql}");
+    }
+    let growing = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n * 1.5 FROM r WHERE n < 3) SELECT * FROM r";
+    assert!(shop.refusal(growing).message.contains("fraction"));
 }

@@ -33,7 +33,9 @@ fn every_format_has_the_columns_of_an_empty_result() {
 fn a_failure_points_into_the_query_and_leaves_no_file() {
     let shell = Shell::with_users();
     let ran = shell.exits(1, "ziplake sql 'SELECT nmae FROM shop.users' -o csv");
-    assert!(ran.stdout.is_empty() && ran.stderr.ends_with("  line 1: SELECT nmae FROM shop.users\n                 ^\n"));
+    assert!(
+        ran.stdout.is_empty() && ran.stderr.ends_with("  line 1: SELECT nmae FROM shop.users\n                 ^\n")
+    );
     let late = "SELECT 9223372036854775807 - 100000 + value FROM generate_series(1, 200000)";
     assert!(shell.exits(1, &format!("ziplake sql '{late}' --out cut.csv")).stderr.contains("verflow"));
     assert!(!shell.path("cut.csv").exists());
@@ -45,7 +47,8 @@ fn a_failure_points_into_the_query_and_leaves_no_file() {
 #[test]
 fn scan_reads_a_log_and_its_rejects() {
     let shell = Shell::with_users();
-    let deletes = shell.json("ziplake scan shop.users__changes --where \"_event_op = 'delete' AND id > 3\" --select ID");
+    let deletes =
+        shell.json("ziplake scan shop.users__changes --where \"_event_op = 'delete' AND id > 3\" --select ID");
     assert_eq!(deletes, [json!({"id": 4})]);
     shell.write("bad.csv", "id,name\n,Nobody\n,Noone\n");
     shell.ok("ziplake ingest shop.users bad.csv --at 2025-07-01 --on-error quarantine");

@@ -38,9 +38,9 @@ fn estimate(function: &str) -> Option<Estimate> {
     })
 }
 
-pub(crate) fn bounded(function: &Arc<ScalarUDF>) -> Arc<ScalarUDF> {
+pub(crate) fn within_limits(function: &Arc<ScalarUDF>) -> Arc<ScalarUDF> {
     match estimate(function.name()) {
-        Some(_) => wrapped(function, invoke_within_bounds),
+        Some(_) => wrapped(function, invoke_within_limits),
         None => function.clone(),
     }
 }
@@ -68,7 +68,7 @@ fn magnitudes(values: &dyn Array) -> Result<Vec<f64>> {
         .collect())
 }
 
-fn invoke_within_bounds(function: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+fn invoke_within_limits(function: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let sizes = call.args.iter().map(|argument| match argument {
         ColumnarValue::Array(values) => magnitudes(values),
         ColumnarValue::Scalar(value) => magnitudes(&value.to_array()?),

@@ -1,10 +1,11 @@
-//! Gives numbers, patterns and a few operators the spelling in which DataFusion reads them as they are meant.
+//! Gives numbers, patterns, and a few operators and clauses the spelling in which DataFusion reads them as they are meant.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, ObjectName, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
+    CastKind, DataType, ExactNumberInfo, Expr, Fetch, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    FunctionArguments, Ident, LimitClause, ObjectName, Query, UnaryOperator, Value, ValueWithSpan, VisitMut,
+    VisitorMut,
 };
 
 use crate::error::{Error, Result};
@@ -19,6 +20,21 @@ struct Standardize;
 
 impl VisitorMut for Standardize {
     type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        let is_plain = |fetch: &mut Fetch| !fetch.with_ties && !fetch.percent;
+        if let Some(LimitClause::LimitOffset { limit: None, .. }) | None = query.limit_clause
+            && let Some(fetch) = query.fetch.take_if(is_plain)
+        {
+            let offset = match query.limit_clause.take() {
+                Some(LimitClause::LimitOffset { offset, .. }) => offset,
+                _ => None,
+            };
+            let limit = fetch.quantity.unwrap_or_else(|| Expr::value(Value::Number("1".to_owned(), false)));
+            query.limit_clause = Some(LimitClause::LimitOffset { limit: Some(limit), offset, limit_by: Vec::new() });
+        }
+        ControlFlow::Continue(())
+    }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         // The least bigint has no positive counterpart, so the sign belongs to the literal.
