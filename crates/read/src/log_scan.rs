@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::FieldRef;
 use itertools::Itertools;
-use ziplake_history::event::{ARRIVAL_ID, EventColumn, field_id};
+use ziplake_history::event::{ARRIVAL_ID, COMMITTED_ID, field_id};
 use ziplake_lake::Result;
 use ziplake_lake::file::Role;
 use ziplake_table::{Later, Side, View};
 
+use crate::committed::commit_span;
 use crate::filter::Condition;
 use crate::later::known_events;
 use crate::log::valid_events;
@@ -22,10 +23,15 @@ pub fn scan_log_file(
     columns: &[usize],
 ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
     let (zipper, file) = (view.zipper(), &view.files(Side::Log)[index as usize]);
-    // A file's bounds are those of its stored values. Arrivals and commit times are filled in as it is read, and in
-    // another engine's file, keys may be taken out.
-    let filled_in = [Some(ARRIVAL_ID), field_id(&EventColumn::Committed.field())];
-    let condition = condition.without(&|field| file.role == Role::Foreign || filled_in.contains(&field_id(field)));
+    // A file's bounds are those of its stored values, but only a compaction of ours stores all as they are read.
+    let is_filled_in = |field: &FieldRef| match file.role {
+        Role::Foreign => true,
+        Role::Append => field_id(field).is_some_and(|id| id == ARRIVAL_ID || id == COMMITTED_ID),
+        _ => false,
+    };
+    let (first, last) = commit_span(&view, file);
+    let is_in_time = first == i64::MIN || condition.may_hold_between(COMMITTED_ID, first, last);
+    let condition = if is_in_time { condition.without(&is_filled_in) } else { Condition::never() };
     let rows = match view.later(file) {
         Later::All => Vec::new(),
         _ => match condition.rows(&view.reader, file.entry())? {

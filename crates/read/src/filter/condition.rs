@@ -66,6 +66,24 @@ impl Condition {
         }
     }
 
+    /// False if no row can meet it whose integer or time in the column `id` lies from `least` to `greatest`.
+    pub(crate) fn may_hold_between(&self, id: i32, least: i64, greatest: i64) -> bool {
+        let may_hold = |part: &Condition| part.may_hold_between(id, least, greatest);
+        match self {
+            Condition::Within { field, values } if field_id(field) == Some(id) => {
+                let [least, greatest] = [least, greatest].map(|bound| {
+                    let mut encoded = Vec::new();
+                    Keys::push_integer(bound, &mut encoded);
+                    encoded
+                });
+                values.overlaps(&least, &greatest)
+            }
+            Condition::Within { .. } => true,
+            Condition::All(parts) => parts.iter().all(may_hold),
+            Condition::Any(parts) => parts.iter().any(may_hold),
+        }
+    }
+
     /// If only a few keys of a table can meet it, those: sorted and distinct.
     pub fn keys(&self, zipper: &Zipper) -> Option<Keys> {
         let keys = self.encoded_keys(&zipper.key_ids)?;

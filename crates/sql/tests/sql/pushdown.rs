@@ -46,6 +46,15 @@ fn times_and_conditions_skip_files() {
 }
 
 #[test]
+fn commit_times_skip_files_of_the_log() {
+    let shop = shop();
+    let last = shop.ask("SELECT max(_event_committed) FROM t__changes");
+    shop.defer("t", "id,tier\n1,late");
+    let (rows, files, _) = cost(&shop, &format!("SELECT tier FROM t__changes WHERE _event_committed > '{last}'"));
+    assert_eq!((&*rows, files), ("late", 1));
+}
+
+#[test]
 fn only_the_columns_and_pages_that_are_needed_are_read() {
     let shop = shop();
     let bytes = |sql| cost(&shop, sql).2;
