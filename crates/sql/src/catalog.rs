@@ -11,9 +11,14 @@ use ziplake_history::Instant;
 use ziplake_table::{SourceRecord, View, property};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::shapes::Shapes;
+
+pub(crate) const HISTORY_SUFFIX: &str = "__history";
 
 pub(crate) struct Catalog {
     pub engine: Engine,
+    /// These outlast the catalog.
+    pub shapes: Arc<Shapes>,
     names: Remembered<Arc<[String]>>,
     tables: Remembered<TableState>,
     sources: Remembered<Option<SourceRecord>>,
@@ -37,8 +42,14 @@ impl TableState {
 }
 
 impl Catalog {
-    pub fn new(engine: Engine) -> Catalog {
-        Catalog { engine, names: Remembered::default(), tables: Remembered::default(), sources: Remembered::default() }
+    pub fn new(engine: Engine, shapes: Arc<Shapes>) -> Catalog {
+        Catalog {
+            engine,
+            shapes,
+            names: Remembered::default(),
+            tables: Remembered::default(),
+            sources: Remembered::default(),
+        }
     }
 
     /// Of the zipper tables, in order.

@@ -2,14 +2,16 @@
 
 use arrow::array::RecordBatch;
 use datafusion::sql::sqlparser::ast::{
-    ContextModifier, Expr, ObjectName, Reset, Set, ShowStatementOptions, Statement, TransactionIsolationLevel,
-    TransactionMode, Value,
+    ContextModifier, DiscardObject, Expr, ObjectName, Reset, Set, ShowStatementOptions, Statement,
+    TransactionIsolationLevel, TransactionMode, UnaryOperator, Value,
 };
 use itertools::Itertools;
 use ziplake_formats::type_name;
 
 use crate::error::{Error, Result};
 use crate::planner::{only_reads, path_of};
+use crate::settings::{DEFAULT_ISOLATION, READ_COMMITTED};
+use crate::syntax;
 use crate::system::text_table;
 use crate::tables::Scope;
 
@@ -22,32 +24,81 @@ pub(crate) enum Command {
         value: Option<String>,
     },
     ResetAll(&'static str),
-    /// Starts or ends a transaction. With repeatable reads, a table keeps the state in which it is first read.
+    /// Starts a transaction, or sets its level. With repeatable reads, a table keeps the state of its first read.
     Isolate {
+        level: &'static str,
         repeatable: bool,
         tag: &'static str,
+    },
+    End {
+        commits: bool,
     },
     Nothing(&'static str),
 }
 
+/// What a statement means to a server, which keeps the status of a transaction and the prepared statements.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Control {
+    Begin,
+    Commit,
+    Rollback,
+    RollbackToSavepoint,
+    Set,
+    /// Forgets the prepared statement of this name, or all.
+    Deallocate(Option<String>),
+    Other,
+}
+
+impl Control {
+    pub fn of(statement: &syntax::Statement) -> Control {
+        match &*statement.tree {
+            Statement::StartTransaction { .. } => Control::Begin,
+            Statement::Commit { .. } => Control::Commit,
+            Statement::Rollback { savepoint: None, .. } => Control::Rollback,
+            Statement::Rollback { .. } => Control::RollbackToSavepoint,
+            Statement::Set(_) => Control::Set,
+            Statement::Discard { object_type: DiscardObject::ALL } => Control::Deallocate(None),
+            Statement::Deallocate { name, .. } => {
+                let is_all = name.quote_style.is_none() && name.value == "all";
+                Control::Deallocate((!is_all).then(|| name.value.clone()))
+            }
+            _ => Control::Other,
+        }
+    }
+}
+
 pub(crate) fn read(statement: &Statement, scope: &Scope) -> Result<Command> {
     Ok(match statement {
-        Statement::Set(set) => read_set(set)?,
+        Statement::Set(set) => read_set(set, scope)?,
         Statement::Reset(reset) => match &reset.reset {
             Reset::ALL => Command::ResetAll("RESET"),
             Reset::ConfigurationParameter(name) => Command::Set { name: path_of(name).join("."), value: None },
         },
-        Statement::Discard { .. } => Command::ResetAll("DISCARD ALL"),
-        Statement::StartTransaction { modes, statements, .. } if statements.is_empty() => isolate(modes, "BEGIN"),
-        Statement::Commit { .. } => isolate(&[], "COMMIT"),
-        Statement::Rollback { savepoint: None, .. } => isolate(&[], "ROLLBACK"),
+        Statement::Discard { object_type: DiscardObject::ALL } => Command::ResetAll("DISCARD ALL"),
+        Statement::Discard { .. } => Command::Nothing("DISCARD"),
+        Statement::Deallocate { .. } => Command::Nothing("DEALLOCATE"),
+        Statement::Commit { chain: true, .. } | Statement::Rollback { chain: true, .. } => {
+            return Err(Error::invalid("AND CHAIN is not supported; BEGIN the next transaction"));
+        }
+        Statement::StartTransaction { .. } if scope.settings.isolation.is_some() => Command::Nothing("BEGIN"),
+        Statement::StartTransaction { modes, statements, .. } if statements.is_empty() => {
+            isolate(level_in(modes).unwrap_or(scope.settings.default_isolation()), "BEGIN")
+        }
+        Statement::Commit { .. } => Command::End { commits: true },
+        Statement::Rollback { savepoint: None, .. } => Command::End { commits: false },
         // There is nothing to undo.
         Statement::Rollback { .. } => Command::Nothing("ROLLBACK"),
         Statement::Savepoint { .. } => Command::Nothing("SAVEPOINT"),
         Statement::ReleaseSavepoint { .. } => Command::Nothing("RELEASE"),
         Statement::ShowVariable { variable } => {
             let words = variable.iter().map(|word| word.value.as_str()).collect_vec();
-            let name = if words == ["time", "zone"] { "timezone".to_owned() } else { words.join(".") };
+            let name = match words[..] {
+                ["all"] => return Ok(Command::Show(text_table(["name", "setting"], scope.settings.all())?)),
+                ["time", "zone"] => "timezone".to_owned(),
+                ["transaction", "isolation", "level"] => "transaction_isolation".to_owned(),
+                ["session", "authorization"] => "session_authorization".to_owned(),
+                _ => words.join("."),
+            };
             Command::Show(text_table([name.as_str()], [[scope.settings.get(&name)?]])?)
         }
         Statement::ShowSchemas { show_options, .. } | Statement::ShowDatabases { show_options, .. } => {
@@ -75,7 +126,7 @@ pub(crate) fn read(statement: &Statement, scope: &Scope) -> Result<Command> {
     })
 }
 
-fn read_set(set: &Set) -> Result<Command> {
+fn read_set(set: &Set, scope: &Scope) -> Result<Command> {
     match set {
         Set::SingleAssignment { scope: Some(ContextModifier::Global | ContextModifier::Local), .. }
         | Set::SetTimeZone { local: true, .. } => {
@@ -87,7 +138,18 @@ fn read_set(set: &Set) -> Result<Command> {
             Ok(Command::Set { name: path_of(variable).join("."), value })
         }
         Set::SetTimeZone { value, .. } => Ok(Command::Set { name: "timezone".to_owned(), value: value_of(value)? }),
-        Set::SetTransaction { modes, session: false, snapshot: None } => Ok(isolate(modes, "SET")),
+        Set::SetNames { charset_name, .. } => {
+            Ok(Command::Set { name: "client_encoding".to_owned(), value: Some(charset_name.value.clone()) })
+        }
+        Set::SetTransaction { modes, session, snapshot: None } => Ok(match level_in(modes) {
+            Some(level) if *session => {
+                Command::Set { name: DEFAULT_ISOLATION.to_owned(), value: Some(level.to_owned()) }
+            }
+            Some(level) if scope.settings.isolation.is_some() => isolate(level, "SET"),
+            Some(_) => return Err(Error::invalid("SET TRANSACTION comes after BEGIN")),
+            // Every transaction only reads.
+            None => Command::Nothing("SET"),
+        }),
         _ => Err(Error::invalid("write SET NAME = VALUE")),
     }
 }
@@ -95,21 +157,30 @@ fn read_set(set: &Set) -> Result<Command> {
 /// None for the default.
 fn value_of(value: &Expr) -> Result<Option<String>> {
     match value {
-        Expr::Identifier(word) if word.quote_style.is_none() && word.value == "default" => Ok(None),
+        Expr::Identifier(word) if word.quote_style.is_none() && matches!(word.value.as_str(), "default" | "local") => {
+            Ok(None)
+        }
         Expr::Identifier(word) => Ok(Some(word.value.clone())),
         Expr::Value(literal) if literal.value == Value::Null => Ok(None),
         Expr::Value(literal) => Ok(Some(literal.clone().into_string().unwrap_or_else(|| literal.to_string()))),
+        Expr::UnaryOp { op: UnaryOperator::Plus, expr } => value_of(expr),
         Expr::TypedString(typed) => Ok(typed.value.clone().into_string()),
         _ => Err(Error::invalid("a setting takes a literal, such as '2025-03-01'")),
     }
 }
 
-fn isolate(modes: &[TransactionMode], tag: &'static str) -> Command {
-    use TransactionIsolationLevel::{RepeatableRead, Serializable, Snapshot};
-    let is_repeatable = |mode: &TransactionMode| {
-        matches!(mode, TransactionMode::IsolationLevel(RepeatableRead | Serializable | Snapshot))
-    };
-    Command::Isolate { repeatable: modes.iter().any(is_repeatable), tag }
+fn level_in(modes: &[TransactionMode]) -> Option<&'static str> {
+    use TransactionIsolationLevel::{ReadCommitted, ReadUncommitted, RepeatableRead, Serializable, Snapshot};
+    modes.iter().find_map(|mode| match mode {
+        TransactionMode::IsolationLevel(ReadUncommitted | ReadCommitted) => Some(READ_COMMITTED),
+        TransactionMode::IsolationLevel(RepeatableRead | Snapshot) => Some("repeatable read"),
+        TransactionMode::IsolationLevel(Serializable) => Some("serializable"),
+        TransactionMode::AccessMode(_) => None,
+    })
+}
+
+fn isolate(level: &'static str, tag: &'static str) -> Command {
+    Command::Isolate { level, repeatable: !matches!(level, "read uncommitted" | READ_COMMITTED), tag }
 }
 
 /// What follows `FROM` or `IN`.

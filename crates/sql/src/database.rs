@@ -11,6 +11,7 @@ use ziplake_engine::Engine;
 
 use crate::catalog::Catalog;
 use crate::error::{Error, ErrorKind, Result};
+use crate::shapes::Shapes;
 
 /// So many queries may wait for each one that may run.
 const WAITING_PER_RUNNING: usize = 8;
@@ -49,6 +50,7 @@ pub(crate) struct Shared {
     pub running: Arc<Semaphore>,
     /// With the change token from just before it was made.
     last_catalog: Mutex<Option<(String, Arc<Catalog>)>>,
+    shapes: Arc<Shapes>,
     runtime: Option<Runtime>,
 }
 
@@ -76,6 +78,7 @@ impl Database {
             )),
             running: Arc::new(Semaphore::new(queries.min(Semaphore::MAX_PERMITS))),
             last_catalog: Mutex::default(),
+            shapes: Arc::default(),
             runtime: Some(runtime),
             engine,
             options,
@@ -86,7 +89,7 @@ impl Database {
 impl Shared {
     /// One that has every commit made before the call. While nothing commits, that takes one question to the catalog.
     pub fn catalog(&self) -> Result<Arc<Catalog>> {
-        let fresh = || Arc::new(Catalog::new(self.engine.clone()));
+        let fresh = || Arc::new(Catalog::new(self.engine.clone(), self.shapes.clone()));
         let Some(token) = self.engine.lake().catalog.change_token()? else { return Ok(fresh()) };
         let mut last = self.last_catalog.lock().unwrap_or_else(PoisonError::into_inner);
         let current = last.take().filter(|(known, _)| *known == token).unwrap_or_else(|| (token, fresh()));

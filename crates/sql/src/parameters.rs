@@ -6,7 +6,8 @@ use arrow::datatypes::DataType;
 use chrono_tz::Tz;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
 use crate::error::{Error, Result};
 use crate::result::plain_type;
@@ -40,6 +41,11 @@ pub(crate) fn types(plan: &LogicalPlan, declared: &[Option<DataType>]) -> Result
                     Expr::Cast(cast) => note(&cast.expr, Some(plain_type(cast.field.data_type())))?,
                     Expr::ScalarFunction(call) if is_as_of_function(call.name()) => {
                         call.args.iter().try_for_each(|time| note(time, Some(timestamptz(Tz::UTC))))?;
+                    }
+                    // From `value = ANY($1)`.
+                    Expr::ScalarFunction(call) if let ("array_has", [list, value]) = (call.name(), &call.args[..]) => {
+                        let element = value.get_type(&merge_schema(&node.inputs())).ok();
+                        note(list, element.map(|element| DataType::new_list(plain_type(&element), true)))?;
                     }
                     _ => note(part, None)?,
                 }

@@ -16,11 +16,12 @@ use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, Query, TableAlias, TableFactor, VisitMut, VisitorMut};
 use itertools::Itertools;
 
+use crate::catalog::HISTORY_SUFFIX;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::syntax::as_of::{self, History};
 use crate::syntax::{Spellings, Statement, result_names};
-use crate::tables::{FILES, HISTORY_SUFFIX, Relation, Scope, Versions, as_of_function_name, is_as_of_function};
+use crate::tables::{FILES, Relation, Scope, Versions, as_of_function_name, is_as_of_function};
 use crate::typing::Typing;
 use crate::{system, unsupported};
 
@@ -50,7 +51,7 @@ pub(crate) fn plan(scope: &Scope, statement: &Statement, declared: &[Option<Data
     let zones = named.iter().filter_map(|relation| Some(relation.state()?.view.zipper().rules.timezone));
     let zone = scope.settings.zone.or_else(|| zones.dedup().exactly_one().ok()).unwrap_or(Tz::UTC);
 
-    system::rewrite(scope, &mut query)?;
+    system::rewrite(&scope.catalog, &mut query)?;
     unsupported::check_tree(&query)?;
     result_names::assign(&mut query);
     let mut as_of_functions = HashMap::new();
@@ -62,7 +63,9 @@ pub(crate) fn plan(scope: &Scope, statement: &Statement, declared: &[Option<Data
 
     let typing = Typing::now_in(zone);
     let table = |name: &TableReference| Ok(provider_as_source(relations.get(&name.to_vec())?.provider(zone)?));
-    let function = |name: &str| as_of_functions.get(name).cloned().or_else(|| system::function(scope, name));
+    let function = |name: &str| {
+        as_of_functions.get(name).cloned().or_else(|| system::function(&scope.catalog, scope.settings, name))
+    };
     let context = Context { typing, table: &table, function: &function };
     let fields = declared.iter().map(|declared| Some(Arc::new(Field::new("", declared.clone()?, true)))).collect();
     let mut parameters = PlannerContext::new().with_prepare_param_data_types(fields);

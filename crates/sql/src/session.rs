@@ -72,6 +72,16 @@ impl Session {
         self.settings.set(name, Some(value))
     }
 
+    /// As `SHOW name`.
+    pub fn setting(&self, name: &str) -> Result<String> {
+        self.settings.get(name)
+    }
+
+    /// Names the client, and makes the present settings those to which `RESET` goes back.
+    pub fn log_in(&mut self, user: &str, process_id: i32) {
+        self.settings.log_in(user, process_id);
+    }
+
     pub fn canceller(&self) -> Canceller {
         self.canceller.clone()
     }
@@ -161,12 +171,18 @@ impl Session {
             Command::Show(rows) => return Ok(Outcome::Rows(Rows::ready(rows))),
             Command::Set { name, value } => self.settings.set(&name, value.as_deref()).map(|()| "SET")?,
             Command::ResetAll(tag) => {
-                self.settings = Settings::default();
+                self.settings.reset();
                 tag
             }
-            Command::Isolate { repeatable, tag } => {
+            Command::Isolate { level, repeatable, tag } => {
                 self.pinned = repeatable.then(|| self.database.0.catalog()).transpose()?;
+                self.settings.begin(level);
                 tag
+            }
+            Command::End { commits } => {
+                self.pinned = None;
+                self.settings.end(commits);
+                if commits { "COMMIT" } else { "ROLLBACK" }
             }
             Command::Nothing(tag) => tag,
         };

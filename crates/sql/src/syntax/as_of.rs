@@ -7,11 +7,12 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Query, Select, SetExpr, Spanned,
-    TableAlias, TableFactor, TableVersion, TableWithJoins, Visit, VisitMut, Visitor, VisitorMut,
+    TableAlias, TableFactor, TableVersion, TableWithJoins, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
+use super::search::exists_outside_subqueries;
 use super::standardize::call;
 use crate::error::{Error, Result};
 
@@ -142,31 +143,8 @@ impl Rewrite<'_> {
 
 /// Whether the table is read as of an expression that has a column, other than within a subquery.
 fn has_time_of_other_side(factor: &TableFactor) -> bool {
-    struct FindColumn {
-        subqueries: usize,
-    }
-    impl Visitor for FindColumn {
-        type Break = ();
-
-        fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
-            self.subqueries += 1;
-            ControlFlow::Continue(())
-        }
-
-        fn post_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
-            self.subqueries -= 1;
-            ControlFlow::Continue(())
-        }
-
-        fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
-            match expr {
-                Expr::Identifier(_) | Expr::CompoundIdentifier(_) if self.subqueries == 0 => ControlFlow::Break(()),
-                _ => ControlFlow::Continue(()),
-            }
-        }
-    }
     let TableFactor::Table { version: Some(TableVersion::ForSystemTimeAsOf(time)), .. } = factor else { return false };
-    Visit::visit(time, &mut FindColumn { subqueries: 0 }).is_break()
+    exists_outside_subqueries(time, |expr| matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)))
 }
 
 fn and(left: Option<Expr>, right: Expr) -> Expr {

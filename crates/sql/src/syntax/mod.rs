@@ -4,6 +4,7 @@ pub(crate) mod as_of;
 mod dialect;
 mod limits;
 pub(crate) mod result_names;
+pub(crate) mod search;
 mod spelling;
 mod standardize;
 
@@ -16,6 +17,7 @@ use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenize
 
 use self::dialect::Dialect;
 pub(crate) use self::spelling::Spellings;
+pub(crate) use self::standardize::escaped_by_backslash;
 use crate::database::STACK_BYTES;
 use crate::error::{Error, ErrorKind, Result};
 

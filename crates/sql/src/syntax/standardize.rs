@@ -94,7 +94,7 @@ fn number(text: &str) -> Option<Expr> {
 }
 
 /// DataFusion knows no other escape character.
-fn escaped_by_backslash(pattern: &str, escape: Option<ValueWithSpan>) -> Result<String> {
+pub(crate) fn escaped_by_backslash(pattern: &str, escape: Option<ValueWithSpan>) -> Result<String> {
     let escape = match escape.map(ValueWithSpan::into_string) {
         None => Some('\\'),
         Some(Some(text)) if text.chars().count() <= 1 => text.chars().next(),

@@ -19,14 +19,10 @@ use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX};
 pub(crate) use self::file::{FILES, LocalFile};
 pub(crate) use self::parts::{conformed, in_zone};
 pub(crate) use self::versions::{Versions, as_of_function_name, is_as_of_function, micros, without_later_ends};
-use crate::catalog::{Catalog, TableState};
+use crate::catalog::{Catalog, HISTORY_SUFFIX, TableState};
 use crate::error::{Error, ErrorKind, Result};
 use crate::settings::Settings;
-use crate::system;
-
-pub(crate) const HISTORY_SUFFIX: &str = "__history";
-/// What the warehouse is called where SQL asks for a database.
-pub(crate) const DATABASE: &str = "ziplake";
+use crate::system::{self, DATABASE};
 
 #[derive(Clone)]
 pub(crate) enum Relation {
@@ -59,10 +55,15 @@ impl Scope<'_> {
             [DATABASE, rest @ ..] if rest.len() == 2 => rest,
             whole => whole,
         };
-        if let Some(rows) = system::table(self, path)? {
+        if let Some(rows) = system::table(&self.catalog, self.settings, path)? {
             return Ok(Relation::System(rows));
         }
-        let name = path.join(".");
+        let name = match path {
+            [bare] if let Some(namespace) = system::on_search_path(&self.catalog, self.settings, bare)? => {
+                format!("{namespace}.{bare}")
+            }
+            _ => path.join("."),
+        };
         if let Some(table) = name.strip_suffix(LOG_SUFFIX) {
             return Ok(Relation::Log(self.table(table)?));
         }
