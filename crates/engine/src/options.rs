@@ -219,6 +219,7 @@ pub struct Maintain {
 
 /// Which rows a scan gives. By default, all columns of the open versions.
 #[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub struct Scan {
     /// The versions that were valid at this time.
     pub at: Option<Time>,

@@ -31,9 +31,11 @@ pub struct Scan {
 
 /// Gives `sink` the rows, in no particular order.
 pub fn scan(view: &View, scan: &Scan, sink: &mut dyn Sink) -> Result<()> {
-    let filter = scan.filter.as_ref().map(|sql| filter(view, sql)).transpose()?;
-    let Scan { at, all, select, snapshot, .. } = scan.clone();
-    view.scan(&ziplake_engine::Scan { at, all, filter, select, snapshot }, sink)
+    let mut compiled = ziplake_engine::Scan::default();
+    (compiled.at, compiled.all, compiled.snapshot) = (scan.at, scan.all, scan.snapshot);
+    compiled.select.clone_from(&scan.select);
+    compiled.filter = scan.filter.as_ref().map(|sql| filter(view, sql)).transpose()?;
+    view.scan(&compiled, sink)
 }
 
 /// Gives `sink` the events of a table's log, in no particular order. Of `scan`, only `filter` and `select` count.

@@ -19,6 +19,7 @@ use crate::failure::{Failure, Reply};
 
 pub(crate) const HEALTH: &str = "/healthz";
 pub(crate) const LOOKUP: &str = "/api/v1/tables/{table}/lookup";
+pub(crate) const SQL: &str = "/api/v1/sql";
 pub(crate) const TOKEN: &str = "/api/v1/token";
 
 const WRITE: &str = "ZIPLAKE_TOKEN";
@@ -57,6 +58,11 @@ impl Tokens {
         self.write.is_some() || self.read.is_some()
     }
 
+    /// Those that may read, which is all that SQL does.
+    pub(crate) fn of_readers(&self) -> impl Iterator<Item = &str> {
+        self.write.iter().chain(&self.read).map(String::as_str)
+    }
+
     /// `route` is the pattern that the request matched.
     pub(crate) fn admit(&self, route: &str, request: &Request) -> Reply<()> {
         if route == HEALTH || console::serves(route) {
@@ -74,7 +80,7 @@ impl Tokens {
             (Some(token), Some(given)) => bool::from(token.as_bytes().ct_eq(given.as_bytes())),
             _ => false,
         };
-        let reads = matches!(*request.method(), Method::GET | Method::HEAD) || matches!(route, LOOKUP | TOKEN);
+        let reads = matches!(*request.method(), Method::GET | Method::HEAD) || matches!(route, LOOKUP | SQL | TOKEN);
         match (is(&self.write), is(&self.read)) {
             (true, _) => Ok(()),
             (_, true) if reads => Ok(()),

@@ -10,6 +10,7 @@ use ziplake_sources::Sources;
 use crate::access::Tokens;
 use crate::args::ServeArgs;
 use crate::bodies::Bodies;
+use crate::queries::Queries;
 use crate::recent_jobs::RecentJobs;
 use crate::recorder::Metrics;
 use crate::tables::Tables;
@@ -20,7 +21,8 @@ pub(crate) struct App {
     pub tokens: Tokens,
     pub tables: Arc<Tables>,
     pub bodies: Bodies,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
+    pub queries: Queries,
     pub jobs: RecentJobs,
     pub turns: Turns,
     pub sources: Sources,
@@ -30,10 +32,12 @@ pub(crate) struct App {
 
 impl App {
     pub fn new(warehouse: Engine, args: ServeArgs, tokens: Tokens, sources: Sources) -> App {
+        let metrics = Arc::new(Metrics::new());
         App {
             tables: Arc::new(Tables::new(warehouse.clone())),
             bodies: Bodies::new(&args),
-            metrics: Metrics::new(),
+            queries: Queries::new(warehouse.clone(), args.sql_options(), metrics.clone()),
+            metrics,
             jobs: RecentJobs::default(),
             turns: Turns::new(),
             stopping: watch::Sender::new(false),
@@ -57,12 +61,14 @@ pub(crate) struct Turns {
     pub ingest: Arc<Semaphore>,
     /// For replies in several parts, each of which holds one part until its client has read it.
     pub stream: Arc<Semaphore>,
+    /// For parsing and planning SQL, which comes before a query takes its place among `--max-queries`.
+    pub plan: Arc<Semaphore>,
 }
 
 impl Turns {
     fn new() -> Turns {
         let processors = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let turns = |count| Arc::new(Semaphore::new(count));
-        Turns { decode: turns(processors), ingest: turns(1), stream: turns(8) }
+        Turns { decode: turns(processors), ingest: turns(1), stream: turns(8), plan: turns(4 * processors) }
     }
 }

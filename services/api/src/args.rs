@@ -1,6 +1,6 @@
 //! The command line of `ziplake serve`.
 
-use std::num::NonZeroU64;
+use std::num::{NonZeroU16, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,6 +11,18 @@ pub struct ServeArgs {
     /// The address to listen on; any but loopback needs ZIPLAKE_TOKEN or ZIPLAKE_READ_TOKEN
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8181", value_parser = address)]
     pub listen: String,
+
+    /// Also answer SQL over PostgreSQL's protocol at this address; the password is a token
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    pub sql_listen: Option<String>,
+
+    /// A PEM file with the server's certificate chain; both addresses then take only TLS
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// A PEM file with the certificate's private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
 
     /// Leave zipping, compaction and indexing to a `ziplake worker` elsewhere
     #[arg(long)]
@@ -41,12 +53,29 @@ pub struct ServeArgs {
     #[arg(long, value_name = "EVENTS", help_heading = "Limits")]
     pub max_rate: Option<NonZeroU64>,
 
+    /// How many SQL queries run at once, each within --memory; eight times as many may wait. Lookups by key do not count
+    #[arg(long, value_name = "N", default_value = "4", help_heading = "Limits")]
+    pub max_queries: NonZeroU16,
+
+    /// The most clients at --sql-listen
+    #[arg(long, value_name = "N", default_value = "100", help_heading = "Limits")]
+    pub max_sql_connections: NonZeroU16,
+
+    /// The longest that an SQL query may take, until its last row is read
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = timeout, help_heading = "Limits")]
+    pub sql_timeout: Duration,
+
     /// The longest that a request may take to arrive, a client may pause in reading a reply, a feed reader may wait, and a shutdown may last
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = timeout, help_heading = "Limits")]
     pub timeout: Duration,
 }
 
 impl ServeArgs {
+    pub(crate) fn sql_options(&self) -> ziplake_sql::Options {
+        let max_queries = NonZeroUsize::from(self.max_queries);
+        ziplake_sql::Options { reads_files: false, timeout: Some(self.sql_timeout), max_queries, low_priority: true }
+    }
+
     pub(crate) fn backlog_limit(&self) -> ziplake_engine::Backlog {
         ziplake_engine::Backlog { events: self.max_pending.get(), commits: self.max_pending_commits.get() }
     }

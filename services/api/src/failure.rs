@@ -18,6 +18,7 @@ pub(crate) struct Failure {
     kind: &'static str,
     message: String,
     retry_after: Option<Duration>,
+    position: Option<Position>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -34,11 +35,22 @@ struct Detail {
     r#type: &'static str,
     /// The HTTP status.
     code: u16,
+    /// The place in an SQL query that is at fault, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(inline, nullable = false)]
+    position: Option<Position>,
+}
+
+/// Both count from 1, and the column in characters.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+struct Position {
+    line: usize,
+    column: usize,
 }
 
 impl Failure {
     pub fn new(status: StatusCode, kind: &'static str, message: impl Display) -> Failure {
-        Failure { status, kind, message: message.to_string(), retry_after: None }
+        Failure { status, kind, message: message.to_string(), retry_after: None, position: None }
     }
 
     pub fn invalid(message: impl Display) -> Failure {
@@ -93,12 +105,33 @@ impl From<ziplake_engine::Error> for Failure {
     }
 }
 
+impl From<ziplake_sql::Error> for Failure {
+    fn from(error: ziplake_sql::Error) -> Failure {
+        use ziplake_sql::ErrorKind::*;
+        let position = error.position.map(|at| Position { line: at.line, column: at.column });
+        let failure = match error.kind {
+            Syntax | UnknownColumn | Invalid | TooComplex => Failure::invalid(error),
+            UnknownTable => Failure::no_table(error),
+            Forbidden => Failure::forbidden(error),
+            OutOfMemory => Failure::new(StatusCode::BAD_REQUEST, "OutOfMemoryException", error),
+            Busy => Failure::busy(Duration::from_secs(1), error),
+            TimedOut => Failure::new(StatusCode::GATEWAY_TIMEOUT, "QueryTimeoutException", error),
+            Cancelled | Unavailable => Failure::unavailable(error),
+            Corrupt => Failure::internal(error),
+            // This reply is logged, and the cause may quote the query.
+            Internal => Failure::internal("the query failed inside ziplake; the log has the cause at the level debug"),
+        };
+        Failure { position, ..failure }
+    }
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         if self.status.is_server_error() {
             tracing::error!(status = self.status.as_u16(), error = ?self.message, "a request failed");
         }
-        let error = Detail { message: self.message, r#type: self.kind, code: self.status.as_u16() };
+        let error =
+            Detail { message: self.message, r#type: self.kind, code: self.status.as_u16(), position: self.position };
         let mut response = (self.status, Json(ErrorReply { error })).into_response();
         if let Some(pause) = self.retry_after {
             let seconds = pause.as_secs_f64().ceil().max(1.0) as u64;

@@ -1,4 +1,5 @@
-//! The HTTP service: lookups, push, the change feed, the Iceberg REST catalog and the console.
+//! The server: lookups, push, the change feed, SQL, the Iceberg REST catalog and the console over HTTP, and SQL over
+//! PostgreSQL's protocol.
 //!
 //! Internal to ziplake; its API may change in any release.
 
@@ -12,13 +13,16 @@ mod console;
 mod error;
 mod failure;
 mod feed;
+mod http;
 mod lookup;
 mod lookup_reply;
 mod observe;
 mod openapi;
 mod operate;
+mod postgres;
 mod probes;
 mod push;
+mod queries;
 mod recent_jobs;
 mod recorder;
 mod request;
@@ -27,8 +31,10 @@ mod rows;
 mod schemas;
 mod server;
 mod sources;
+mod sql;
 mod tables;
 mod throttle;
+mod tls;
 mod unpack;
 
 pub use access::Tokens;

@@ -7,19 +7,19 @@ use utoipa::{Modify, OpenApi};
 
 use crate::failure::ErrorReply;
 use crate::rows::JSON;
-use crate::{access, feed, lookup, observe, operate, push, sources};
+use crate::{access, feed, lookup, observe, operate, push, sources, sql};
 
 #[derive(OpenApi)]
 #[openapi(
     info(
         title = "ziplake",
-        description = "Lookups in the history of tables, push, and the change feed. The routes under `/iceberg` \
-            follow Apache Iceberg's REST catalog specification, and are not repeated here."
+        description = "Lookups in the history of tables, push, the change feed and SQL. The routes under \
+            `/iceberg` follow Apache Iceberg's REST catalog specification, and are not repeated here."
     ),
     paths(
         lookup::row, lookup::history, lookup::lookup, feed::changes, push::push, operate::list, operate::status,
         operate::jobs, operate::advice, operate::apply_advice, sources::list, access::token, observe::health,
-        observe::metrics
+        observe::metrics, sql::query
     ),
     components(schemas(ErrorReply)),
     security(("token" = [])),

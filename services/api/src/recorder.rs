@@ -1,7 +1,7 @@
 //! The counters and histograms that grow as requests are answered and jobs end.
 
 use axum::http::StatusCode;
-use metrics::{counter, describe_counter, describe_histogram, histogram, with_local_recorder};
+use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram, with_local_recorder};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 use ziplake_engine::Job;
 
@@ -20,6 +20,10 @@ impl Metrics {
             describe_counter!("ziplake_pushed_events_total", "Events that pushes added to logs");
             describe_histogram!("ziplake_job_duration_seconds", "Time that the worker's jobs took, by kind");
             describe_counter!("ziplake_job_written_bytes_total", "Bytes that the worker's jobs wrote, by kind");
+            describe_counter!("ziplake_sql_queries_total", "SQL queries that have ended, by protocol and outcome");
+            describe_histogram!("ziplake_sql_query_duration_seconds", "Time until a query's last row, by protocol");
+            describe_gauge!("ziplake_sql_active_queries", "SQL queries that run or wait");
+            describe_gauge!("ziplake_sql_connections", "Clients that are logged in by PostgreSQL's protocol");
         });
         Metrics(recorder)
     }
@@ -31,6 +35,22 @@ impl Metrics {
 
     pub fn pushed(&self, events: u64) {
         with_local_recorder(&self.0, || counter!("ziplake_pushed_events_total").increment(events));
+    }
+
+    pub fn query_began(&self) {
+        with_local_recorder(&self.0, || gauge!("ziplake_sql_active_queries").increment(1));
+    }
+
+    pub fn query_ended(&self, protocol: &'static str, outcome: &'static str, seconds: f64) {
+        with_local_recorder(&self.0, || {
+            counter!("ziplake_sql_queries_total", "protocol" => protocol, "outcome" => outcome).increment(1);
+            histogram!("ziplake_sql_query_duration_seconds", "protocol" => protocol).record(seconds);
+            gauge!("ziplake_sql_active_queries").decrement(1);
+        });
+    }
+
+    pub fn sql_connections(&self, change: f64) {
+        with_local_recorder(&self.0, || gauge!("ziplake_sql_connections").increment(change));
     }
 
     pub fn job(&self, job: &Job) {

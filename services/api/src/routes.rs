@@ -11,10 +11,10 @@ use axum::routing::{get, post};
 use axum::{Router, middleware};
 use tracing::Instrument;
 
-use crate::access::{HEALTH, LOOKUP, TOKEN};
+use crate::access::{HEALTH, LOOKUP, SQL, TOKEN};
 use crate::app::App;
 use crate::failure::Failure;
-use crate::{access, catalog, console, feed, lookup, observe, openapi, operate, push, sources};
+use crate::{access, catalog, console, feed, lookup, observe, openapi, operate, push, sources, sql};
 
 pub(crate) fn router(app: &Arc<App>) -> Router {
     Router::new()
@@ -28,6 +28,7 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         .route("/api/v1/tables/{table}/jobs", get(operate::jobs))
         .route("/api/v1/tables/{table}/advice", get(operate::advice).post(operate::apply_advice))
         .route("/api/v1/sources", get(sources::list))
+        .route(SQL, post(sql::query))
         .route(TOKEN, post(access::token))
         .route(HEALTH, get(observe::health))
         .route("/metrics", get(observe::metrics))

@@ -7,29 +7,22 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use axum::Router;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio::task::{JoinHandle, JoinSet};
-use tokio_io_timeout::TimeoutStream;
 use ziplake_engine::Engine;
 use ziplake_sources::Sources;
 use ziplake_worker::Worker;
 
 use crate::app::App;
 use crate::error::Error;
+use crate::http::{self, LINGER};
+use crate::postgres::Postgres;
 use crate::routes::router;
 use crate::tables::Seen;
+use crate::tls::Tls;
 use crate::{ServeArgs, Tokens};
 
-/// What each connection may hold outside the bound that bodies share. A request's headers must fit in it.
-const CONNECTION_BUFFER: usize = 128 << 10;
-/// How long the rest of a refused body is read. Closing on unread bytes resets the connection, and the client would
-/// lose the reply that says why.
-const LINGER: Duration = Duration::from_secs(2);
 /// After a failed `accept`, which mostly means that file descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -40,7 +33,7 @@ pub fn serve(warehouse: Engine, args: ServeArgs) -> Result<(), Error> {
         // Whoever reads the address may signal at once, so the handlers come first.
         let signal = signal()?;
         // A closed stdout is no reason not to serve.
-        let _ = writeln!(io::stdout(), "listening on http://{}", server.address);
+        let _ = io::stdout().write_all(server.announcement().as_bytes());
         signal.await;
         Ok(())
     });
@@ -70,8 +63,9 @@ fn signal() -> io::Result<impl Future<Output = ()>> {
 pub struct Server {
     app: Arc<App>,
     address: SocketAddr,
+    sql_address: Option<SocketAddr>,
     runtime: Runtime,
-    listening: JoinHandle<()>,
+    listening: Vec<JoinHandle<()>>,
     watcher: thread::JoinHandle<()>,
     worker: Option<Worker>,
 }
@@ -80,7 +74,12 @@ impl Server {
     pub fn start(warehouse: Engine, args: ServeArgs, tokens: Tokens) -> Result<Server, Error> {
         let config = args.config.as_deref().map(ziplake_sources::Config::read).transpose().map_err(Error::Invalid)?;
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("ziplake-http").enable_all().build()?;
-        let listener = runtime.block_on(bind(&args.listen, &tokens))?;
+        let tls = args.tls_cert.as_ref().zip(args.tls_key.as_ref()).map(|(chain, key)| Tls::read(chain, key));
+        let tls = tls.transpose()?;
+        let listener = runtime.block_on(bind(&args.listen, "--listen", &tokens))?;
+        let sql_listener = args.sql_listen.as_ref().map(|at| runtime.block_on(bind(at, "--sql-listen", &tokens)));
+        let sql_listener = sql_listener.transpose()?;
+        let sql_address = sql_listener.as_ref().map(TcpListener::local_addr).transpose()?;
         let address = listener.local_addr()?;
         let sources = Sources::new(&warehouse, config.unwrap_or_default(), args.backlog_limit());
         sources.start()?;
@@ -96,12 +95,29 @@ impl Server {
             }
         })?;
         let worker = (!app.args.no_worker).then(|| start_worker(&app));
-        let listening = runtime.spawn(listen(listener, app.clone()));
-        Ok(Server { app, address, runtime, listening, watcher, worker })
+        let (router, for_http, shared) = (router(&app), tls.as_ref().map(|tls| tls.http.clone()), app.clone());
+        let serve_http = move |stream| http::serve(stream, for_http.clone(), router.clone(), shared.clone());
+        let mut listening = vec![runtime.spawn(listen(listener, app.clone(), serve_http))];
+        if let Some(listener) = sql_listener {
+            let postgres = Arc::new(Postgres::new(app.clone(), tls));
+            listening.push(runtime.spawn(listen(listener, app.clone(), move |stream| postgres.clone().serve(stream))));
+        }
+        Ok(Server { app, address, sql_address, runtime, listening, watcher, worker })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// That of PostgreSQL's protocol.
+    pub fn sql_address(&self) -> Option<SocketAddr> {
+        self.sql_address
+    }
+
+    fn announcement(&self) -> String {
+        let scheme = if self.app.args.tls_cert.is_some() { "https" } else { "http" };
+        let sql = self.sql_address.map(|address| format!("SQL on postgres://{address}/ziplake\n"));
+        format!("listening on {scheme}://{}\n{}", self.address, sql.unwrap_or_default())
     }
 
     /// Takes no more requests, answers those under way, and stops the sources and the worker.
@@ -109,11 +125,11 @@ impl Server {
         tracing::info!("finishing the requests under way");
         self.app.stopping.send_replace(true);
         self.app.sources.stop();
-        let drained = self.runtime.block_on(self.listening).is_ok();
+        let failed = self.listening.into_iter().filter_map(|listener| self.runtime.block_on(listener).err()).count();
         if let Some(worker) = self.worker {
             worker.stop();
         }
-        if self.watcher.join().is_err() || !drained {
+        if self.watcher.join().is_err() || failed > 0 {
             tracing::error!("a thread of the server had failed");
         }
         // A commit whose client has gone may still be running.
@@ -131,8 +147,8 @@ fn start_worker(app: &Arc<App>) -> Worker {
     Worker::start(app.warehouse.clone(), options)
 }
 
-async fn bind(address: &str, tokens: &Tokens) -> Result<TcpListener, Error> {
-    let failed = |cause| Error::Listen { address: address.to_owned(), cause };
+async fn bind(address: &str, flag: &'static str, tokens: &Tokens) -> Result<TcpListener, Error> {
+    let failed = |cause| Error::Listen { address: address.to_owned(), flag, cause };
     let candidates: Vec<SocketAddr> = address.to_socket_addrs().map_err(failed)?.collect();
     if !tokens.required() && candidates.iter().any(|candidate| !candidate.ip().is_loopback()) {
         return Err(Error::Invalid(format!(
@@ -143,15 +159,23 @@ async fn bind(address: &str, tokens: &Tokens) -> Result<TcpListener, Error> {
     TcpListener::bind(&candidates[..]).await.map_err(failed)
 }
 
-async fn listen(listener: TcpListener, app: Arc<App>) {
-    let (router, mut connections) = (router(&app), JoinSet::new());
+async fn listen<F>(listener: TcpListener, app: Arc<App>, serve: impl Fn(TcpStream) -> F)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let mut connections = JoinSet::new();
     let mut stopped = pin!(app.stopped());
     loop {
         tokio::select! {
             () = &mut stopped => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => drop(connections.spawn(serve_connection(stream, router.clone(), app.clone()))),
+                Ok((stream, _)) => {
+                    if let Err(error) = stream.set_nodelay(true) {
+                        tracing::debug!(%error, "small replies may be delayed");
+                    }
+                    connections.spawn(serve(stream));
+                }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -163,33 +187,5 @@ async fn listen(listener: TcpListener, app: Arc<App>) {
     let drained = async { while connections.join_next().await.is_some() {} };
     if tokio::time::timeout(app.args.timeout, drained).await.is_err() {
         tracing::warn!(connections = connections.len(), "closing connections that did not finish in time");
-    }
-}
-
-/// Not `axum::serve`, which waits for ever for a request's headers.
-async fn serve_connection(mut stream: TcpStream, router: Router, app: Arc<App>) {
-    if let Err(error) = stream.set_nodelay(true) {
-        tracing::debug!(%error, "small replies may be delayed");
-    }
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(app.args.timeout).max_buf_size(CONNECTION_BUFFER);
-    let ended = {
-        // A client that stops reading would keep its reply in memory for ever.
-        let mut timed = TimeoutStream::new(&mut stream);
-        timed.set_write_timeout(Some(app.args.timeout));
-        let mut connection =
-            pin!(http.serve_connection(TokioIo::new(Box::pin(timed)), TowerToHyperService::new(router)));
-        tokio::select! {
-            ended = &mut connection => ended,
-            () = app.stopped() => {
-                connection.as_mut().graceful_shutdown();
-                connection.await
-            }
-        }
-    };
-    match ended {
-        Err(error) => tracing::debug!(%error, "a connection ended"),
-        Ok(()) if *app.stopping.borrow() => {}
-        Ok(()) => drop(tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await),
     }
 }

@@ -26,7 +26,7 @@ pub fn assert_reads(view: &View, model: &Model, probes: &[(i64, Time)]) {
     );
 
     let (mut scan, at) = (Scan::default(), model.instant(probes[0].1));
-    (scan.at, scan.filter) = (Some(probes[0].1), Some("name = 'Ana'".to_owned()));
+    (scan.at, scan.filter) = (Some(probes[0].1), Some(shop::name_is(view, "Ana")));
     let found = collect(|sink| view.scan(&scan, sink)).into_iter().sorted_by_key(|row| row["id"].as_i64());
     let named = rows.iter().filter(|row| (row.from..row.to).contains(&at) && row.values["name"] == "Ana");
     assert_eq!(found.collect_vec(), named.map(|row| model.json(row)).collect_vec(), "{scan:?}");
@@ -49,7 +49,7 @@ pub fn assert_reads(view: &View, model: &Model, probes: &[(i64, Time)]) {
 
 /// With the old values. `models` know what the states before and after do.
 pub fn assert_diff(view: &View, mut diff: Diff, models: [&Model; 2], is_filtered: bool) {
-    (diff.old_values, diff.filter) = (true, is_filtered.then(|| crate::shop::name_is(view, "Ana")));
+    (diff.old_values, diff.filter) = (true, is_filtered.then(|| shop::name_is(view, "Ana")));
     let (before, after) = (live_rows(models[0], diff.from), live_rows(models[1], diff.to));
     let change = |key: &i64| {
         let (old, new) = (before.get(key), after.get(key));

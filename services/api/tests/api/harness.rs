@@ -15,7 +15,7 @@ use ziplake_engine::{Engine, Rules, Table};
 
 pub const USERS: &str = "/api/v1/tables/shop.users";
 /// How long a test waits for what must happen. It asserts no speed.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Service {
     server: Option<Server>,
@@ -82,6 +82,16 @@ impl Service {
 
     pub fn address(&self) -> String {
         self.server.as_ref().unwrap().address().to_string()
+    }
+
+    pub fn sql_address(&self) -> String {
+        self.server.as_ref().unwrap().sql_address().unwrap().to_string()
+    }
+
+    /// 0 for a series that is absent.
+    pub fn metric(&self, series: &str) -> f64 {
+        let (page, start) = (self.get("/metrics").text(), format!("ziplake_{series} "));
+        page.lines().find_map(|line| line.strip_prefix(&start)).map_or(0.0, |value| value.parse().unwrap())
     }
 
     pub fn send(&self, method: &str, path: &str, dress: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Answer {

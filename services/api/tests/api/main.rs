@@ -9,4 +9,7 @@ mod feed;
 mod harness;
 mod lookups;
 mod operations;
+mod postgres;
 mod push;
+mod sql;
+mod tls;
