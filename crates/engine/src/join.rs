@@ -65,14 +65,17 @@ pub fn join(view: &View, facts: &[Input], join: &Join, sink: &mut dyn Sink) -> R
 
     with_at_least_one_batch(schema.clone(), sink, |sink| {
         let mut joining = ziplake_read::Join::new(JoinedTable::new(&view.inner, &added, !join.inner, 1));
+        let mut give = |joined: Joined| Ok(sink(beside(joined)?).is_continue());
+        // Some facts are joined while the sink has those before.
+        let mut ready: Vec<Joined> = Vec::new();
         let mut take = |rows: RecordBatch| -> Result<ControlFlow<()>> {
-            let (keys, at) = probes(&rows)?;
-            for joined in joining.push(Facts { rows, keys, at })? {
-                if sink(beside(joined?)?).is_break() {
-                    return Ok(ControlFlow::Break(()));
-                }
-            }
-            Ok(ControlFlow::Continue(()))
+            let (earlier, mut next) = (std::mem::take(&mut ready), Ok(Vec::new()));
+            let goes_on = rayon::in_place_scope(|scope| {
+                scope.spawn(|_| next = probes(&rows).and_then(|(keys, at)| joining.push(Facts { rows, keys, at })));
+                earlier.into_iter().try_fold(true, |goes_on, joined| Ok::<_, Error>(goes_on && give(joined)?))
+            });
+            ready = next?;
+            Ok(if goes_on? { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         };
         let mut outcome = Ok(ControlFlow::Continue(()));
         let read = facts.read(&mut |rows| {
@@ -83,7 +86,7 @@ pub fn join(view: &View, facts: &[Input], join: &Join, sink: &mut dyn Sink) -> R
             return Ok(());
         }
         read.map_err(input_error)?;
-        pipelined(joining.finish()?, |joined| Ok(sink(beside(joined)?).is_continue()))
+        pipelined(ready.into_iter().map(Ok).chain(joining.finish()?), give)
     })
 }
 

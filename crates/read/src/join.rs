@@ -7,7 +7,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{BooleanArray, RecordBatch};
+use arrow::array::RecordBatch;
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat_batches, filter_record_batch, is_not_null};
 use itertools::Itertools;
 use ziplake_history::{Instant, Keys};
@@ -75,7 +76,10 @@ impl JoinedTable {
 
     fn beside(&self, mut facts: RecordBatch, versions: &Timelines, mut found: Vec<Option<Place>>) -> Result<Joined> {
         if !self.keeps_unmatched && found.contains(&None) {
-            facts = filter_record_batch(&facts, &BooleanArray::from_iter(found.iter().map(Option::is_some)))?;
+            facts = filter_record_batch(
+                &facts,
+                &BooleanBuffer::collect_bool(found.len(), |row| found[row].is_some()).into(),
+            )?;
             found.retain(Option::is_some);
         }
         Ok(Joined { facts, versions: versions.gather(found, &self.columns)? })
@@ -98,17 +102,17 @@ impl Join {
     }
 
     /// Gives what can be answered already.
-    pub fn push(&mut self, facts: Facts) -> Result<Results> {
+    pub fn push(&mut self, facts: Facts) -> Result<Vec<Joined>> {
         (self.rows, self.bytes) = (self.rows + facts.rows.num_rows(), self.bytes + batch_bytes(&facts.rows));
         self.held.push(facts);
         let are_few = self.rows <= self.table.few && self.bytes <= self.table.stream_view.reader.memory / 8;
-        if are_few { Ok(Box::new(std::iter::empty())) } else { self.join_as_many() }
+        if are_few { Ok(Vec::new()) } else { self.join_as_many() }
     }
 
     /// Gives the rest.
     pub fn finish(mut self) -> Result<Results> {
         let table = self.table.clone();
-        let mut answered: Results = Box::new(std::iter::empty());
+        let mut answered = Vec::new();
         if let Some(first) = self.held.first() {
             let keys = self.held.iter().flat_map(|facts| facts.keys.iter()).collect();
             let at = self.held.iter().flat_map(|facts| &facts.at).copied().collect_vec();
@@ -122,7 +126,7 @@ impl Join {
                 }
             }
         }
-        let Some(sweep) = self.sweep else { return Ok(answered) };
+        let Some(sweep) = self.sweep else { return Ok(Box::new(answered.into_iter().map(Ok))) };
         // Every version has a start, so that tells which facts found one.
         let with_start = [&table.columns[..], &[table.view.zipper().valid_from()]].concat();
         Ok(Box::new(sweep.finish(&with_start)?.map(move |pair| {
@@ -138,14 +142,14 @@ impl Join {
         })))
     }
 
-    fn join_as_many(&mut self) -> Result<Results> {
+    fn join_as_many(&mut self) -> Result<Vec<Joined>> {
         let (table, held) = (&self.table, std::mem::take(&mut self.held));
         let Some(versions) = table.whole()? else {
             let sweep = self.sweep.get_or_insert_with(|| Sweep::new(table.stream_view.clone()));
             held.into_iter().try_for_each(|Facts { rows, keys, at }| sweep.push(rows, keys, at))?;
-            return Ok(Box::new(std::iter::empty()));
+            return Ok(Vec::new());
         };
         let join = |Facts { rows, keys, at }| table.beside(rows, versions, versions.find(&keys, &at));
-        Ok(Box::new(held.into_iter().map(join).collect_vec().into_iter()))
+        held.into_iter().map(join).collect()
     }
 }

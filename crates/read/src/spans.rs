@@ -4,6 +4,8 @@
 //! around their misses. It is built in shards, each small enough to stay in a cache; and it is probed in steps that each
 //! go over many keys, so that their loads are under way together.
 
+use std::hint::black_box;
+
 use rayon::prelude::*;
 use ziplake_history::{Instant, Keys};
 use ziplake_table::Validity;
@@ -14,6 +16,8 @@ pub(crate) type Place = (u32, u32);
 /// About so many versions make a shard.
 const SHARD_SPANS: usize = 16_384;
 const PROBES_PER_STEP: usize = 128;
+/// A larger one is searched by halves.
+const SMALL_BUCKET: usize = 8;
 /// Fewer versions or probes than this are not worth another thread.
 const TASK_ROWS: usize = 32_768;
 
@@ -95,7 +99,8 @@ impl Spans {
         };
 
         let keys: Vec<Keys> = batches.into_iter().map(|(keys, _)| keys).collect();
-        let are_all_eight = keys.iter().all(|keys| keys.iter().all(|key| key.len() == 8));
+        let is_eight = |keys: &Keys| keys.array().offsets().lengths().fold(true, |all, length| all & (length == 8));
+        let are_all_eight = keys.iter().all(is_eight);
         let mut table = Spans { shards: Vec::new(), shard_bits, keys: (!are_all_eight).then_some(keys) };
         let shard = |shard: usize| {
             let own = by_batch.iter().map(|(spans, firsts)| &spans[firsts[shard] as usize..firsts[shard + 1] as usize]);
@@ -135,24 +140,39 @@ impl Spans {
     }
 
     fn find_some(&self, probes: &Keys, at: &[Option<Instant>], first: usize, found: &mut [Option<Place>]) {
-        let mut buckets: [(u64, &[Span]); PROBES_PER_STEP] = [(0, &[]); PROBES_PER_STEP];
-        for (bucket, probe) in buckets.iter_mut().zip(first..first + found.len()) {
+        // The loops that wait for memory do nothing else, so that the processor gets far ahead in them.
+        let mut places: [(u64, &[Span], &[u32; 2]); PROBES_PER_STEP] = [(0, &[], &[0, 0]); PROBES_PER_STEP];
+        for (place, probe) in places.iter_mut().zip(first..first + found.len()) {
             let hash = hash(probes.get(probe));
             let shard = &self.shards[first_bits(hash, self.shard_bits)];
-            let index = first_bits(hash << self.shard_bits, shard.bucket_bits);
-            *bucket = (hash, &shard.spans[shard.firsts[index] as usize..shard.firsts[index + 1] as usize]);
+            let bounds = shard.firsts[first_bits(hash << self.shard_bits, shard.bucket_bits)..].first_chunk();
+            *place = (hash, &shard.spans, bounds.unwrap_or(&[0, 0]));
         }
-        // Only to have both ends of each bucket loaded.
-        let ends = buckets.iter().filter_map(|(_, spans)| Some(spans.first()?.hash ^ spans.last()?.place.0 as u64));
-        std::hint::black_box(ends.fold(0, |all, one| all ^ one));
+        black_box(places.iter().fold(0, |all, (.., bounds)| all ^ bounds[0]));
+        let buckets = places.map(|(hash, spans, &[start, end])| (hash, &spans[start as usize..end as usize]));
+        let ends = buckets.iter().filter_map(|(_, spans)| Some(spans.first()?.hash ^ u64::from(spans.last()?.place.0)));
+        black_box(ends.fold(0, |all, one| all ^ one));
 
         for ((found, &(hash, spans)), probe) in found.iter_mut().zip(&buckets).zip(first..) {
             let key = probes.get(probe);
             let Some(at) = at[probe].filter(|_| self.keys.is_some() || key.len() == 8) else { continue };
-            let key = self.keys.as_ref().map(|_| key);
-            let ended = spans.partition_point(|span| (span.hash, self.key(span), span.end) <= (hash, key, at));
-            let valid = spans.get(ended).filter(|span| span.hash == hash && span.start <= at && self.key(span) == key);
-            *found = valid.map(|span| span.place);
+            *found = self.find_in(spans, hash, self.keys.as_ref().map(|_| key), at);
         }
+    }
+
+    #[inline]
+    fn find_in(&self, bucket: &[Span], hash: u64, key: Option<&[u8]>, at: Instant) -> Option<Place> {
+        if key.is_none() && bucket.len() <= SMALL_BUCKET {
+            // Without a branch for each span, which would mostly be guessed wrong.
+            let is_valid = |span: &Span| (span.hash == hash) & (span.start <= at) & (at < span.end);
+            let number = bucket
+                .iter()
+                .zip(1..)
+                .fold(0, |found, (span, number)| (usize::from(is_valid(span)) * number).max(found));
+            return bucket.get(number.wrapping_sub(1)).map(|span| span.place);
+        }
+        let ended = bucket.partition_point(|span| (span.hash, self.key(span), span.end) <= (hash, key, at));
+        let valid = bucket.get(ended).filter(|span| span.hash == hash && span.start <= at && self.key(span) == key);
+        valid.map(|span| span.place)
     }
 }

@@ -17,9 +17,9 @@ use ziplake_table::{Side, Validity, View, Zipper};
 use crate::scan::{Scan, ScanPart, When, plan_scan};
 use crate::spans::{Place, Span, Spans};
 
-/// What finding a version takes, at the peak of the build.
-const INDEX_BYTES: usize = 2 * size_of::<Span>() + 12;
-/// The columns of so few rows are gathered by the thread that asks.
+/// What finding a version takes. For a moment it is twice that, before any fact is joined.
+const INDEX_BYTES: usize = size_of::<Span>() + 4;
+/// Work on so few rows is done by the thread that asks.
 const SMALL_BATCH: usize = 8192;
 
 pub(crate) struct Timelines {
@@ -42,7 +42,10 @@ impl Timelines {
                 Validity { starts: times(zipper.valid_from())?, ends: times(zipper.valid_to())? },
             ))
         };
-        let spans = Spans::new(batches.iter().map(keys_and_times).try_collect()?);
+        let spans = Spans::new(match batches.iter().map(RecordBatch::num_rows).sum() {
+            ..=SMALL_BATCH => batches.iter().map(keys_and_times).collect::<Result<_>>()?,
+            _ => batches.par_iter().map(keys_and_times).collect::<Result<_>>()?,
+        });
         Ok(Timelines { schema: zipper.versions.clone(), held, batches, spans })
     }
 
@@ -86,11 +89,11 @@ impl Timelines {
     }
 }
 
-/// These columns of the whole table, if that fits in half the memory.
+/// These columns of the whole table, if that fits in two thirds of the memory.
 pub(crate) fn timelines(view: &View, columns: &[usize]) -> Result<Option<Timelines>> {
     let zipper = view.zipper();
     let needed = [columns, &zipper.rules.key, &[zipper.valid_from(), zipper.valid_to()]].concat();
-    let (held, room) = (needed.into_iter().sorted().dedup().collect_vec(), view.reader.memory / 2);
+    let (held, room) = (needed.into_iter().sorted().dedup().collect_vec(), view.reader.memory / 3 * 2);
     let rows = view.files(Side::History).iter().map(|file| file.entry().rows() - file.live.deleted_rows());
     if rows.sum::<u64>() as usize * (INDEX_BYTES + 4 * held.len()) > room {
         return Ok(None);

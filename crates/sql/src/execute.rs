@@ -176,9 +176,9 @@ impl Execution {
         let mut state = BUILT_IN.clone();
         state.mark_start_execution();
         let (plan, temporal_joins) = join::take_over(state.optimize(&self.plan)?)?;
-        // A temporal join holds its table in at most half of the memory that it is given.
+        // A temporal join holds its table in at most two thirds of the memory that it is given.
         let for_joins = if temporal_joins > 0 { memory / 2 } else { 0 };
-        let planner = join::Planner { memory: memory / temporal_joins.max(1) };
+        let planner = join::Planner { memory: for_joins / 2 * 3 / temporal_joins.max(1) };
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(planner)]);
         // The rest is for the batches on their way, which nothing counts.
         let for_operators = (memory - for_joins) / 4 * 3;

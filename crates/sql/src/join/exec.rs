@@ -145,7 +145,9 @@ impl ExecutionPlan for TemporalJoinExec {
         let facts = self.facts.execute(partition, context)?.map_ok(Some).chain(stream::iter([Ok(None)]));
         let results = facts.map(move |facts| {
             let joined: Results = match (facts?, &mut join) {
-                (Some(rows), Some(join)) => Box::new(join.push(definition.facts(rows)?).map_err(Error::from)?),
+                (Some(rows), Some(join)) => {
+                    Box::new(join.push(definition.facts(rows)?).map_err(Error::from)?.into_iter().map(Ok))
+                }
                 (_, join) => {
                     Box::new(join.take().map(Join::finish).transpose().map_err(Error::from)?.into_iter().flatten())
                 }
