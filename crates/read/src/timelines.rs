@@ -1,11 +1,13 @@
 //! Versions in memory, found by key and time, to answer many lookups at once.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{Array, AsArray, DictionaryArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Schema, SchemaRef, UInt8Type};
 use itertools::Itertools;
 use rayon::prelude::*;
 use ziplake_history::version::instants;
@@ -68,9 +70,15 @@ impl Timelines {
         let column = |&column: &usize| {
             let null = new_null_array(self.schema.field(column).data_type(), 1);
             let place = self.held.partition_point(|&other| other < column);
-            let parts =
-                self.batches.iter().map(|batch| batch.column(place)).chain(rows.contains(&none).then_some(&null));
-            match &parts.map(|part| &**part).collect_vec()[..] {
+            let parts = self.batches.iter().map(|batch| batch.column(place)).collect_vec();
+            let coded = parts.iter().map(|part| part.as_dictionary_opt::<UInt8Type>()).collect_vec();
+            let rows = if coded.iter().any(Option::is_some) {
+                Cow::Owned(in_dictionaries(&rows, &coded))
+            } else {
+                Cow::Borrowed(&rows[..])
+            };
+            let values = parts.iter().zip(coded).map(|(&part, coded)| coded.map_or(part, |coded| coded.values()));
+            match &values.chain(rows.contains(&none).then_some(&null)).map(|part| &**part).collect_vec()[..] {
                 [] => Ok(null.slice(0, 0)),
                 parts => gather(parts, &rows),
             }
@@ -89,6 +97,31 @@ impl Timelines {
     }
 }
 
+/// For the batches that have a dictionary, each row's place there. A null goes to the batch after the last.
+fn in_dictionaries(rows: &[(usize, usize)], coded: &[Option<&DictionaryArray<UInt8Type>>]) -> Vec<(usize, usize)> {
+    let codes = coded.iter().map(|coded| coded.map(DictionaryArray::keys)).collect_vec();
+    let place = |&(batch, row): &(usize, usize)| match codes.get(batch) {
+        Some(Some(codes)) if codes.is_null(row) => (coded.len(), 0),
+        Some(Some(codes)) => (batch, codes.value(row).into()),
+        _ => (batch, row),
+    };
+    rows.iter().map(place).collect()
+}
+
+/// Text of few values, such as a status, takes a byte a row. It then stays in the processor's caches as the facts pass.
+fn with_dictionaries(batch: &RecordBatch, is_key: impl Fn(usize) -> bool) -> Result<RecordBatch> {
+    let coded = DataType::Dictionary(Box::new(DataType::UInt8), Box::new(DataType::Utf8));
+    let columns = batch.columns().iter().enumerate().map(|(place, column)| {
+        let is_text = *column.data_type() == DataType::Utf8 && !is_key(place);
+        // The cast gives up at the 257th value.
+        (
+            batch.schema_ref().field(place).name(),
+            is_text.then(|| cast(column, &coded).ok()).flatten().unwrap_or_else(|| column.clone()),
+        )
+    });
+    Ok(RecordBatch::try_from_iter(columns)?)
+}
+
 /// These columns of the whole table, if that fits in two thirds of the memory.
 pub(crate) fn timelines(view: &View, columns: &[usize]) -> Result<Option<Timelines>> {
     let zipper = view.zipper();
@@ -100,7 +133,7 @@ pub(crate) fn timelines(view: &View, columns: &[usize]) -> Result<Option<Timelin
     }
     let taken = AtomicUsize::new(0);
     let within_room = |batch: Result<RecordBatch>| {
-        let batch = batch?;
+        let batch = with_dictionaries(&batch?, |place| zipper.rules.key.contains(&held[place]))?;
         let bytes = batch_bytes(&batch) + batch.num_rows() * INDEX_BYTES;
         if taken.fetch_add(bytes, Relaxed) + bytes > room { Err(Error::TooLarge) } else { Ok(batch) }
     };

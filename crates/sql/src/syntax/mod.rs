@@ -127,7 +127,7 @@ fn explained(error: Error, tokens: &[TokenWithSpan]) -> Error {
     };
     match tokens.iter().find(is_at_fault).map(|token| &token.token) {
         Some(Token::Word(word)) if word.keyword == Keyword::SYSTEM_TIME => {
-            let message = "FOR SYSTEM_TIME AS OF must come right after the name of a table, before its alias";
+            let message = "FOR SYSTEM_TIME takes AS OF, and comes right after the name of a table, before its alias; TABLE__history has all versions";
             Error { message: message.to_owned(), ..error }
         }
         _ => match tokens.iter().rfind(|token| !matches!(token.token, Token::Whitespace(_))) {

@@ -10,6 +10,7 @@ use ziplake_formats::type_name;
 
 use super::arithmetic::widened;
 use super::constant::constant;
+use super::durations::{as_duration, is_length};
 use super::floats::comparable;
 use super::place::{Place, place};
 use super::uuids;
@@ -50,7 +51,12 @@ impl Comparisons<'_> {
                 None if item.as_literal().is_some_and(ScalarValue::is_null) => {
                     conditions.push(lit(ScalarValue::Boolean(None)))
                 }
-                None if item.as_literal().is_some_and(|value| value.data_type() == own_type) => values.push(item),
+                None if item
+                    .as_literal()
+                    .is_some_and(|value| value.data_type() == own_type && !is_length(&own_type)) =>
+                {
+                    values.push(item)
+                }
                 None => conditions.push(self.compare(operand.clone(), Operator::Eq, item)?),
             }
         }
@@ -94,6 +100,12 @@ impl Comparisons<'_> {
             }
             // Nanoseconds would end in 2262, before the open versions do.
             [Date32 | Utf8, time @ Timestamp(..)] | [time @ Timestamp(..), Date32 | Utf8] => time.clone(),
+            [a, b] if is_length(a) && is_length(b) => return Ok((as_duration(left, a), as_duration(right, b))),
+            [a, Utf8] | [Utf8, a] if is_length(a) => {
+                return Err(
+                    Error::invalid("a length of time is compared with an interval, such as INTERVAL '7 days'").into()
+                );
+            }
             [Utf8, FixedSizeBinary(16)] => return Ok((uuids::from_text(left), right)),
             [FixedSizeBinary(16), Utf8] => return Ok((left, uuids::from_text(right))),
             [a, b] => match (whole_digits_and_scale(a), whole_digits_and_scale(b)) {

@@ -7,6 +7,7 @@ mod arithmetic;
 mod compare;
 mod constant;
 pub(crate) mod digits;
+mod durations;
 mod floats;
 mod lists;
 mod place;
@@ -123,19 +124,27 @@ impl Typing {
     }
 
     fn call(self, mut call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
-        let is_epoch = |part: &Expr| {
-            part.as_literal()
-                .and_then(ScalarValue::try_as_str)
-                .flatten()
-                .is_some_and(|part| part.eq_ignore_ascii_case("epoch"))
-        };
         match (call.func.name(), &call.args[..]) {
             ("now", _) => return Ok(lit(times::instant(self.now, self.zone))),
             ("current_date", _) => return times::date_of(self.now, self.zone).map(lit),
-            ("date_part", [part, value])
-                if is_epoch(part) && matches!(value.get_type(schema)?, DataType::Duration(_)) =>
+            ("date_part", [Expr::Literal(ScalarValue::Utf8(Some(part)), _), value])
+                if matches!(value.get_type(schema)?, DataType::Duration(_)) =>
             {
-                return Ok(times::seconds(value.clone()));
+                return durations::extract(part, value.clone());
+            }
+            // PostgreSQL's patterns would come out as they are.
+            (
+                name @ ("to_char" | "to_date" | "to_timestamp"),
+                [_, Expr::Literal(ScalarValue::Utf8(Some(format)), _)],
+            ) if !format.contains('%') => {
+                return Err(
+                    Error::invalid(format!("{name} takes strftime's patterns, such as '%Y-%m-%d %H:%M:%S'")).into()
+                );
+            }
+            ("greatest" | "least", [first, ..]) if durations::is_length(&first.get_type(schema)?) => {
+                for length in &mut call.args {
+                    *length = durations::as_duration(length.clone(), &length.get_type(schema)?);
+                }
             }
             ("coalesce" | "greatest" | "least" | "nullif" | "nvl", _) => {
                 self.in_one_type_of_time(call.args.iter_mut().collect(), schema)?;
@@ -158,9 +167,16 @@ impl Typing {
         Ok(Expr::ScalarFunction(call))
     }
 
-    /// If any of the values is a timestamp, the dates and text among them become such too.
+    /// If any of the values is a timestamp, the dates and text among them become such too. Lengths of time become durations.
     fn in_one_type_of_time(self, values: Vec<&mut Expr>, schema: &DFSchema) -> Result<()> {
         let types: Vec<DataType> = values.iter().map(|value| value.get_type(schema)).collect::<Result<_>>()?;
+        if types.iter().all(durations::is_length) && types.iter().any(|own| matches!(own, DataType::Duration(_))) {
+            values
+                .into_iter()
+                .zip(&types)
+                .for_each(|(value, own)| *value = durations::as_duration(std::mem::take(value), own));
+            return Ok(());
+        }
         let timestamps = types.iter().filter(|own| matches!(own, DataType::Timestamp(..)));
         let Some(common) = timestamps.max_by_key(|own| matches!(own, DataType::Timestamp(_, Some(_)))) else {
             return Ok(());
@@ -177,6 +193,11 @@ impl Typing {
         let is_number = |operand: &DataType| operand.is_numeric() || operand.is_null();
         let left = match (left.get_type(schema)?, right.get_type(schema)?) {
             (a, b) if is_number(&a) && is_number(&b) => return arithmetic::of_numbers(left, op, right, schema),
+            (a @ DataType::Duration(_), b @ DataType::Interval(_))
+            | (a @ DataType::Interval(_), b @ DataType::Duration(_)) => {
+                right = durations::as_duration(right, &b);
+                durations::as_duration(left, &a)
+            }
             // As in PostgreSQL. DataFusion would give a date, and drop the hours.
             (DataType::Date32, DataType::Interval(_)) => cast(left, times::LOCAL_TIMESTAMP),
             (DataType::Utf8, DataType::Interval(_)) => {

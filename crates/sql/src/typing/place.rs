@@ -50,7 +50,9 @@ pub(crate) fn place(constant: &ScalarValue, among: &DataType, zone: Tz) -> Resul
             bit @ ("0" | "1") => Some(Place::At((bit == "1").into())),
             _ => return Err("the number is neither 0 nor 1".to_owned()),
         },
-        _ if among.is_string() && is_number => return Err("text goes in single quotes".to_owned()),
+        _ if among.is_string() && is_number => {
+            return Err("text goes in single quotes; if the column holds numbers, cast it with ::numeric".to_owned());
+        }
         Boolean | DataType::Time64(Microsecond) | DataType::LargeBinary | DataType::FixedSizeBinary(16) => {
             text.map(|text| read(text, among, zone).map(Place::At)).transpose()?
         }

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit, TimestampMicrosecond
 use chrono_tz::Tz;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::planner::TypePlanner;
-use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, cast, lit};
+use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 use ziplake_formats::parse_time;
 use ziplake_history::event::UTC;
@@ -63,12 +63,6 @@ pub(super) fn truncate(date_trunc: &ScalarUDF, mut call: ScalarFunctionArgs) -> 
     *given = numeric::sub(times, &moves)?.into();
     let truncated = numeric::add(&date_trunc.invoke_with_args(call)?.into_array(times.len())?, &moves)?;
     Ok(if is_scalar { ScalarValue::try_from_array(&truncated, 0)?.into() } else { truncated.into() })
-}
-
-/// The seconds of a difference of two times. DataFusion gives null for more than 68 years.
-pub(super) fn seconds(duration: Expr) -> Expr {
-    let micros = cast(cast(duration, DataType::Duration(TimeUnit::Microsecond)), DataType::Int64);
-    cast(micros, DataType::Float64) / lit(1e6)
 }
 
 /// What the names of types mean in a cast.

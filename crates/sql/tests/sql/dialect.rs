@@ -44,6 +44,22 @@ fn the_end_of_open_versions_is_a_time_like_any_other() {
 }
 
 #[test]
+fn lengths_of_time_are_compared_and_taken_apart_as_in_postgresql() {
+    let shop = Shop::new();
+    let stay = "(TIMESTAMP '2025-03-01 02:03:04.5' - TIMESTAMP '2025-01-01')";
+    let parts = ["day", "hour", "minute", "second"].map(|part| format!("extract({part} FROM {stay})")).join(", ");
+    shop.check(&[
+        (&format!("SELECT {stay} > INTERVAL '1 day', {stay} < INTERVAL '2 months', {stay} - INTERVAL '59 days'"), "true,true,P0DT2H3M4.5S"),
+        (&format!("SELECT {parts}"), "59,2,3,4.5"),
+        ("SELECT INTERVAL '25 hours' > INTERVAL '1 day', INTERVAL '24 hours' IN (INTERVAL '1 day')", "true,true"),
+        ("SELECT greatest(INTERVAL '1 day', INTERVAL '100 hours')", "P4DT4H0M0S"),
+        ("SELECT count(*) FROM shop.users__history WHERE valid_to - valid_from > INTERVAL '40 days'", "4"),
+        ("SELECT count(*) FROM shop.users__history WHERE valid_to - valid_from BETWEEN INTERVAL '1 month' AND INTERVAL '1 year'", "3"),
+    ]);
+    assert!(shop.refusal("SELECT to_char(now(), 'YYYY-MM')").message.contains("'%Y-%m"));
+}
+
+#[test]
 fn days_begin_in_the_tables_zone_or_else_in_the_sessions() {
     let shop = Shop::new();
     shop.create("east", "id int, at timestamptz", |rules| rules.timezone = Some("Asia/Shanghai".into()));

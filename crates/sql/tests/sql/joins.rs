@@ -15,15 +15,23 @@ fn shop(key: &[&str], keys: u32, facts: u32, seed: u64) -> Shop {
             .join(",")
     };
     let day = |rng: &mut Rng| format!("2025-{:02}-{:02}", rng.u8(1..4), rng.u8(1..29));
-    shop.create("versions", &format!("{}, n int, note string", key.join(", ")), |rules| {
+    shop.create("versions", &format!("{}, n int, note string, label string", key.join(", ")), |rules| {
         rules.key = names.iter().map(|&name| name.to_owned()).collect();
     });
     for (count, is_deferred) in [(3 * keys, false), (20, true)] {
         let event = |_| {
             let op = if rng.u8(..8) == 0 { "delete" } else { "upsert" };
-            format!("{op},{},{},{},note {}", day(&mut rng), values(rng.u32(..keys)), rng.u8(..10), rng.u32(..))
+            format!(
+                "{op},{},{},{},note {},{}",
+                day(&mut rng),
+                values(rng.u32(..keys)),
+                rng.u8(..10),
+                rng.u32(..),
+                ["", "low", "high"][rng.usize(..3)]
+            )
         };
-        let csv = format!("_event_op,_event_time,{},n,note\n{}", names.join(","), (0..count).map(event).join("\n"));
+        let csv =
+            format!("_event_op,_event_time,{},n,note,label\n{}", names.join(","), (0..count).map(event).join("\n"));
         shop.ingest_with("versions", &csv, |options| options.defer = is_deferred);
     }
     // A fact's integers are wider than the table's.
@@ -42,7 +50,7 @@ fn check(shop: &Shop, memory: u64, on: &str) {
     for (kind, condition) in
         [("", ""), ("LEFT", ""), ("", "AND v.n > 4"), ("LEFT", "AND v.n > 4 AND v.n <> f.fact % 10")]
     {
-        let select = "SELECT f.fact, v.n, v.note, v.valid_to FROM facts f";
+        let select = "SELECT f.fact, v.n, v.note, v.label, v.valid_to FROM facts f";
         let temporal =
             format!("{select} {kind} JOIN versions FOR SYSTEM_TIME AS OF f.at v ON {on} {condition} ORDER BY 1");
         let plan = run(&mut ours, &format!("EXPLAIN {temporal}")).unwrap();
