@@ -16,6 +16,7 @@ from sql import connect, parquet, quoted, require_rows
 
 ORDERS = "bench.orders"
 REVENUE = "Revenue by the tier at the time of the order"
+MONDAY = "Monday's number, and the events since"
 MONTH_ENDS = """(VALUES (TIMESTAMPTZ '2025-01-31 23:59:59'), (TIMESTAMPTZ '2025-02-28 23:59:59'),
     (TIMESTAMPTZ '2025-03-31 23:59:59')) m(month_end)"""
 END = "TIMESTAMPTZ '2025-04-01'"
@@ -24,6 +25,8 @@ REPEATS = 5
 
 @dataclass(frozen=True)
 class Question:
+    """The times of those with one title are added up."""
+
     title: str
     ours: str
     theirs: list[str]
@@ -39,6 +42,9 @@ def questions(history: str, orders: str, events: str, monday: str) -> list[Quest
     hours = f"""
         SELECT tier, sum(floor(extract(epoch FROM least(valid_to, {END}) - valid_from) / 3600)) AS hours
         FROM {{0}} GROUP BY tier"""
+    hours_from_microseconds = f"""
+        SELECT tier, sum((epoch_us(least(valid_to, {END})) - epoch_us(valid_from)) // 3600000000)::DOUBLE AS hours
+        FROM {history} GROUP BY tier"""
     later = f"SELECT id, _event_op, _event_time, tier FROM {{0}} WHERE _event_committed > '{monday}'"
     return [
         Question(
@@ -60,9 +66,11 @@ def questions(history: str, orders: str, events: str, monday: str) -> list[Quest
             ],
         ),
         Question("Who went from gold to free", downgrades.format(f"{TABLE}__history"), [downgrades.format(history)]),
-        Question("Time in each tier", hours.format(f"{TABLE}__history"), [hours.format(history)]),
         Question(
-            "Monday's number",
+            "Time in each tier", hours.format(f"{TABLE}__history"), [hours.format(history), hours_from_microseconds]
+        ),
+        Question(
+            MONDAY,
             f"SET ziplake.known_at = '{monday}'; SELECT count(*) AS gold FROM {TABLE} WHERE tier = 'gold'",
             [
                 f"""SELECT count(*) AS gold FROM (
@@ -72,7 +80,7 @@ def questions(history: str, orders: str, events: str, monday: str) -> list[Quest
             ],
         ),
         Question(
-            "The events that changed it",
+            MONDAY,
             later.format(f"{TABLE}__changes"),
             [later.format(events)],
         ),
@@ -112,8 +120,11 @@ def run(options: Options) -> None:
     ask(warehouse, f"SELECT * FROM {TABLE}__changes ORDER BY _event_arrival", "--out", events)
     execute(BINARY, "ingest", ORDERS, orders, "--key", "order_id", "--at", "2025-04-01", "--warehouse", warehouse)
     try:
-        asked = questions(parquet(data.history()), parquet(orders), parquet(events), monday)
-        results = {question.title: race(question, warehouse, options.folder) for question in asked}
+        results: dict[str, tuple[float, float, int]] = {}
+        for question in questions(parquet(data.history()), parquet(orders), parquet(events), monday):
+            ours, theirs, peak = race(question, warehouse, options.folder)
+            before = results.get(question.title, (0, 0, 0))
+            results[question.title] = (before[0] + ours, before[1] + theirs, max(before[2], peak))
     finally:
         execute(BINARY, "drop", ORDERS, "--warehouse", warehouse)
 

@@ -132,6 +132,16 @@ def test_a_dry_run_and_a_comparison_tell_of_tables_that_were_never_loaded(shop):
     assert "public.copy is parked: its column name" in printed and "take 2 tables, and try 1 again" in printed
 
 
+def test_a_dry_run_names_the_columns_that_are_called_as_ziplakes_own(shop):
+    shop.sql("CREATE TABLE prices (id int PRIMARY KEY, valid_from date, valid_to date)")
+    shop.sql("INSERT INTO prices VALUES (1)")
+    assert "its valid_from and valid_to" in shop.sync("--dry-run", exits=1)
+    mend = ("--valid-columns", "since,until")
+    assert "Nothing is in the way" in shop.sync("--dry-run", *mend)
+    shop.once(*mend)
+    assert "Nothing is in the way" in shop.sync("--dry-run")
+
+
 def test_a_task_says_that_it_waits_for_a_running_sync(shop):
     shop.sql(USERS)
     with shop.syncing() as sync:

@@ -1,7 +1,7 @@
 //! A warehouse that answers SQL: the threads and the limits that all its sessions share.
 
 use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use thread_priority::{ThreadPriority, ThreadPriorityValue};
@@ -10,6 +10,7 @@ use tokio::sync::Semaphore;
 use ziplake_engine::Engine;
 
 use crate::catalog::Catalog;
+use crate::context::BUILT_IN;
 use crate::error::{Error, ErrorKind, Result};
 use crate::shapes::Shapes;
 
@@ -71,6 +72,8 @@ impl Database {
         let runtime = builder.enable_time().build();
         let runtime =
             runtime.map_err(|error| Error::new(ErrorKind::Internal, format!("cannot start threads: {error}")))?;
+        // While the first query opens its tables.
+        runtime.spawn(async { LazyLock::force(&BUILT_IN) });
         Ok(Database(Arc::new(Shared {
             threads: runtime.handle().clone(),
             admitted: Arc::new(Semaphore::new(

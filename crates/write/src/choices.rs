@@ -225,7 +225,7 @@ pub(crate) fn collision(column: &str, is_validity: bool) -> String {
     };
     let free = format!("source_{}", column.trim_start_matches('_'));
     format!(
-        "the column {column} collides with one of ziplake's own; ingest with {rename}{other_way}",
+        "the column {column} collides with one of ziplake's own; add {rename}{other_way}",
         rename = option_with("rename", &format!("{column}={free}"))
     )
 }

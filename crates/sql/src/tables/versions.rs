@@ -138,6 +138,16 @@ pub(crate) fn without_later_ends(versions: RecordBatch, columns: &[usize], table
     Ok(RecordBatch::try_new(schema, columns)?)
 }
 
+/// A part without rows that counts the query towards automatic indexes, so that only one partition waits for that.
+fn counting(table: &TableState, filter: &Filter, batch_rows: usize) -> Part {
+    let (view, filter) = (table.view.clone(), filter.clone());
+    let count = move || {
+        ziplake_maintain::index::count_query(&view, &filter);
+        Ok(Box::new(std::iter::empty()) as Batches)
+    };
+    Part { rows: batch_rows as u64, open: Box::new(count) }
+}
+
 #[async_trait]
 impl TableProvider for Versions {
     fn schema(&self) -> SchemaRef {
@@ -191,17 +201,18 @@ impl TableProvider for Versions {
             let scan = Scan { when, filter: Some(&filter), columns: &columns };
             let parts = match &keys {
                 Some(keys) => plan_lookups(&table.view, &scan, keys)?,
-                None => {
-                    counted.call_once(|| ziplake_maintain::index::count_query(&table.view, &filter));
-                    plan_scan(&table.view, &scan)?
-                }
+                None => plan_scan(&table.view, &scan)?,
             };
             let part = |part: ScanPart| {
                 let (rows, table, columns) = (part.rows(), table.clone(), columns.clone());
                 let present = move |versions: ziplake_lake::Result<_>| without_later_ends(versions?, &columns, &table);
                 Part { rows, open: Box::new(move || Ok(Box::new(part.open()?.map(present)) as Batches)) }
             };
-            Ok(parts.into_iter().flat_map(|whole| whole.split(batch_rows)).map(part).collect())
+            let mut parts = parts.into_iter().flat_map(|whole| whole.split(batch_rows)).map(part).collect_vec();
+            if keys.is_none() {
+                counted.call_once(|| parts.push(counting(&table, &filter, batch_rows)));
+            }
+            Ok(parts)
         };
         Ok(Arc::new(PartsExec::new(description, schema, partitions, plan_parts).with_statistics(statistics)))
     }

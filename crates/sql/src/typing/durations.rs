@@ -54,9 +54,10 @@ pub(super) fn extract(part: &str, duration: Expr) -> Result<Expr> {
         "minute" => micros % lit(3600 * SECOND) / lit(60 * SECOND),
         "second" => seconds(micros % lit(60 * SECOND)),
         _ => {
-            return Err(
-                Error::invalid("a difference of two times has an epoch, a day, an hour, a minute and a second").into()
-            );
+            return Err(Error::invalid(
+                "a difference of two times has an epoch, a day, an hour, a minute and a second",
+            )
+            .into());
         }
     })
 }

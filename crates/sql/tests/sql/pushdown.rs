@@ -46,6 +46,16 @@ fn times_and_conditions_skip_files() {
 }
 
 #[test]
+fn scans_count_towards_automatic_indexes_and_lookups_do_not() {
+    let shop = Shop::new();
+    shop.ask("SELECT count(*) FROM shop.users WHERE tier = 'gold'");
+    shop.ask("SELECT count(*) FROM shop.users WHERE tier = 'gold' AND id IN (1, 2)");
+    let advice = shop.engine.table("shop.users").unwrap().advise(false).unwrap();
+    let tier = advice.columns.iter().find(|column| column.column == "tier").unwrap();
+    assert_eq!(tier.equality_queries, 1);
+}
+
+#[test]
 fn commit_times_skip_files_of_the_log() {
     let shop = shop();
     let last = shop.ask("SELECT max(_event_committed) FROM t__changes");

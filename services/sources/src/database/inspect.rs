@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::checkpoint::Checkpoint;
-use super::interface::Database;
+use super::interface::{Database, Plan};
 use super::options::Options;
 use super::planning::{Planned, plan, stored_tables};
 use super::selection::Selection;
@@ -43,16 +43,36 @@ pub(super) fn inspect<D: Database>(database: &D, feed: &Feed, options: &Options)
         Some(Standing::Parked(cause)) if failed.contains(table) => Some(cause.clone()),
         _ => None,
     };
-    let describe = |Planned { plan, obstacle }: Planned<D::Definition>| InspectedTable {
-        source_table: plan.source.full_name(),
-        table: plan.destination.name().to_owned(),
-        key: plan.destination.key.join(", "),
-        parked: last_fault(plan.destination.name()).filter(|_| obstacle.is_none()),
-        obstacle,
-        caveat: plan.source.caveat.clone(),
+    let describe = |Planned { plan, obstacle }: Planned<D::Definition>| {
+        let obstacle = obstacle.map_or_else(|| taken_names(&plan, feed), |obstacle| Ok(Some(obstacle)))?;
+        Ok(InspectedTable {
+            source_table: plan.source.full_name(),
+            table: plan.destination.name().to_owned(),
+            key: plan.destination.key.join(", "),
+            parked: last_fault(plan.destination.name()).filter(|_| obstacle.is_none()),
+            obstacle,
+            caveat: plan.source.caveat.clone(),
+        })
     };
-    Ok(Inspection {
-        obstacles,
-        tables: plan(database, &selection, &catalog, &stored).into_iter().map(describe).collect(),
-    })
+    let tables = plan(database, &selection, &catalog, &stored).into_iter().map(describe).collect::<Result<_>>()?;
+    Ok(Inspection { obstacles, tables })
+}
+
+/// A new table's first commit refuses the columns that have the names of its validity columns.
+fn taken_names<T>(plan: &Plan<T>, feed: &Feed) -> Result<Option<String>> {
+    let options = &plan.destination.settings.options;
+    let validity = options.rules.valid_columns.clone().unwrap_or_else(|| vec!["valid_from".into(), "valid_to".into()]);
+    let is_taken = |name: &String| {
+        validity.iter().any(|own| own.eq_ignore_ascii_case(name))
+            && !options.rename.iter().any(|(renamed, _)| renamed.eq_ignore_ascii_case(name))
+    };
+    let columns = plan.destination.columns_of(&plan.source).into_iter().map(|column| column.name);
+    let taken: Vec<String> = columns.filter(is_taken).collect();
+    if taken.is_empty() || plan.destination.view(feed)?.is_some() {
+        return Ok(None);
+    }
+    Ok(Some(format!(
+        "ziplake's own columns have the names of its {}; give it other `valid-columns`, or `rename` those",
+        taken.join(" and ")
+    )))
 }
