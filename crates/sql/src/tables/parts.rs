@@ -13,6 +13,7 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use futures_util::StreamExt;
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
@@ -117,7 +118,11 @@ impl ExecutionPlan for PartsExec {
             let starts = (0..batch.num_rows()).step_by(batch_rows);
             Ok::<_, Error>(starts.map(move |start| batch.slice(start, batch_rows.min(batch.num_rows() - start))))
         });
-        let stream = futures_util::stream::iter(slices.flatten_ok().map(|batch| Ok(batch?)));
+        // A task that this one has spawned or woken waits for this thread, and no other may take it, until this one yields.
+        let stream = futures_util::stream::iter(slices.flatten_ok()).then(|batch| async {
+            tokio::task::yield_now().await;
+            Ok(batch?)
+        });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream)))
     }
 

@@ -52,7 +52,7 @@ fn scans_count_towards_automatic_indexes_and_lookups_do_not() {
     shop.ask("SELECT count(*) FROM shop.users WHERE tier = 'gold' AND id IN (1, 2)");
     let advice = shop.engine.table("shop.users").unwrap().advise(false).unwrap();
     let tier = advice.columns.iter().find(|column| column.column == "tier").unwrap();
-    assert_eq!(tier.equality_queries, 1);
+    assert_eq!(tier.queries, 1);
 }
 
 #[test]
