@@ -10,6 +10,7 @@ mod feed;
 mod fetch;
 pub mod filter;
 mod join;
+mod key_versions;
 mod keyless;
 mod known_at;
 mod later;

@@ -11,7 +11,7 @@ use ziplake_lake::file::Role;
 use ziplake_table::{Later, Side, View};
 
 use crate::committed::commit_span;
-use crate::filter::Condition;
+use crate::filter::{Condition, Filter};
 use crate::later::known_events;
 use crate::log::valid_events;
 
@@ -34,7 +34,7 @@ pub fn scan_log_file(
     let condition = if is_in_time { condition.without(&is_filled_in) } else { Condition::never() };
     let rows = match view.later(file) {
         Later::All => Vec::new(),
-        _ => match condition.rows(&view.reader, file.entry())? {
+        _ => match Filter::pruning(condition).rows(&view.reader, file.entry())? {
             Some(left) if left.is_empty() => Vec::new(),
             left => view.live_rows(file, left.as_ref())?,
         },

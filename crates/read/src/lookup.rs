@@ -1,18 +1,17 @@
 //! Lookups by key: one version, a key's whole history, or many at once.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{concat_batches, filter_record_batch, take_record_batch};
+use arrow::array::{AsArray, RecordBatch, UInt32Array};
+use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::{Date32Type, TimestampMicrosecondType};
 use itertools::Itertools;
 use rayon::prelude::*;
 use ziplake_history::{Cells, Instant, Keys, Rollover, version};
 use ziplake_lake::{Error, Result};
-use ziplake_table::{Origin, Side, TableFile, Validity, View, origins};
+use ziplake_table::{Origin, Side, TableFile, Validity, View};
 
-use crate::fetch::fetch_rows;
+use crate::key_versions::versions_of;
 use crate::probe::{holds_page, key_pages, load_page, may_hold, rows_of};
 use crate::refold::refold_keys;
 use crate::spans::Place;
@@ -88,33 +87,6 @@ fn read_ahead(view: &View, files: Vec<&TableFile>, key: &[u8]) -> Result<()> {
         pages.of(key).try_for_each(|page| load_page(view, file, &pages.rows[page], true).map(drop))
     };
     view.reader.lake.store.overlap(|| files.into_par_iter().with_max_len(1).try_for_each(load))
-}
-
-/// The versions of the sorted, distinct `keys`, in no order: at least those that are valid at some time from
-/// `first` to `last`, which are given per key.
-pub(crate) fn versions_of(
-    view: &View,
-    keys: &Keys,
-    times: impl Fn(usize) -> (Instant, Instant) + Sync,
-) -> Result<Vec<RecordBatch>> {
-    let schema = &view.zipper().versions;
-    let files = view.files(Side::History).iter().collect_vec();
-    let stored =
-        fetch_rows(view, &files, keys, |file, key| file.span.1 > times(key).0 && file.first_start <= times(key).1)?;
-    let step = refold_keys(view, keys)?;
-    let removed: HashSet<_> =
-        step.iter().flat_map(|step| &step.removed).map(|origin| (origin.file, origin.row)).collect();
-    let mut batches = step.into_iter().map(|step| step.added).collect_vec();
-    for batch in stored {
-        let mut rows = batch.project(&(0..schema.fields().len()).collect_vec())?;
-        if !removed.is_empty() {
-            let stays =
-                (0..batch.num_rows()).map(origins(&batch)).map(|at| Some(!removed.contains(&(at.file, at.row))));
-            rows = filter_record_batch(&rows, &stays.collect::<BooleanArray>())?;
-        }
-        batches.push(rows);
-    }
-    Ok(batches)
 }
 
 /// Every version of the one key in `key`, oldest first, with the pieces of a monthly rollover joined.

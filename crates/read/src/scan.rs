@@ -15,7 +15,7 @@ use ziplake_lake::{Error, Result};
 use ziplake_sort::{Spool, pipelined, read_ahead};
 use ziplake_table::{Side, TableFile, View};
 
-use crate::lookup::versions_of;
+use crate::key_versions::versions_of;
 use crate::refold::refold;
 use crate::stream::is_small;
 use crate::{Extent, Filter};

@@ -66,12 +66,12 @@ impl Filter {
     /// A superset of the rows of a data file that match; None means all of them. The file is opened only if its
     /// manifest entry and its sidecar leave some.
     pub fn rows(&self, reader: &Reader, file: &Entry) -> Result<Option<RoaringBitmap>> {
-        self.condition.rows(reader, file)
+        prune::rows(&self.condition, reader, file)
     }
 
     /// False if the file's manifest entry rules out all of its rows.
     pub fn may_match(&self, reader: &Reader, file: &Entry) -> bool {
-        self.condition.passes_manifest(reader, file)
+        prune::passes_manifest(&self.condition, reader, file)
     }
 }
 

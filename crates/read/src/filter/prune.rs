@@ -23,24 +23,22 @@ enum Evidence {
     Pages,
 }
 
-impl Condition {
-    /// A superset of the rows of a data file that meet it; None means all of them.
-    pub(crate) fn rows(&self, reader: &Reader, file: &Entry) -> Result<Option<RoaringBitmap>> {
-        let Some(all) = all_rows(file) else { return Ok(None) };
-        let mut rows = RoaringBitmap::new();
-        for evidence in [Evidence::Manifest, Evidence::Sidecar, Evidence::Pages] {
-            rows = Pruner { reader, file, all: &all, evidence }.rows(self)?;
-            if rows.is_empty() {
-                break;
-            }
+/// A superset of the rows of a data file that meet the condition; None means all of them.
+pub(super) fn rows(condition: &Condition, reader: &Reader, file: &Entry) -> Result<Option<RoaringBitmap>> {
+    let Some(all) = all_rows(file) else { return Ok(None) };
+    let mut rows = RoaringBitmap::new();
+    for evidence in [Evidence::Manifest, Evidence::Sidecar, Evidence::Pages] {
+        rows = Pruner { reader, file, all: &all, evidence }.rows(condition)?;
+        if rows.is_empty() {
+            break;
         }
-        Ok((rows.len() < all.len()).then_some(rows))
     }
+    Ok((rows.len() < all.len()).then_some(rows))
+}
 
-    pub(super) fn passes_manifest(&self, reader: &Reader, file: &Entry) -> bool {
-        let left = |all| Pruner { reader, file, all: &all, evidence: Evidence::Manifest }.rows(self).ok();
-        all_rows(file).and_then(left).is_none_or(|rows| !rows.is_empty())
-    }
+pub(super) fn passes_manifest(condition: &Condition, reader: &Reader, file: &Entry) -> bool {
+    let left = |all| Pruner { reader, file, all: &all, evidence: Evidence::Manifest }.rows(condition).ok();
+    all_rows(file).and_then(left).is_none_or(|rows| !rows.is_empty())
 }
 
 fn all_rows(file: &Entry) -> Option<RoaringBitmap> {

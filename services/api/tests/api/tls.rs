@@ -25,9 +25,8 @@ fn certificate_and_key(folder: &TempDir) -> [String; 2] {
 fn secured(stream: TcpStream, certificate: &str) -> impl Read + Write + use<> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(certificate).unwrap()).unwrap();
-    let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let config =
-        config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
+    #[allow(deprecated, reason = "ring is the only provider, and so the default")]
+    let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     StreamOwned::new(ClientConnection::new(Arc::new(config), "127.0.0.1".try_into().unwrap()).unwrap(), stream)
 }
 

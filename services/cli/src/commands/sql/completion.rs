@@ -1,6 +1,6 @@
 //! What Tab offers at the prompt, and whether Enter ends a statement.
 
-use arrow::array::AsArray;
+use arrow::array::{AsArray, RecordBatch};
 use itertools::Itertools;
 use rustyline::completion::Completer;
 use rustyline::highlight::Highlighter;
@@ -8,7 +8,7 @@ use rustyline::hint::Hinter;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use ziplake_sql::{Database, Outcome, Session};
 
-use super::prompt::Shortcut;
+use super::shortcut::Shortcut;
 
 const KEYWORDS: [&str; 16] = [
     "DESCRIBE",
@@ -44,7 +44,7 @@ impl Completion {
             .ok()
             .and_then(|statements| Session::new(&self.database).run(statements.first()?).ok());
         let Some(Outcome::Rows(rows)) = outcome else { return Vec::new() };
-        let names = |rows: arrow::array::RecordBatch| {
+        let names = |rows: RecordBatch| {
             rows.column(0).as_string_opt::<i32>().into_iter().flatten().flatten().map(str::to_owned).collect_vec()
         };
         rows.flatten().flat_map(names).collect()

@@ -2,19 +2,18 @@
 
 mod completion;
 mod prompt;
+mod script;
+mod shortcut;
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use arrow::array::RecordBatch;
 use clap::Args;
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use ziplake_sql::{Database, Options, Outcome, Session};
+use ziplake_sql::{Database, Options, Session};
 
+use self::script::{failure, read_script, run_script};
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::output::Output;
 
 /// Ask the tables and their histories in SQL
 ///
@@ -68,44 +67,4 @@ impl Sql {
             _ => Ok(Exit::Done),
         }
     }
-}
-
-fn read_script(path: &Path) -> Result<String> {
-    let read = || {
-        let bytes: Box<dyn Read> =
-            if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        let mut script = String::new();
-        // Enough for the parser to see that it is too long.
-        let most = 4 * ziplake_sql::LONGEST as u64;
-        DecodeReaderBytesBuilder::new().build(bytes.take(most)).read_to_string(&mut script).map(|_| script)
-    };
-    read().map_err(|error| Failure::Sql(format!("cannot read {}: {error}", path.display())))
-}
-
-/// Stops at the first error, and gives the number of statements.
-fn run_script(script: &str, session: &mut Session, context: &Context, output: Output) -> Result<usize> {
-    let statements = ziplake_sql::parse(script).map_err(failure(script))?;
-    if output.takes_one_result() && statements.iter().filter(|statement| statement.has_result()).count() > 1 {
-        return Err(Failure::Usage("--out and Parquet take one result, and there are several queries".to_owned()));
-    }
-    let mut output = Some(output);
-    for statement in &statements {
-        let Outcome::Rows(mut rows) = session.run(statement).map_err(failure(script))? else { continue };
-        // A query that fails at once prints no header.
-        let first =
-            rows.next().unwrap_or_else(|| Ok(RecordBatch::new_empty(rows.schema()))).map_err(failure(script))?;
-        output.take().map_or_else(|| context.output(), Ok)?.stream(|sink| {
-            for batch in [Ok(first)].into_iter().chain(rows) {
-                if sink.write(&batch.map_err(failure(script))?).is_break() {
-                    break;
-                }
-            }
-            Ok::<_, Failure>(())
-        })?;
-    }
-    Ok(statements.len())
-}
-
-fn failure(script: &str) -> impl Fn(ziplake_sql::Error) -> Failure {
-    move |error| Failure::Sql(error.pointing_into(script))
 }

@@ -8,7 +8,8 @@ use rustyline::{CompletionType, Config, Editor};
 use ziplake_sql::{Database, Session};
 
 use super::completion::Completion;
-use super::run_script;
+use super::script::run_script;
+use super::shortcut::Shortcut;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::{messages, signals};
@@ -48,25 +49,6 @@ pub(super) fn run(context: &Context, database: &Database, mut session: Session) 
         };
         if let Err(failure) = context.output().and_then(|output| run_script(&script, &mut session, context, output)) {
             messages::error(&failure.to_string());
-        }
-    }
-}
-
-/// What users of other prompts type, which needs no semicolon.
-pub(super) enum Shortcut {
-    Quit,
-    Help,
-    For(String),
-}
-
-impl Shortcut {
-    pub fn of(typed: &str) -> Option<Shortcut> {
-        match typed.trim().trim_end_matches(';').split_whitespace().collect::<Vec<_>>()[..] {
-            ["\\q" | "quit" | "exit"] => Some(Shortcut::Quit),
-            ["\\d" | "\\dt"] => Some(Shortcut::For("SHOW TABLES".to_owned())),
-            ["\\d", table] => Some(Shortcut::For(format!("DESCRIBE {table}"))),
-            [word, ..] if word == "help" || word.starts_with('\\') => Some(Shortcut::Help),
-            _ => None,
         }
     }
 }
