@@ -52,6 +52,21 @@ def test_every_type_is_a_parameter(db, placeholder):
     assert one(db, f"SELECT count(*) FROM shop.users WHERE id = {placeholder}", None) == 0
 
 
+def test_parameters_are_neither_rounded_nor_moved_to_another_zone(db):
+    count = "SELECT count(*) FROM shop.things WHERE {}".format
+    assert one(db, "SELECT count(*) FROM (SELECT 0.15 AS x) WHERE x = ANY(%s)", [Decimal("0.154")]) == 0
+    assert one(db, count("id = ANY(%s)"), [Decimal("1.0"), Decimal("1.9")]) == 1
+    assert one(db, count("local = %s AND clock = %s"), "1969-07-20 20:17:40.5+01", "23:59:58.25-05:00") == 1
+    db.execute("SET TIME ZONE 'Europe/Berlin'")
+    assert one(db, count("instant = ANY(%s)"), '{"2025-07-01 14:00:00"}') == 1
+
+
+def test_the_catalogs_rules_leave_other_names_alone(db):
+    assert one(db, "SELECT array_upper(blindkey, 1) FROM (SELECT [1, 2, 3] AS blindkey)") == 3
+    db.execute("SET search_path = default, shop")
+    assert one(db, "SHOW search_path") == "default, shop"
+
+
 def test_times_are_in_the_sessions_zone(db):
     for zone, hours in [("'Asia/Kolkata'", 5.5), ("-7", -7), ("'GMT-02:00'", 2)]:
         db.execute(f"SET TIME ZONE {zone}")

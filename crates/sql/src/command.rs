@@ -134,7 +134,11 @@ fn read_set(set: &Set, scope: &Scope) -> Result<Command> {
         }
         Set::SingleAssignment { variable, values, .. } => {
             let values: Vec<_> = values.iter().map(value_of).try_collect()?;
-            let value = values.into_iter().collect::<Option<Vec<_>>>().map(|values| values.join(", "));
+            // In a list, `default` is the namespace of that name.
+            let value = match &values[..] {
+                [only] => only.clone(),
+                several => Some(several.iter().map(|value| value.as_deref().unwrap_or("default")).join(", ")),
+            };
             Ok(Command::Set { name: path_of(variable).join("."), value })
         }
         Set::SetTimeZone { value, .. } => Ok(Command::Set { name: "timezone".to_owned(), value: value_of(value)? }),

@@ -104,6 +104,11 @@ impl Canceller {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).set();
     }
 
+    /// From now on, the statement that began last is not cancelled by this.
+    pub fn release(&self) {
+        self.begin_statement();
+    }
+
     pub(crate) fn begin_statement(&self) -> Arc<Stop> {
         let stop = Arc::new(Stop::default());
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = stop.clone();

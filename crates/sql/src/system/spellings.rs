@@ -90,7 +90,7 @@ pub(super) fn count_vectors_from_one(expr: &mut Expr) -> Result<()> {
 
 /// Also under an alias such as `i_indoption`.
 fn is_vector(list: &Expr) -> bool {
-    column_name(list).is_some_and(|name| VECTORS.iter().any(|vector| name.ends_with(vector)))
+    column_name(list).and_then(|name| name.rsplit('_').next()).is_some_and(|last| VECTORS.contains(&last))
 }
 
 /// Drops the `pg_catalog` before a function's name.

@@ -15,12 +15,13 @@ mod times;
 mod uuids;
 mod zones;
 
+use arrow::array::Array;
 use arrow::datatypes::{DataType, TimeUnit};
 use chrono_tz::Tz;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{DFSchema, DFSchemaRef, Result, ScalarValue};
 use datafusion::functions::expr_fn::round;
-use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::expr::{InList, ScalarFunction};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::merge_schema;
@@ -126,6 +127,13 @@ impl Typing {
     fn call(self, mut call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
         match (call.func.name(), &call.args[..]) {
             ("now", _) => return Ok(lit(times::instant(self.now, self.zone))),
+            // `= ANY($1)`, whose values are compared as literals are.
+            ("array_has", [Expr::Literal(ScalarValue::List(list), _), operand]) if list.is_valid(0) => {
+                let values = list.value(0);
+                let items = (0..values.len()).map(|at| ScalarValue::try_from_array(&values, at).map(lit));
+                let list = InList::new(Box::new(operand.clone()), items.collect::<Result<_>>()?, false);
+                return Comparisons { schema, zone: self.zone }.in_list(list);
+            }
             ("current_date", _) => return times::date_of(self.now, self.zone).map(lit),
             ("date_part", [Expr::Literal(ScalarValue::Utf8(Some(part)), _), value])
                 if matches!(value.get_type(schema)?, DataType::Duration(_)) =>

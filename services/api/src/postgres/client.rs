@@ -47,6 +47,8 @@ impl<'a> Client<'a> {
         &mut self,
         work: impl FnOnce(&mut Session) -> T + Send + 'static,
     ) -> Result<T, Fault> {
+        // An earlier query may still have rows to fetch, and a cancel of this work is not meant for it.
+        self.canceller.release();
         let session = self.session.clone();
         let mut task =
             tokio::task::spawn_blocking(move || work(&mut session.lock().unwrap_or_else(PoisonError::into_inner)));

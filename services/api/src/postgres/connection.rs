@@ -58,7 +58,8 @@ impl<'a> Connection<'a> {
             self.client.socket.send(&ReadyForQuery::new(self.status))?;
             self.client.socket.flush().await?;
             // A client that is fetching a query's rows may finish.
-            let is_fetching = self.portals.values().any(|portal| portal.cursor.is_some());
+            let is_fetching =
+                self.status != TransactionStatus::Error && self.portals.values().any(|portal| portal.cursor.is_some());
             let first = tokio::select! {
                 biased;
                 () = self.app.stopped(), if !is_fetching => {

@@ -20,8 +20,8 @@ const NEWEST_MINOR: u16 = 2;
 
 pub(super) enum Greeting {
     Login(Socket, Login),
-    /// With the process id and the secret.
-    Cancel(BytesMut),
+    /// With the process id and the secret. The client takes the end of the stream to mean that the cancel is done.
+    Cancel(BytesMut, Pin<Box<dyn Stream>>),
 }
 
 pub(super) struct Login {
@@ -57,7 +57,7 @@ pub(super) async fn greet(
                 stream.write_all(b"N").await.ok()?;
             }
             // Most drivers cancel without TLS, whatever the connection has.
-            (CANCEL_REQUEST, _) => return Some(Greeting::Cancel(body)),
+            (CANCEL_REQUEST, _) => return Some(Greeting::Cancel(body, stream)),
             (_, Some(_)) if !is_secure => {
                 break Err(Fault::fatal(
                     NOT_AUTHORIZED,

@@ -77,7 +77,7 @@ impl Postgres {
         };
         drop(turn);
         match greeting {
-            Ok(Some(Greeting::Cancel(request))) => self.keys.cancel(&request),
+            Ok(Some(Greeting::Cancel(request, _stream))) => self.keys.cancel(&request),
             Ok(Some(Greeting::Login(mut socket, login))) => {
                 let ended = self.converse(&mut socket, login).await;
                 socket.close(ended.err()).await;

@@ -57,14 +57,17 @@ fn text(pg_type: &PgType, bytes: &[u8]) -> Option<ScalarValue> {
         PgType::BYTEA => Some(ScalarValue::LargeBinary(Some(hex::decode(text.strip_prefix("\\x")?).ok()?))),
         PgType::BOOL => ScalarValue::from(text).cast_to(&DataType::Boolean).ok(),
         PgType::INTERVAL => ScalarValue::from(in_units(text).trim()).cast_to(&pg_type.data_type()).ok(),
-        // JDBC adds its zone's offset to a date.
-        PgType::DATE
-            if let Some((date, offset)) = text.split_once(' ')
-                && offset.starts_with(['+', '-']) =>
-        {
-            Some(date.into())
-        }
+        PgType::DATE | PgType::TIME | PgType::TIMESTAMP => Some(without_offset(text).into()),
         _ => Some(text.into()),
+    }
+}
+
+/// JDBC adds its zone's offset to every date and time, and PostgreSQL passes over it where the type has no zone.
+fn without_offset(text: &str) -> &str {
+    let is_offset = |offset: &str| offset.chars().all(|character| character.is_ascii_digit() || character == ':');
+    match text.rsplit_once(['+', '-']) {
+        Some((time, offset)) if is_offset(offset) && (time.contains(':') || time.ends_with(' ')) => time.trim_end(),
+        _ => text,
     }
 }
 
@@ -76,6 +79,7 @@ fn in_units(interval: &str) -> String {
         [hours, minutes, seconds] => {
             format!("{days} {sign}{hours} hours {sign}{minutes} minutes {sign}{seconds} seconds")
         }
+        [hours, minutes] => format!("{days} {sign}{hours} hours {sign}{minutes} minutes"),
         _ => interval.to_owned(),
     }
 }
@@ -114,6 +118,8 @@ fn text_array(element: &PgType, bytes: &[u8]) -> Option<ScalarValue> {
         Some(uuid) if *element == PgType::UUID => binary(element, uuid::Uuid::try_parse(&uuid).ok()?.as_bytes()),
         Some(other) => text(element, other.as_bytes()),
     };
+    // Only the session knows the zone of a time without an offset.
+    let element = if *element == PgType::TIMESTAMPTZ { &PgType::TEXT } else { element };
     list(element, array_elements(str::from_utf8(bytes).ok()?)?.into_iter().map(read))
 }
 

@@ -18,7 +18,7 @@ fn a_mistyped_table_is_told_the_one_that_was_meant() {
         says(&shell, 1, line, "did you mean shop.users?");
     }
     says(&shell, 1, "scan shop.orders", "`ziplake tables` lists them");
-    says(&shell, 1, "scan shop.users__changes", "it is the log of shop.users");
+    says(&shell, 1, "get shop.users__changes 1", "it is the log of shop.users");
     says(&shell, 1, "ingest t examples/users.jsonl --key uid", "--key: the new table default.t has no column \"uid\"");
 }
 

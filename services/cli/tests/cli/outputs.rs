@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::shell::Shell;
 
 /// Every command that ends by itself, in an order in which each succeeds.
-const COMMANDS: [&str; 20] = [
+const COMMANDS: [&str; 21] = [
     "create other --key id --columns 'id int'",
     "ingest shop.users examples/users.jsonl --key id",
     "import old old.csv --key id --from-column since --to-column until",
@@ -16,6 +16,7 @@ const COMMANDS: [&str; 20] = [
     "rename other renamed",
     "drop renamed",
     "tables",
+    "sql 'SELECT * FROM shop.users'",
     "get shop.users 1",
     "history shop.users 1",
     "scan shop.users",
