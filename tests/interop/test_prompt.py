@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from driver import PATIENCE, USERS
 from engines import ROOT
 
+LOCAL_MODES = 3
+
 
 class Terminal:
     def __init__(self, side):
@@ -36,6 +38,10 @@ class Terminal:
 def prompt(ziplake):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, 200, 0, 0))
+    # Or else Ctrl-C would discard output that is not read yet.
+    modes = termios.tcgetattr(theirs)
+    modes[LOCAL_MODES] |= termios.NOFLSH
+    termios.tcsetattr(theirs, termios.TCSANOW, modes)
     environment = ziplake.environment | {"TERM": "xterm", "XDG_STATE_HOME": str(ziplake.folder)}
     command = ["setsid", "--ctty", *ziplake.program, "sql", "-o", "csv"]
     with subprocess.Popen(command, env=environment, stdin=theirs, stdout=theirs, stderr=theirs) as process:
@@ -51,19 +57,21 @@ def prompt(ziplake):
             os.close(theirs)
 
 
-def test_it_completes_remembers_and_goes_on_after_an_error_or_a_cancel(ziplake):
+def test_it_completes_remembers_and_goes_on_after_an_error(ziplake):
     ziplake("ingest", USERS, ROOT / "examples/users.jsonl", "--key", "id")
     with prompt(ziplake) as terminal:
         terminal.answers("SELECT nmae FROM shop.users;\r", "there is no column")
         terminal.answers("\\d shop.users\r", "id,bigint,key")
-        # The first result shows that the line is read, and that Ctrl-C is a signal again.
-        terminal.type("SELECT 6 * 7; SELECT max(value) FROM generate_series(1, 1000000000000000);\r")
-        terminal.shows("\n42")
-        while "cancelled" not in terminal.unread:
-            terminal.type("\x03")
-            if select.select([terminal.side], [], [], 1)[0]:
-                terminal.unread += os.read(terminal.side, 4096).decode()
-        terminal.shows("cancelled")
         terminal.answers("SELECT max(name) FROM shop.u\t__h\t u\rWHERE u.ci\t = 'Turin';\r", "Chiara")
     with prompt(ziplake) as terminal:
         terminal.answers("\x1b[A\r", "Chiara")
+
+
+def test_ctrl_c_cancels_a_query_and_not_the_prompt(ziplake):
+    ziplake("ingest", USERS, ROOT / "examples/users.jsonl", "--key", "id")
+    with prompt(ziplake) as terminal:
+        # Once it gives rows, the query is certain to run.
+        terminal.type("SELECT value * 1111 FROM generate_series(1, 1000000000000000);\r")
+        terminal.shows("7777")
+        terminal.answers("\x03", "cancelled")
+        terminal.answers("SELECT 6 * 7;\r", "\n42")

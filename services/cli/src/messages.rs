@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use indicatif::{MultiProgress, ProgressBar};
 use itertools::Itertools;
 use tracing::Level;
-use tracing_subscriber::filter::{Targets, filter_fn};
+use tracing_subscriber::filter::{LevelFilter, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 use crate::failure::Exit;
@@ -50,6 +50,8 @@ pub fn start(format: LogFormat, is_daemon: impl FnOnce() -> bool) {
     let filter = chosen.as_ref().and_then(|parsed| parsed.as_ref().ok()).cloned().unwrap_or(usual);
     // sqlx warns of a malformed line in ~/.pgpass by quoting it, password and all.
     let discreet = filter_fn(|event| !(event.target().starts_with("sqlx") && event.fields().field("line").is_some()));
+    // rustls would print whole handshakes. Its errors reach the user in our own messages.
+    let filter = filter.with_target("rustls", LevelFilter::OFF);
     let logs = tracing_subscriber::registry().with(discreet).with(filter.with_target(MESSAGE, Level::INFO));
     let lines =
         tracing_subscriber::fmt::layer().with_writer(|| AboveBars).with_target(false).log_internal_errors(false);
