@@ -101,6 +101,28 @@ def test_pgbench_balances_sum_alike_at_every_time_under_migrations_and_kills(sho
     assert len(states) > 100
 
 
+def test_sql_sees_only_whole_transactions_under_traffic(shop):
+    assert shop.pgbench("--initialize", "--quiet").wait() == 0
+    options = ["--exclude", "pgbench_history", "--commit-interval", "100ms"]
+    shop.once(*options)
+    sums = ", ".join(f"(SELECT sum({column}) FROM shop.{table}) AS {column}" for table, column in BALANCES.items())
+    seen = set()
+
+    def has_seen_many_states():
+        [row] = shop.ziplake.report("sql", f"SELECT {sums}")
+        assert len(set(row.values())) == 1, row
+        seen.update(row.values())
+        return len(seen) > 15
+
+    traffic = shop.pgbench("-n", "-c", 2, "-R", 100, "-T", 3600)
+    try:
+        with shop.syncing(*options):
+            wait_until(has_seen_many_states)
+    finally:
+        traffic.kill()
+        traffic.wait()
+
+
 def test_a_killed_load_goes_on_and_misses_no_row_that_moved(shop):
     shop.sql(
         "CREATE TABLE documents (id int PRIMARY KEY, n int, body text, padding char(900) DEFAULT '')",
