@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use ziplake_lake::store::{Bucket, DiskCache, Folder, Location};
 use ziplake_lake::{Error, Lake, Result, catalog};
+use ziplake_table::RowCache;
 use ziplake_wording::{option, option_with};
 
 /// How to open a warehouse.
@@ -27,6 +28,9 @@ pub struct Config {
     pub disk_cache: Option<PathBuf>,
     /// The most that those copies may take; with 0, none are kept. 4 GiB by default.
     pub disk_cache_bytes: u64,
+    /// The most that this process may keep in that folder of rows for lookups, whose pages did not fit in
+    /// `cache_bytes`. It keeps none if this or `disk_cache_bytes` is 0. 4 GiB by default.
+    pub row_cache_bytes: u64,
 }
 
 impl Default for Config {
@@ -38,6 +42,7 @@ impl Default for Config {
             memory_bytes: 1 << 30,
             disk_cache: None,
             disk_cache_bytes: 4 << 30,
+            row_cache_bytes: 4 << 30,
         }
     }
 }
@@ -45,7 +50,7 @@ impl Default for Config {
 /// Shows only the scheme of the catalog's URL, which may hold a password.
 impl fmt::Debug for Config {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Config { catalog, create, cache_bytes, memory_bytes, disk_cache, disk_cache_bytes } = self;
+        let Config { catalog, create, cache_bytes, memory_bytes, disk_cache, disk_cache_bytes, row_cache_bytes } = self;
         let scheme = |url: &String| format!("{}:...", url.split_once(':').unwrap_or_default().0);
         out.debug_struct("Config")
             .field("catalog", &catalog.as_ref().map(scheme))
@@ -54,6 +59,7 @@ impl fmt::Debug for Config {
             .field("memory_bytes", memory_bytes)
             .field("disk_cache", disk_cache)
             .field("disk_cache_bytes", disk_cache_bytes)
+            .field("row_cache_bytes", row_cache_bytes)
             .finish()
     }
 }
@@ -84,6 +90,12 @@ impl Config {
             bucket.check()?;
         }
         Ok(Lake::new(Arc::new(bucket), catalog::open(catalog, url, self.create)?, self.cache_bytes))
+    }
+
+    /// Touches no file until a lookup has a page for it.
+    pub(crate) fn row_cache(&self) -> RowCache {
+        let folder = self.disk_cache.clone().or_else(usual_cache).filter(|_| self.disk_cache_bytes > 0);
+        folder.map_or_else(RowCache::none, |folder| RowCache::new(folder, self.row_cache_bytes))
     }
 
     /// A folder that was asked for must work. The default one need not: a container's user often has no home.

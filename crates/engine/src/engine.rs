@@ -43,10 +43,11 @@ impl Engine {
         Ok(Engine::over(lake?, config))
     }
 
-    /// An engine on any store and catalog. Of `config`, only the memory counts.
+    /// An engine on any store and catalog. Of `config`, only the memory and the row cache count.
     pub fn over(lake: Lake, config: &Config) -> Engine {
         let memory = usize::try_from(config.memory_bytes).unwrap_or(usize::MAX).min(1 << 40);
-        let reader = Reader::new(Arc::new(lake), memory);
+        let mut reader = Reader::new(Arc::new(lake), memory);
+        reader.row_cache = Arc::new(config.row_cache());
         Engine { owners: Arc::new(Owners::new(reader.clone())), reader, listing: Arc::default() }
     }
 
@@ -76,7 +77,12 @@ impl Engine {
 
     /// Cheap enough to poll. While nothing commits, an SQL catalog gives the same allocation each time.
     pub fn versions(&self) -> Result<Versions> {
-        self.listing.current(self.lake())
+        Ok(self.listing.current(self.lake())?.of_events)
+    }
+
+    /// As [`Engine::versions`], but of the pushes that the log store takes, only the first after a flush changes a token.
+    pub fn commit_versions(&self) -> Result<Versions> {
+        Ok(self.listing.current(self.lake())?.of_commits)
     }
 
     /// Waits until this process has made or heard of more than `seen` commits, or for `patience`; returns their number.
@@ -207,6 +213,8 @@ impl Engine {
             bloom_checks: counters.bloom_checks.load(Relaxed),
             bloom_skips: counters.bloom_skips.load(Relaxed),
             cache_bytes: self.reader.cache_bytes(),
+            row_cache_hits: counters.row_cache_hits.load(Relaxed),
+            row_cache_bytes: self.reader.row_cache.bytes(),
         }
     }
 }

@@ -36,6 +36,15 @@ impl Events {
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
+
+    pub(crate) fn decoded(&self) -> &[Decoded] {
+        &self.decoded
+    }
+
+    /// Whether the table is still the one that they were read for.
+    pub(crate) fn suit(&self, zipper: &Zipper) -> bool {
+        self.identity == identity(zipper)
+    }
 }
 
 fn identity(zipper: &Zipper) -> (uuid::Uuid, Option<String>) {
@@ -56,7 +65,7 @@ pub(crate) fn decode(view: &View, input: &Input, request: &Request) -> Result<Op
 /// One attempt to commit them all.
 pub(crate) fn append(view: &View, events: &[Events]) -> Result<()> {
     let zipper = view.zipper();
-    if events.iter().any(|events| events.identity != identity(zipper)) {
+    if events.iter().any(|events| !events.suit(zipper)) {
         return Err(Error::Conflict(format!("{} was rebuilt or retyped after these events were read", zipper.name())));
     }
     ziplake_write::append(&view.reader, zipper, events.iter().flat_map(|events| &events.decoded))

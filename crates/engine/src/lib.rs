@@ -12,8 +12,8 @@ mod config;
 mod engine;
 mod events;
 mod group_commit;
-
 mod join;
+mod log_store;
 mod lookups;
 mod namespace;
 mod options;
@@ -35,6 +35,7 @@ pub use config::Config;
 pub use engine::Engine;
 pub use events::Events;
 pub use join::join;
+pub use log_store::{LogStore, Push, Stored};
 pub use lookups::Lookups;
 pub use options::{Diff, Ingest, Join, Maintain, Reading, Rules, Scan, Time};
 pub use report::{Counters, Ingested, Zipped};

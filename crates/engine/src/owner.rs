@@ -4,8 +4,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ziplake_lake::{ErrorKind, Result, TableName};
-use ziplake_table::{Reader, View};
+use ziplake_maintain::LOOK_AGAIN;
+use ziplake_table::{Reader, StoredEvents, View};
 
+use crate::events::Events;
 use crate::group_commit::GroupCommit;
 
 const ORPHANS_EVERY: Duration = Duration::from_secs(3600);
@@ -15,9 +17,11 @@ pub(crate) struct Owner {
     pub name: TableName,
     /// Every commit that is made through this reader's lake waits its turn in one queue.
     pub reader: Reader,
-    pub appends: GroupCommit,
+    pub appends: GroupCommit<Events, Result<()>>,
     latest: Mutex<LatestState>,
     looked_for_orphans: Mutex<Option<i64>>,
+    /// The history's pointer as the last whole pass of maintenance began, and when that was.
+    looked_after: Mutex<Option<(String, i64)>>,
 }
 
 #[derive(Default)]
@@ -36,6 +40,7 @@ impl Owner {
             appends: GroupCommit::default(),
             latest: Mutex::default(),
             looked_for_orphans: Mutex::default(),
+            looked_after: Mutex::default(),
         }
     }
 
@@ -59,8 +64,8 @@ impl Owner {
                 (latest.state.clone(), latest.refresh)
             };
             let fresh = match &known {
-                Some(known) => known.refresh(),
-                None => View::load(&self.reader, &self.name),
+                Some(known) => known.refresh_with_unflushed(),
+                None => View::load(&self.reader, &self.name).and_then(|state| state.catch_up_with_log_store()),
             };
             let fresh = fresh.inspect_err(|error| {
                 // The table is dropped or damaged, and what was known of it is no base for its next state.
@@ -73,6 +78,11 @@ impl Owner {
             }
             let mut latest = self.latest();
             if latest.refresh == known_number {
+                // This process may have stored more events since the log store was read.
+                let is_ahead = |state: &&View| is_same_log(state, &fresh) && last_stored(state) > last_stored(&fresh);
+                let ahead = latest.state.as_ref().filter(is_ahead);
+                let fresh =
+                    ahead.map_or_else(|| fresh.clone(), |ahead| fresh.with_unflushed(ahead.unflushed().clone()));
                 (latest.state, latest.refresh) = (Some(fresh.clone()), own_number);
                 return Ok(fresh);
             }
@@ -82,6 +92,33 @@ impl Owner {
                 return Ok(state.clone());
             }
         }
+    }
+
+    /// Puts into the latest state some events that the log store has just taken, as the next after those of `base`.
+    pub fn note_stored(&self, base: &View, events: StoredEvents) -> Result<()> {
+        let mut latest = self.latest();
+        let Some(state) = &latest.state else {
+            drop(latest);
+            return self.refresh().map(drop);
+        };
+        // Any other state was read after they were stored, and has them.
+        if is_same_log(state, base) && last_stored(state) == last_stored(base) {
+            let mut unflushed = state.unflushed().clone();
+            unflushed.push(events)?;
+            latest.state = Some(state.with_unflushed(unflushed));
+        }
+        Ok(())
+    }
+
+    /// Whether a whole pass of maintenance has lately begun on this very history.
+    pub fn is_looked_after(&self, history: &str) -> bool {
+        let looked = self.looked_after.lock().unwrap_or_else(PoisonError::into_inner);
+        looked.as_ref().is_some_and(|(at, time)| at == history && self.reader.lake.clock.since(*time) < LOOK_AGAIN)
+    }
+
+    pub fn note_whole_pass(&self, history: String) {
+        *self.looked_after.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some((history, self.reader.lake.clock.now()));
     }
 
     /// Shows a commit to those who read without asking the catalog. The commit stands even if this fails.
@@ -120,4 +157,12 @@ impl Owner {
     fn latest(&self) -> MutexGuard<'_, LatestState> {
         self.latest.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn is_same_log(one: &View, other: &View) -> bool {
+    one.zipper().log.pointer == other.zipper().log.pointer
+}
+
+fn last_stored(state: &View) -> Option<i64> {
+    state.unflushed().last_arrival()
 }

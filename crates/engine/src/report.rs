@@ -103,4 +103,8 @@ pub struct Counters {
     pub bloom_skips: u64,
     /// What the cache holds now.
     pub cache_bytes: u64,
+    /// Pages that were not in the cache, and that the row cache on the local disk had.
+    pub row_cache_hits: u64,
+    /// What the row cache holds now.
+    pub row_cache_bytes: u64,
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use ziplake_formats::Input;
 use ziplake_history::Keys;
-use ziplake_lake::{Cancel, Clock, Lease, Result};
+use ziplake_lake::{Cancel, Clock, ErrorKind, Lease, Result, TableName};
 use ziplake_maintain::advice::Advice;
-use ziplake_maintain::{Fault, Maintained, Status};
+use ziplake_maintain::{Fault, Job, Maintained, Status};
 use ziplake_read::Extent;
 use ziplake_table::{SourceRecord, View as State, property};
 use ziplake_write::namespace::Share;
@@ -58,6 +58,14 @@ impl Table {
     /// As `namespace.table`.
     pub fn name(&self) -> String {
         self.owner.name.to_string()
+    }
+
+    pub(crate) fn table_name(&self) -> &TableName {
+        &self.owner.name
+    }
+
+    pub(crate) fn owner(&self) -> &Owner {
+        &self.owner
     }
 
     /// The table as it is now. This asks the catalog, and reads only what has changed.
@@ -152,17 +160,35 @@ impl Table {
     ) -> Option<impl FnOnce() + Send + 'static> {
         // The group must not depend on one of its callers, who may cancel.
         let table = Table { cancel: Cancel::default(), ..self.clone() };
-        let commit_all = move || {
-            table.owner.appends.commit_all(|group| {
-                table.append(group)?;
-                // Whoever hears of the commit must find its events in the latest view. No other kind of error may
-                // follow a commit, since those say that nothing was committed.
-                table.view().map(drop).map_err(|error| {
-                    ziplake_lake::Error::failed("the events are in the log, but cannot be read yet", error)
-                })
-            });
-        };
+        let commit_all = move || table.owner.appends.commit_all(|group| table.append_group(&group));
         self.owner.appends.add(events, Box::new(done)).then_some(commit_all)
+    }
+
+    /// Gives the outcome of each member.
+    fn append_group(&self, group: &[Events]) -> Vec<Result<()>> {
+        let append = |group| {
+            self.append(group)?;
+            // Whoever hears of the commit must find its events in the latest view. No other kind of error may follow
+            // a commit, since those say that nothing was committed.
+            let unread =
+                |error| ziplake_lake::Error::failed("the events are in the log, but cannot be read yet", error);
+            self.view().map(drop).map_err(unread)
+        };
+        match append(group) {
+            // Nothing was committed, and one of the group may be to blame.
+            Err(error) if group.len() > 1 && matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Conflict) => {
+                group.chunks(1).map(append).collect()
+            }
+            outcome => vec![outcome; group.len()],
+        }
+    }
+
+    /// Moves the table's events from the log store into its log. Gives the report, unless there was none.
+    pub fn flush(&self) -> Result<Option<Job>> {
+        let job = ziplake_maintain::flush(&self.view()?.inner)?;
+        self.owner.trim_log();
+        self.owner.catch_up();
+        Ok(job)
     }
 
     /// Compares a snapshot of the source's whole table with the current rows, by key. `since` is the
@@ -193,8 +219,13 @@ impl Table {
 
     /// Folds the pending events into the history.
     pub fn zip(&self) -> Result<Zipped> {
-        self.view()?;
+        ziplake_maintain::flush(&self.view()?.inner)?;
         Ok(Zipped::logged(&self.zip_with(None)?))
+    }
+
+    /// Zips as a worker's pass would, and does no other job.
+    pub fn zip_if_due(&self) -> Result<Maintained> {
+        ziplake_maintain::zip_if_due(&self.view()?.inner)
     }
 
     pub(crate) fn zip_with(&self, progress: Option<&Progress>) -> Result<ziplake_write::Zipped> {
@@ -230,10 +261,15 @@ impl Table {
         let Maintain { dry_run, force, patient, now, .. } = *options;
         let clock = || now.map_or_else(|| self.clock().now(), |now| now.timestamp_micros());
         let table = options.stop.clone().map_or_else(|| self.clone(), |stop| self.cancelled_by(stop));
-        ziplake_maintain::maintain(
-            &table.view()?.inner,
-            &ziplake_maintain::Options { dry_run, force, patient, orphans, clock: &clock },
-        )
+        let state = table.view()?.inner;
+        let history = state.zipper().history.pointer.clone();
+        let is_looked_after = patient && !force && self.owner.is_looked_after(&history);
+        let options = ziplake_maintain::Options { dry_run, force, patient, orphans, is_looked_after, clock: &clock };
+        let maintained = ziplake_maintain::maintain(&state, &options)?;
+        if !is_looked_after && !dry_run {
+            self.owner.note_whole_pass(history);
+        }
+        Ok(maintained)
     }
 
     /// Its rules, the files of its partitions, and the jobs that are due.

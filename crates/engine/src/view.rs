@@ -262,6 +262,11 @@ impl View {
         Ok(Changes { events, next: next as u64 })
     }
 
+    /// Whether it is known to have all that the table's token in [`Engine::versions`](crate::Engine::versions) stands for.
+    pub fn has_reached(&self, version: &str) -> bool {
+        crate::versions::has_reached(&self.inner, version)
+    }
+
     /// The sequence number of the log's latest commit; 0 if it has none.
     pub fn log_cursor(&self) -> u64 {
         self.inner.zipper().log.sequence().try_into().unwrap_or_default()
@@ -275,6 +280,11 @@ impl View {
     /// How many events of the log are not zipped yet.
     pub fn pending_events(&self) -> u64 {
         self.inner.pending_events()
+    }
+
+    /// How many of those wait in the log store.
+    pub fn unflushed_events(&self) -> u64 {
+        self.inner.unflushed().events()
     }
 
     /// How many of the zipped events were put in the order of their source's log, against their times.

@@ -48,9 +48,9 @@ pub struct Reaches<'a> {
     pub rules: &'a Rules,
     pub table_wide: &'a TableWide,
     pub events: Events<'a>,
-    /// The last commit that is zipped.
-    pub cursor: i64,
-    /// The latest time and the highest position in that commit. A pending event below that position may show that the
+    /// The events with lower arrivals are zipped.
+    pub pending_from: i64,
+    /// The latest time and the highest position in the last zipped commit. A pending event below that position may show that the
     /// positions have started again, so the event before it is needed for the warning.
     pub last_zipped: Option<(i64, i128)>,
 }
@@ -99,6 +99,6 @@ impl Reaches<'_> {
     }
 
     fn is_pending(&self, event: &Logged) -> bool {
-        commit_of(event.stamp.arrival) > self.cursor
+        event.stamp.arrival >= self.pending_from
     }
 }

@@ -32,8 +32,8 @@ pub struct Fold<'a> {
     pub retention: &'a Retention,
     /// The time of the table's latest event, up to whose month versions roll over.
     pub latest: Option<i64>,
-    /// The last commit that was zipped before. Only the [`Tally`] depends on it.
-    pub cursor: i64,
+    /// The events with lower arrivals were zipped before. Only the [`Tally`] depends on it.
+    pub pending_from: i64,
 }
 
 impl Fold<'_> {
@@ -45,7 +45,7 @@ impl Fold<'_> {
         let width = source_width(events.schema_ref());
         let cells = Cells::new(&events.columns()[..width], &stored.columns()[..width])?;
         let mut timeline =
-            Timeline::new(self.rules, self.table_wide, self.cursor, self.schema, Events::of(events)?, cells);
+            Timeline::new(self.rules, self.table_wide, self.pending_from, self.schema, Events::of(events)?, cells);
         let (starts, ends) = (version::instants(stored.column(width))?, version::instants(stored.column(width + 1))?);
         let flags = (self.rules.on_delete == OnDelete::Flag).then(|| stored.column(width + 2).as_boolean());
         let first_stored = events.num_rows() as Row;

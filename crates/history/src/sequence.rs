@@ -3,7 +3,7 @@
 use arrow::array::Array;
 
 use crate::cells::{Cells, Row};
-use crate::event::{Events, Op, commit_of};
+use crate::event::{Events, Op};
 use crate::order::{Logged, arrange};
 use crate::stamp::Stamp;
 use crate::table_wide::Truncate;
@@ -34,8 +34,8 @@ pub(crate) struct Sequence<'a> {
     rules: &'a Rules,
     table_wide: &'a TableWide,
     events: Events<'a>,
-    /// The last commit that was zipped before. Only later events are counted.
-    cursor: i64,
+    /// The events with lower arrivals were zipped before, and are not counted.
+    pending_from: i64,
     /// Whether any of the events or truncates is a connector's.
     has_connectors: bool,
     steps: Vec<Step>,
@@ -52,12 +52,12 @@ pub(crate) struct Sequence<'a> {
 }
 
 impl<'a> Sequence<'a> {
-    pub fn new(rules: &'a Rules, table_wide: &'a TableWide, events: Events<'a>, cursor: i64) -> Self {
+    pub fn new(rules: &'a Rules, table_wide: &'a TableWide, events: Events<'a>, pending_from: i64) -> Self {
         Sequence {
             rules,
             table_wide,
             events,
-            cursor,
+            pending_from,
             has_connectors: events.kinds.null_count() < events.kinds.len() || !table_wide.logged.is_empty(),
             steps: Vec::new(),
             is_arranged: false,
@@ -70,7 +70,7 @@ impl<'a> Sequence<'a> {
     }
 
     pub fn is_pending(&self, stamp: Stamp) -> bool {
-        commit_of(stamp.arrival) > self.cursor
+        stamp.arrival >= self.pending_from
     }
 
     /// Starts on the key whose events are `rows`, leaving out what is stamped before `start`.
@@ -171,7 +171,7 @@ impl<'a> Sequence<'a> {
             merged.extend(std::iter::from_fn(|| plain.next_if(|row| row.rank(Order::Time) < step.rank(Order::Time))));
             merged.push(step);
             // A truncate is one event, and not one for each key.
-            if step.op.has_key() && commit_of(step.stamp.arrival) > self.cursor {
+            if step.op.has_key() && step.stamp.arrival >= self.pending_from {
                 self.tally.reordered += u64::from(placed.reordered);
                 // Only what follows an event of the key itself can have changed its history.
                 self.ambiguities

@@ -34,7 +34,7 @@ impl<'a> Timeline<'a> {
     pub fn new(
         rules: &'a Rules,
         table_wide: &'a TableWide,
-        cursor: i64,
+        pending_from: i64,
         schema: &SchemaRef,
         events: Events<'a>,
         cells: Cells,
@@ -42,7 +42,7 @@ impl<'a> Timeline<'a> {
         Timeline {
             rules,
             tracked: (0..cells.width()).filter(|at| !rules.key.contains(at) && !rules.untracked.contains(at)).collect(),
-            sequence: Sequence::new(rules, table_wide, events, cursor),
+            sequence: Sequence::new(rules, table_wide, events, pending_from),
             key: KeyState::new(rules, table_wide, events, schema.fields(), cells),
             tally: Tally::default(),
             versions: Vec::new(),

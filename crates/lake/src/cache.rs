@@ -28,6 +28,8 @@ pub enum Part {
     /// The keys in a page of the key column; and with them, the whole rows there under one schema.
     Keys(u32),
     Rows(u32, u64),
+    /// One long row, under one schema.
+    Row(u32, u64),
     /// The rows that a delete file deletes from this data file.
     Deleted(FileId),
     TableWide(u64),

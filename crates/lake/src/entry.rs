@@ -1,7 +1,9 @@
 //! A data or delete file, as a manifest lists it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use arrow::array::RecordBatch;
+use bytes::Bytes;
 use iceberg::metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH as DELETED_PATH;
 use iceberg::spec::{DataFile, PrimitiveLiteral, Struct, TableMetadata};
 
@@ -18,9 +20,22 @@ pub struct Entry {
     pub snapshot_id: i64,
     /// Set for another engine's data file. If that has no field ids, the table tells what its names mean.
     pub(crate) table: Option<Arc<TableMetadata>>,
+    /// Set for a file that is in no store.
+    pub(crate) in_memory: Option<Arc<InMemory>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct InMemory {
+    pub rows: RecordBatch,
+    pub encoded: OnceLock<Bytes>,
 }
 
 impl Entry {
+    /// The rows of a file that is [only in memory](crate::file::in_memory).
+    pub fn rows_in_memory(&self) -> Option<&RecordBatch> {
+        self.in_memory.as_ref().map(|file| &file.rows)
+    }
+
     pub fn path(&self) -> &str {
         self.file.file_path()
     }

@@ -2,14 +2,15 @@
 //! to the trash.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use iceberg::TableUpdate;
 use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention};
 use itertools::Itertools;
-use ziplake_lake::{Change, Error, Lake, Result, Staging, Table};
-use ziplake_table::{Expiry, Side, View, reachable};
+use ziplake_lake::{Change, Error, Result, Staging, Table};
+use ziplake_table::settings::STREAM_READERS_TIME_MS;
+use ziplake_table::{Expiry, Reader, Side, View, property, reachable};
+use ziplake_wording::option_with;
 use ziplake_write::record_foreign_commits;
 
 use crate::garbage;
@@ -124,12 +125,37 @@ fn describe(expiry: &Expiry, due: &Due) -> String {
         .join("; ")
 }
 
-pub(crate) fn task(view: &View, side: Side, now_ms: i64) -> Result<Option<Task>> {
+/// Says so, once in a while, if the cap on their number leaves a log too few snapshots for another engine's stream.
+fn warn_of_short_log(reader: &Reader, log: &Table, expiry: &Expiry, kept_ms: i64) -> Result<()> {
+    const PAUSE: Duration = Duration::from_secs(3600);
+    if kept_ms >= STREAM_READERS_TIME_MS.min(expiry.max_age_ms) {
+        return Ok(());
+    }
+    let warn = || {
+        tracing::warn!(
+            table = %log.name,
+            "the latest {} snapshots cover only {} s, so a Flink or Spark stream that falls further behind fails; \
+             commit less often with {}, or raise {}",
+            expiry.max_snapshots,
+            kept_ms / 1000,
+            option_with("commit-interval", "10s"),
+            property::MAX_SNAPSHOTS,
+        );
+        Ok(())
+    };
+    reader.memo.get("the warning of a short log", PAUSE, &*reader.lake.clock, warn).map(drop)
+}
+
+/// With `may_warn`, for a process whose log someone reads.
+pub(crate) fn task(view: &View, side: Side, now_ms: i64, may_warn: bool) -> Result<Option<Task>> {
     let table = view.zipper().table(side);
     let expiry = Expiry::of(table)?;
     let due = choose(&expiry, table, now_ms)?;
     if due.references.is_empty() && due.snapshots.is_empty() {
         return Ok(None);
+    }
+    if let Some(last_read) = due.last_read_ms.filter(|_| may_warn && side == Side::Log && due.references.is_empty()) {
+        warn_of_short_log(&view.reader, table, &expiry, now_ms - last_read)?;
     }
     let reason = describe(&expiry, &due);
     let run = move |view: &View, _: &mut Job| {
@@ -137,7 +163,7 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64) -> Result<Option<Task>>
         if side == Side::Log {
             record_foreign_commits(view)?;
         }
-        expire(lake, &lake.reload(view.zipper().table(side))?, &expiry, now_ms)?;
+        expire(&view.reader, &lake.reload(view.zipper().table(side))?, &expiry, now_ms)?;
         Ok(true)
     };
     Ok(Some(Task::new(Job::new("expire", table, reason), run)))
@@ -145,7 +171,8 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64) -> Result<Option<Task>>
 
 /// Finding the files that are let go reads every snapshot, so it is done before the commit's turn, which appends wait
 /// for. Later commits only add snapshots. If another has removed one or moved a tag, the work starts again.
-fn expire(lake: &Arc<Lake>, planned: &Table, expiry: &Expiry, now_ms: i64) -> Result<()> {
+fn expire(reader: &Reader, planned: &Table, expiry: &Expiry, now_ms: i64) -> Result<()> {
+    let lake = &reader.lake;
     let Due { references, snapshots, last_read_ms } = choose(expiry, planned, now_ms)?;
     let staging = Staging::new(lake, planned);
     let updates = |table: &Table| {
@@ -155,7 +182,7 @@ fn expire(lake: &Arc<Lake>, planned: &Table, expiry: &Expiry, now_ms: i64) -> Re
     if let Some(last_read) = last_read_ms {
         let still_used = reachable::all(lake, &planned.with_updates(&updates(planned))?)?;
         let released = reachable::of_snapshots(lake, planned)?.into_iter().filter(|path| !still_used.contains(path));
-        garbage::put_in_trash(&staging, released, last_read + expiry.readers_time_ms())?;
+        garbage::put_in_trash(reader, &staging, released, last_read + expiry.readers_time_ms())?;
     }
     staging.commit(|table| {
         let is_still_due = || {

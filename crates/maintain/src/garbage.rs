@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use uuid::Uuid;
 use ziplake_lake::store::file_name;
 use ziplake_lake::{Change, Error, FileId, Lake, Part, RESTARTED, Result, Staging, Table, grace};
-use ziplake_table::{Expiry, Side, View, reachable};
+use ziplake_table::{Expiry, Reader, Side, View, reachable};
 
 use crate::job::{Job, Task, counted};
 
@@ -25,9 +25,24 @@ pub(crate) fn is_enabled(table: &Table) -> bool {
     table.text("gc.enabled") != Some("false")
 }
 
-pub(crate) fn put_in_trash(staging: &Staging, mut paths: impl Iterator<Item = String>, due_ms: i64) -> Result<()> {
+pub(crate) fn put_in_trash(
+    reader: &Reader,
+    staging: &Staging,
+    mut paths: impl Iterator<Item = String>,
+    due_ms: i64,
+) -> Result<()> {
     let list = staging.claim(&format!("{TRASH}/{due_ms}-{}.txt", Uuid::new_v4()));
-    staging.lake.store.write(vec![(list, paths.join("\n").into())])
+    reader.lake.store.write(vec![(list, paths.join("\n").into())])?;
+    if first_due(reader, &staging.table)?.is_none_or(|first| due_ms < first) {
+        reader.memo.forget(&staging.table.path(TRASH));
+    }
+    Ok(())
+}
+
+/// The time at which the first list in the trash is due. Lists that other processes have just put there may be missed.
+fn first_due(reader: &Reader, table: &Table) -> Result<Option<i64>> {
+    let list = || Ok(trash(&reader.lake, table)?.into_iter().map(|(due, _)| due).min());
+    Ok(*reader.listing(&table.path(TRASH), list)?)
 }
 
 /// The lists in the trash, each with the time at which it is due.
@@ -49,8 +64,8 @@ fn listed<'a>(lake: &Lake, lists: impl Iterator<Item = &'a (i64, String)>) -> Re
 }
 
 /// How soon the next list in the trash is due.
-pub(crate) fn next(lake: &Lake, table: &Table, now_ms: i64) -> Result<Option<Duration>> {
-    let soonest = trash(lake, table)?.into_iter().map(|(due, _)| due).min().filter(|_| is_enabled(table));
+pub(crate) fn next(reader: &Reader, table: &Table, now_ms: i64) -> Result<Option<Duration>> {
+    let soonest = first_due(reader, table)?.filter(|_| is_enabled(table));
     Ok(soonest.map(|due| Duration::from_millis((due - now_ms).max(1000) as u64)))
 }
 
@@ -70,9 +85,10 @@ fn overtake_stalled_commits(lake: &Arc<Lake>, table: &Table) -> Result<Table> {
 /// than the grace: those of crashed writers, and sidecars of files that other engines have removed.
 pub(crate) fn task(view: &View, side: Side, now_ms: i64, orphans: bool) -> Result<Option<Task>> {
     let (lake, table) = (&view.reader.lake, view.zipper().table(side));
-    if !is_enabled(table) || !orphans && trash(lake, table)?.iter().all(|&(due, _)| due > now_ms) {
+    if !is_enabled(table) || !orphans && first_due(&view.reader, table)?.is_none_or(|due| due > now_ms) {
         return Ok(None);
     }
+    view.reader.memo.forget(&table.path(TRASH));
     // In this order: a file that is listed, and then not reachable, was not committed in between; and an expiry
     // writes its list before it commits.
     let mut found = if orphans { reachable::dated(lake, table)? } else { Vec::new() };

@@ -5,7 +5,6 @@ mod blobs;
 pub(crate) mod sidecars;
 pub(crate) mod wanted;
 
-use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -17,7 +16,6 @@ pub(crate) use wanted::{Cause, Index};
 use ziplake_history::Keys;
 use ziplake_history::event::field_id;
 use ziplake_index::{Kind, SidecarWriter};
-use ziplake_lake::store::file_name;
 use ziplake_lake::{Change, Entry, Error, Result, Staging, Table};
 use ziplake_read::Filter;
 use ziplake_read::usage::{self, Usage};
@@ -36,11 +34,19 @@ const FEW_VALUES: u64 = 1000;
 pub struct Indexes(Vec<Index>);
 
 impl Indexes {
-    pub fn of(view: &View, side: Side) -> Result<Indexes> {
+    /// Unless it is `thorough`, this may go by counts of queries that are some minutes old.
+    pub fn of(view: &View, side: Side, thorough: bool) -> Result<Indexes> {
         let zipper = view.zipper();
         match side {
             Side::Log => Ok(Indexes(vec![Index::new(zipper, Kind::Bloom, Cause::Key, zipper.rules.key.clone())])),
-            Side::History => Indexes::given(zipper, &usage::read(&view.reader.lake, &zipper.history)?),
+            Side::History => {
+                // A query that earns a column its index says so in this property.
+                let key = format!("usage {:?}", zipper.history.text(property::QUERIED));
+                if thorough {
+                    view.reader.memo.forget(&key);
+                }
+                Indexes::given(zipper, &*view.reader.listing(&key, || usage::read(&view.reader.lake, &zipper.history))?)
+            }
         }
     }
 
@@ -74,8 +80,7 @@ impl Indexes {
     /// different one with each commit, and the others only if that fails.
     pub fn missing(&self, view: &View, side: Side, thorough: bool) -> Result<Vec<Arc<Entry>>> {
         let sidecars = Sidecars::of(view, side)?;
-        let listed = view.reader.lake.store.list(&sidecars.folder)?;
-        let listed: HashSet<&str> = listed.iter().filter_map(|path| file_name(path).strip_suffix(".puffin")).collect();
+        let listed = sidecars.indexed_files(thorough)?;
         let (known, token) = (sidecars.known_to_be_sound(), self.tokens());
         let (first_look, known) = (known.is_none(), known.unwrap_or_default());
         let is_sound = |file: &Entry| -> Result<bool> {

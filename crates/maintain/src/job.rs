@@ -8,7 +8,7 @@ use ziplake_table::View;
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Job {
-    /// `zip`, `retain`, `shrink`, `compact`, `deletes`, `manifests`, `index`, `statistics`, `expire` or `sweep`.
+    /// `flush`, `zip`, `retain`, `shrink`, `compact`, `deletes`, `manifests`, `index`, `statistics`, `expire` or `sweep`.
     pub job: String,
     /// The history or its log.
     pub table: String,

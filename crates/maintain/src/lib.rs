@@ -20,8 +20,9 @@ pub mod statistics;
 mod status;
 mod unreadable;
 mod verify;
+mod zip_timing;
 
 pub use job::Job;
-pub use run::{Maintained, Options, is_overgrown, maintain, trim_log};
+pub use run::{LOOK_AGAIN, Maintained, Options, flush, is_overgrown, maintain, trim_log, zip_if_due};
 pub use status::{Column, Partition, SourceStatus, Status, status};
 pub use verify::{Fault, verify};

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use ziplake_history::Rules;
 use ziplake_lake::Result;
-use ziplake_lake::file::Role;
+use ziplake_lake::file::{Role, compaction_packs_tighter};
 use ziplake_table::{Side, Sort, TableFile, View};
 
 use crate::policy::File;
@@ -27,15 +27,22 @@ pub(crate) fn partitions<'a>(view: &View, side: Side, files: &'a [TableFile]) ->
     let (zipper, clustered) = (view.zipper(), cluster_role(view, side)?);
     let calendar = if side == Side::History { &zipper.rules } else { &Rules::default() };
     let watermark = zipper.watermark()?.map(|time| calendar.instant(time));
+    let is_open = |file: &TableFile| side == Side::History && file.span.0 >= zipper.rules.open_end();
+    let packs_tighter = compaction_packs_tighter(&zipper.history)?;
     let facts = |file: &&TableFile| File {
         bytes: file.entry().bytes(),
         rows: file.entry().rows(),
         deleted_rows: file.live.deleted_rows(),
         delete_files: file.live.deletes.iter().filter(|delete| delete.target().is_some()).count(),
-        commit: matches!(file.role, Role::Append | Role::Zip | Role::Foreign).then(|| file.live.sequence()),
+        commit: matches!(file.role, Role::Append | Role::Flush | Role::Zip | Role::Foreign)
+            .then(|| file.live.sequence()),
         sealed: file.role == Role::Seal || Some(file.role) == clustered,
         unclustered: clustered.is_some_and(|role| role != file.role),
-        loose: file.role == Role::Append && file.live.sequence() == 1,
+        loose: match side {
+            Side::Log => file.role == Role::Append && file.live.sequence() == 1,
+            Side::History => file.role == Role::Zip && is_open(file) && packs_tighter,
+        },
+        open: is_open(file),
     };
     let members = |(partition, planned): (_, Vec<&'a TableFile>)| Members {
         label: zipper.table(side).partition_label(partition),

@@ -20,8 +20,10 @@ pub(crate) struct File {
     pub sealed: bool,
     /// Whether the table asks for a sort order that this file does not have.
     pub unclustered: bool,
-    /// Whether it is of the log's first commit, which is packed as lightly as the open versions that took its pages.
+    /// Whether it is packed for speed: open versions as a zip wrote them, or the log's first commit, whose pages they took.
     pub loose: bool,
+    /// Whether it has open versions, so that its month never ends.
+    pub open: bool,
 }
 
 /// How the sizes of a partition's small files lie about the target. Full files would only dilute it.
@@ -88,7 +90,8 @@ impl Policy {
         let much_deleted =
             |file: &File| file.deleted_rows > 0 && file.deleted_rows as f64 >= self.0.deleted_share * file.rows as f64;
         let deleted_reason = format!("{:.0}% or more of the rows are deleted", self.0.deleted_share * 100.0);
-        let triggers = [self.small_files(files), self.unclustered(files), Some((those(&much_deleted), deleted_reason))];
+        let deleted = Some((those(&much_deleted), deleted_reason));
+        let triggers = [self.small_files(files), self.unclustered(files), loosely_packed(files), deleted];
         let triggers = triggers.into_iter().flatten().filter(|(chosen, _)| !chosen.is_empty()).collect_vec();
         let chosen = triggers.iter().flat_map(|(chosen, _)| chosen).copied().sorted().dedup().collect_vec();
 
@@ -158,6 +161,18 @@ impl Policy {
     }
 }
 
+/// Loose files take about three times the room of packed ones. Below this share of the bytes, the open versions so take
+/// less than one and a half times what they must. Only the loose files are written again, and so each row once.
+fn loosely_packed(files: &[File]) -> Option<(Vec<usize>, String)> {
+    const SHARE: f64 = 0.4;
+    const WORTH_PACKING: u64 = 8 << 20;
+    let loose = files.iter().positions(|file| file.loose && file.open).collect_vec();
+    let (bytes, all): (u64, u64) =
+        (loose.iter().map(|&at| files[at].bytes).sum(), files.iter().map(|file| file.bytes).sum());
+    let reason = format!("{:.0}% of the open versions' bytes are packed for speed", 100.0 * bytes as f64 / all as f64);
+    (bytes >= WORTH_PACKING && bytes as f64 >= SHARE * all as f64).then_some((loose, reason))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -218,6 +233,14 @@ mod tests {
         let files = [File { loose: true, ..full }, full];
         assert_eq!(Policy(POLICY).decide(&files, false, false), []);
         assert_eq!(Policy(POLICY).decide(&files, true, false)[0].files, [0]);
+    }
+
+    #[test]
+    fn open_versions_are_packed_once_two_fifths_of_their_bytes_are_loose() {
+        let sized = |megabytes: u64, loose| File { bytes: megabytes << 20, loose, open: true, ..file(1) };
+        assert!(chosen(POLICY, &[sized(7, true)]).is_empty());
+        assert!(chosen(POLICY, &[sized(100, false), sized(60, true)]).is_empty());
+        assert_eq!(chosen(POLICY, &[sized(100, false), sized(60, true), sized(10, true)]), [[1, 2]]);
     }
 
     #[test]

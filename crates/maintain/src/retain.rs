@@ -13,7 +13,7 @@ use ziplake_history::version::{TO_ID, instants};
 use ziplake_history::{Grain, Retention, Rules};
 use ziplake_lake::{Change, Error, Result, Staging};
 use ziplake_table::{Settings, Side, TableFile, View, Zipper, property};
-use ziplake_write::definition_lags;
+use ziplake_write::{definition_lags, log_store};
 
 use crate::job::{Job, Task};
 use crate::rewrite::{check_no_new_deletes, rewrite};
@@ -64,7 +64,9 @@ pub(crate) fn freeze_task(view: &View, settings: &Settings, now: i64) -> Option<
     (Some(frozen) > zipper.frozen).then(|| {
         Task::new(job, move |view, _| {
             let (zipper, lake) = (view.zipper(), &view.reader.lake);
+            let _closed = log_store::close(view)?;
             Staging::new(lake, &zipper.log).commit(|log| {
+                log_store::check_closed(lake, log)?;
                 let files = lake.files(log)?;
                 let mut pending = files.data.iter().filter(|file| file.sequence() > zipper.position.cursor);
                 let too_old = pending.any(|file| file.data.span(TIME_ID).is_some_and(|(first, _)| first < frozen));

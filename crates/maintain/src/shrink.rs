@@ -18,7 +18,7 @@ use crate::job::{Job, Task, counted};
 /// The table-wide events, with the zipped dumps only. None while another engine's compaction has mixed those with
 /// pending events.
 fn zipped_dumps(view: &View) -> Result<Option<TableWide>> {
-    if view.pending().iter().any(|file| file.role != Role::Append) {
+    if view.pending().iter().any(|file| !file.role.adds_events()) {
         return Ok(None);
     }
     let mut table_wide = ziplake_read::table_wide(view)?.clone();

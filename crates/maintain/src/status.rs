@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use ziplake_lake::Result;
 use ziplake_read::skipped_events;
-use ziplake_table::{Settings, Side, SourceRecord, View, property};
+use ziplake_table::{Settings, Side, SourceRecord, Unflushed, View, property};
 use ziplake_write::type_name;
 
 use crate::index::Indexes;
@@ -32,7 +32,10 @@ pub struct Status {
     pub bytes: u64,
     /// Of the history. Text, since JSON numbers of this size lose digits in many readers.
     pub snapshot_id: Option<String>,
+    /// The events that are not zipped yet, with the unflushed ones.
     pub pending_events: u64,
+    /// The events that wait in the log store for their commit to the log.
+    pub unflushed_events: u64,
     /// Rows that other engines appended to the log, and that are no valid events.
     pub skipped_events: u64,
     /// Zipped events that were put in the order of their source's log, against their times.
@@ -109,10 +112,12 @@ pub struct Partition {
 
 /// `source` must be no newer than `view`.
 pub fn status(view: &View, source: Option<&SourceRecord>, now: i64) -> Result<Status> {
-    let zipper = view.zipper();
+    let with_unflushed = view.refresh_with_unflushed()?;
+    let view = &with_unflushed.with_unflushed(Unflushed::default());
+    let (zipper, unflushed_events) = (view.zipper(), with_unflushed.unflushed().events());
     let policy = Settings::of(zipper)?.compaction;
     let of_side = |side| {
-        let unindexed = Indexes::of(view, side)?.missing(view, side, true)?;
+        let unindexed = Indexes::of(view, side, true)?.missing(view, side, true)?;
         let unindexed: HashSet<&str> = unindexed.iter().map(|file| file.path()).collect();
         let describe = |Members { label, planned, files, .. }| {
             let deletes: BTreeMap<_, _> =
@@ -146,7 +151,8 @@ pub fn status(view: &View, source: Option<&SourceRecord>, now: i64) -> Result<St
         let all: BTreeSet<&str> = own.chain(left_out.iter().map(String::as_str)).collect();
         rules.insert("exclude-columns".to_owned(), Vec::from_iter(all).join(","));
     }
-    let look = Options { dry_run: true, force: false, patient: false, orphans: false, clock: &|| now };
+    let look =
+        Options { dry_run: true, force: false, patient: false, orphans: false, is_looked_after: false, clock: &|| now };
     let watermark = source.map_or_else(|| zipper.watermark(), |source| source.watermark(view))?;
     Ok(Status {
         table: zipper.name().to_string(),
@@ -162,7 +168,8 @@ pub fn status(view: &View, source: Option<&SourceRecord>, now: i64) -> Result<St
         events: live_rows(&log),
         bytes: history.iter().chain(&log).map(|partition| partition.bytes).sum(),
         snapshot_id: zipper.history.metadata.current_snapshot_id().map(|id| id.to_string()),
-        pending_events: view.pending_events(),
+        pending_events: with_unflushed.pending_events(),
+        unflushed_events,
         skipped_events: skipped_events(view, view.files(Side::Log))?,
         reordered_events: zipper.reordered_events(),
         watermark: watermark.and_then(DateTime::from_timestamp_micros),
@@ -172,6 +179,6 @@ pub fn status(view: &View, source: Option<&SourceRecord>, now: i64) -> Result<St
         target_file_bytes: policy.target_bytes,
         partitions: history,
         log_partitions: log,
-        due: maintain(view, &look)?.jobs,
+        due: maintain(&with_unflushed, &look)?.jobs,
     })
 }

@@ -18,8 +18,8 @@ pub(crate) fn instant_between_connector_files(view: &View, mut instant: i64) -> 
         if after.iter().any(|file| file.may_have_snapshot_rows()) {
             return None;
         }
-        let first_commit = after.iter().map(|file| file.first_commit()).min().unwrap_or(i64::MAX);
-        match files.iter().filter(|file| file.live.sequence() >= first_commit).map(|file| file.span.0).min() {
+        let first_arrival = after.iter().map(|file| file.first_arrival()).min().unwrap_or(i64::MAX);
+        match files.iter().filter(|file| file.last_arrival() >= first_arrival).map(|file| file.span.0).min() {
             Some(earliest) if rules.instant(earliest) < instant => instant = rules.instant(earliest),
             _ => break,
         }

@@ -13,7 +13,8 @@ use ziplake_lake::Result;
 use ziplake_table::bounds::within;
 use ziplake_table::{TableFile, View, ranges};
 
-use crate::probe::{Page, PageKeys, key_pages, load_page, narrow_by_bloom, read_keys, read_whole, rows_of};
+use crate::page::{PageSearch, with_keys};
+use crate::probe::{PageKeys, key_pages, narrow_by_bloom, read_keys, read_whole};
 use crate::stream::complete_rows;
 
 /// The most pages of one file that go through the cache, and the most keys whose rows do.
@@ -60,12 +61,13 @@ impl<'a> Search<'a> {
         Ok(Search { view, file, keys, chosen, likely, pages })
     }
 
-    /// A page, and the matches there in order. `rows_next` says that the rows of any will be fetched.
-    fn in_cached(&self, (rows, chosen): &Candidate, rows_next: bool) -> Result<(Arc<Page>, Vec<Match>)> {
-        let (page, mut found) = (load_page(self.view, self.file, rows, self.likely && rows_next)?, Vec::new());
-        page.keys.find_all(self.keys, &self.chosen[chosen.clone()], |row, key| found.push((rows.start + row, key)));
+    /// The matches in a page, in order.
+    fn in_cached(&self, (rows, chosen): &Candidate) -> Result<Vec<Match>> {
+        let mut found = Vec::new();
+        let note = |row, key| found.push((rows.start + row, key));
+        with_keys(self.view, self.file, rows, |keys| keys.find_all(self.keys, &self.chosen[chosen.clone()], note))?;
         found.sort_unstable();
-        Ok((page, found))
+        Ok(found)
     }
 
     /// The key columns of some pages, and the matches there in order, each with its place in those columns.
@@ -86,7 +88,7 @@ impl<'a> Search<'a> {
 
     fn matches(&self) -> Result<Vec<Match>> {
         if self.pages.len() <= CACHED {
-            return self.pages.iter().map(|page| Ok(self.in_cached(page, false)?.1)).flatten_ok().collect();
+            return self.pages.iter().map(|page| self.in_cached(page)).flatten_ok().collect();
         }
         self.view.reader.check_may_read()?;
         let task = |pages| Ok(self.in_read(pages)?.1.into_iter().map(|(found, _)| found).collect_vec());
@@ -108,20 +110,15 @@ impl<'a> Search<'a> {
         tasks.filter_map(|pages| self.uncached_rows(pages).transpose()).collect()
     }
 
-    fn cached_rows(&self, page: &Candidate) -> Result<Option<RecordBatch>> {
+    fn cached_rows(&self, (page, chosen): &Candidate) -> Result<Option<RecordBatch>> {
         let (view, file) = (self.view, self.file);
-        let (cached, found) = self.in_cached(page, true)?;
-        let mut rows = found.into_iter().map(|(row, _)| row).collect_vec();
-        if !rows.is_empty() {
-            let deleted = view.deleted(file)?;
-            rows.retain(|&row| !deleted.contains(row));
-        }
-        if rows.is_empty() {
+        let keys = self.chosen[chosen.clone()].iter().map(|&key| self.keys.get(key)).collect_vec();
+        let Some(found) = PageSearch { view, file, page, keys: &keys, likely: self.likely, at: None }.run()? else {
             return Ok(None);
-        }
-        view.reader.spend(file.entry(), rows.len())?;
-        let offsets = UInt32Array::from_iter_values(rows.iter().map(|row| row - page.0.start));
-        let batch = take_record_batch(&*rows_of(view, &cached, file, &page.0)?, &offsets)?;
+        };
+        view.reader.spend(file.entry(), found.rows.len())?;
+        let (rows, places): (Vec<u32>, Vec<u32>) = found.rows.into_iter().unzip();
+        let batch = take_record_batch(&found.batch, &UInt32Array::from(places))?;
         complete_rows(view, file, &batch, rows, &view.read_schema(file.side)).map(Some)
     }
 

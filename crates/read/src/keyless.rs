@@ -30,7 +30,8 @@ pub(crate) fn read_keyless(view: &View, file: &TableFile) -> Result<Option<Arc<K
     }
     let load = || {
         let mut rows = view.live_rows(file, None)?;
-        if let (Some(nulls), true) = (entry.nulls(zipper.key_ids[0]), file.role != Role::Foreign) {
+        let is_sorted = file.role != Role::Foreign && entry.rows_in_memory().is_none();
+        if let Some(nulls) = entry.nulls(zipper.key_ids[0]).filter(|_| is_sorted) {
             // Events without a key sort first.
             rows = view.live_rows(file, Some(&(0..nulls as u32).collect()))?;
         }

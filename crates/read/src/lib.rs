@@ -17,6 +17,7 @@ mod later;
 mod log;
 mod log_scan;
 mod lookup;
+mod page;
 mod pending;
 mod probe;
 mod reach;

@@ -8,11 +8,12 @@ use arrow::datatypes::{Date32Type, TimestampMicrosecondType};
 use itertools::Itertools;
 use rayon::prelude::*;
 use ziplake_history::{Cells, Instant, Keys, Rollover, version};
-use ziplake_lake::{Error, Result};
+use ziplake_lake::{Error, Part, Result};
 use ziplake_table::{Origin, Side, TableFile, Validity, View};
 
 use crate::key_versions::versions_of;
-use crate::probe::{holds_page, key_pages, load_page, may_hold, rows_of};
+use crate::page::{Found, PageSearch};
+use crate::probe::{is_in_range, key_pages, may_hold};
 use crate::refold::refold_keys;
 use crate::spans::Place;
 use crate::timelines::Timelines;
@@ -53,40 +54,45 @@ pub fn get(view: &View, key: &[u8], at: Instant) -> Result<Option<Row>> {
         removed = step.removed;
     }
 
-    let in_time = view.files(Side::History).iter().filter(|file| (file.first_start..file.span.1).contains(&at));
-    let mut ahead = view.reader.lake.store.is_remote() && !view.reader.cached_only;
-    for (file, likely) in may_hold(view, in_time.clone(), key) {
+    let in_time = |file: &&TableFile| (file.first_start..file.span.1).contains(&at);
+    let files = view.files(Side::History).iter().filter(in_time).filter(|file| is_in_range(file, key));
+    let search = |view: &View, (file, likely): (&TableFile, bool)| {
         let pages = key_pages(view, file)?;
-        for rows in pages.of(key).map(|page| &pages.rows[page]) {
-            if ahead && !holds_page(view, file, rows) {
-                ahead = false;
-                read_ahead(view, in_time.clone().collect(), key)?;
-            }
-            let page = load_page(view, file, rows, likely)?;
-            for offset in page.keys.find(key) {
-                let origin = Origin { file: file.index, row: rows.start + offset };
-                if view.deleted(file)?.contains(origin.row) || removed.contains(&origin) {
-                    continue;
-                }
-                let batch = rows_of(view, &page, file, rows)?;
-                prefetch_text(&batch, offset as usize);
-                if valid(&batch, offset as usize) {
-                    return Ok(Some(Row { batch, row: offset as usize }));
+        for page in pages.of(key).map(|page| &pages.rows[page]) {
+            let Some(Found { batch, rows }) =
+                PageSearch { view, file, page, keys: &[key], likely, at: Some(at) }.run()?
+            else {
+                continue;
+            };
+            for (row, place) in rows {
+                prefetch_text(&batch, place as usize);
+                if valid(&batch, place as usize) && !removed.contains(&Origin { file: file.index, row }) {
+                    return Ok(Some(Row { batch, row: place as usize }));
                 }
             }
         }
-    }
-    Ok(None)
-}
-
-/// Loads the key's pages in all of `files` at once, so that a lookup waits for one round trip, not one a file.
-fn read_ahead(view: &View, files: Vec<&TableFile>, key: &[u8]) -> Result<()> {
-    let load = |file: &TableFile| {
-        let Some((file, _)) = may_hold(view, std::iter::once(file), key).next() else { return Ok(()) };
-        let pages = key_pages(view, file)?;
-        pages.of(key).try_for_each(|page| load_page(view, file, &pages.rows[page], true).map(drop))
+        Ok(None)
     };
-    view.reader.lake.store.overlap(|| files.into_par_iter().with_max_len(1).try_for_each(load))
+    let in_turn = |view: &View| may_hold(view, files.clone(), key).find_map(|file| search(view, file).transpose());
+    if !view.reader.lake.store.is_remote() || view.reader.cached_only {
+        return in_turn(view).transpose();
+    }
+    match in_turn(&view.with_reader(|reader| reader.cached_only = true)) {
+        Some(Err(Error::NotCached)) => {}
+        answer => return answer.transpose(),
+    }
+    // All files at once, so that a lookup waits for the round trips of one.
+    let files = files.collect_vec();
+    if let [file] = files[..]
+        && !view.reader.lake.cache.holds(file.id, Part::Footer)
+    {
+        // The first lookup in the only file most likely finds its key, and the filter would take three requests.
+        return search(view, (file, false));
+    }
+    let search_one = |file| may_hold(view, std::iter::once(file), key).find_map(|file| search(view, file).transpose());
+    let found: Vec<_> =
+        view.reader.lake.store.overlap(|| files.into_par_iter().with_max_len(1).map(search_one).collect());
+    found.into_iter().flatten().next().transpose()
 }
 
 /// Every version of the one key in `key`, oldest first, with the pieces of a monthly rollover joined.

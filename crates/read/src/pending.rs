@@ -8,15 +8,12 @@ use arrow::compute::concat_batches;
 use itertools::Itertools;
 use rayon::prelude::*;
 use ziplake_history::Keys;
-use ziplake_lake::file::Role;
 use ziplake_lake::{FileId, Pinned, Result};
 use ziplake_table::{PendingEvents, Run, Side, TableFile, View};
 
 use crate::fetch::fetch_rows;
 use crate::stream::read_all;
 
-/// The bytes of the largest file whose events are kept in memory.
-const LARGEST_FILE: u64 = 256 << 10;
 /// Until they are put together, the few rows of each file take far more memory than their values.
 const FILES_AT_A_TIME: usize = 64;
 
@@ -35,20 +32,33 @@ pub(crate) fn pending_events_of(view: &View, keys: &Keys) -> Result<Vec<RecordBa
 
 /// Keeps those of the `runs` that are still pending, and reads the files that came since into more.
 fn hold(view: &View, mut runs: Vec<Pinned<Run>>) -> Result<PendingEvents> {
-    let can_be_held = |file: &&TableFile| {
-        file.role == Role::Append && file.live.deletes.is_empty() && file.entry().bytes() <= LARGEST_FILE
-    };
+    let can_be_held = |file: &&TableFile| file.is_small_append() || file.entry().rows_in_memory().is_some();
     let wanted: HashSet<FileId> = view.pending().iter().filter(can_be_held).map(|file| file.id).collect();
     runs.retain(|run| run.value.files.iter().all(|file| wanted.contains(file)));
     let files_in =
         |runs: &[Pinned<Run>]| runs.iter().flat_map(|run| run.value.files.iter().copied()).collect::<HashSet<_>>();
 
     let held = files_in(&runs);
-    let new = view.pending().iter().filter(|file| wanted.contains(&file.id) && !held.contains(&file.id)).collect_vec();
-    for files in new.chunks(FILES_AT_A_TIME) {
-        let Some(run) = read_run(view, files)? else { break };
-        runs.push(run);
-        merge_last_runs(view, &mut runs)?;
+    let new = view.pending().iter().filter(|file| wanted.contains(&file.id) && !held.contains(&file.id));
+    let (unflushed, stored): (Vec<_>, Vec<_>) = new.partition(|file| file.entry().rows_in_memory().is_some());
+    if !stored.is_empty() {
+        // The log store's files come and go, and a run that had one of them would go with it.
+        let in_memory: HashSet<FileId> = view.unflushed_files().iter().map(|file| file.id).collect();
+        let of_log_store = runs.extract_if(.., |run| in_memory.contains(&run.value.files[0])).collect_vec();
+        for files in stored.chunks(FILES_AT_A_TIME) {
+            let Some(run) = read_run(view, files)? else { break };
+            runs.push(run);
+            merge_last_runs(view, &mut runs)?;
+        }
+        runs.extend(of_log_store);
+    }
+    for file in
+        unflushed.into_iter().filter(|file| 2 * file.entry().bytes() as usize <= view.reader.lake.cache.room_to_pin())
+    {
+        if !file.is_small_append() {
+            view.reader.check_may_read()?;
+        }
+        runs.extend(pin_run(view, vec![file.id], file.entry().rows_in_memory())?);
     }
 
     let held = files_in(&runs);

@@ -1,26 +1,21 @@
-//! What narrows the search for a key in a file, each cached: key range, bloom filter, page index, and decoded pages.
+//! What narrows the search for a key in a file, each cached: key range, bloom filter and page index.
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use rayon::prelude::*;
 use ziplake_history::Keys;
 use ziplake_index::{Block, Bloom};
+use ziplake_lake::file::FOOTER_READ;
 use ziplake_lake::{Part, Result};
 use ziplake_table::bounds::is_above;
 use ziplake_table::{Counters, KeyPages, TableFile, View, sidecar};
-
-pub(crate) struct Page {
-    pub keys: PageKeys,
-    /// Every column, as stored.
-    rows: Option<Arc<RecordBatch>>,
-}
 
 /// One page's keys, in order, with the row of each.
 pub(crate) struct PageKeys {
@@ -41,7 +36,7 @@ impl PageKeys {
         PageKeys { keys, rows, ends }
     }
 
-    fn memory(&self) -> usize {
+    pub fn memory(&self) -> usize {
         self.keys.memory() + self.rows.as_ref().map_or(0, |rows| rows.len() * 4)
     }
 
@@ -97,15 +92,19 @@ impl Drop for BloomChecks<'_> {
     }
 }
 
-/// Those of `files` that may hold a key, by their key ranges and bloom filters, each with whether a filter said so.
+#[inline]
+pub(crate) fn is_in_range(file: &TableFile, key: &[u8]) -> bool {
+    Keys::compare(key, &file.keys.0).is_ge() && !is_above(key, &file.keys.1)
+}
+
+/// Those of `files` that their bloom filters do not rule out for a key, each with whether it has a filter.
 pub(crate) fn may_hold<'a>(
-    view: &'a View,
+    view: &View,
     files: impl Iterator<Item = &'a TableFile>,
-    key: &'a [u8],
+    key: &[u8],
 ) -> impl Iterator<Item = (&'a TableFile, bool)> {
     let (hash, mut checks) = (ziplake_index::hash(key), BloomChecks::new(&view.reader.counters));
-    let in_range = files.filter(|file| Keys::compare(key, &file.keys.0).is_ge() && !is_above(key, &file.keys.1));
-    in_range.filter_map(move |file| match key_bloom(view, file, hash) {
+    files.filter_map(move |file| match key_bloom(view, file, hash) {
         Some(bloom) => checks.passes(&bloom, hash).then_some((file, true)),
         None => Some((file, false)),
     })
@@ -141,6 +140,10 @@ fn key_bloom<'a>(view: &View, file: &'a TableFile, hash: u64) -> Option<Cow<'a, 
     if let Some(pinned) = file.bloom.get().filter(|_| view.reader.use_sidecars) {
         return Some(Cow::Borrowed(&pinned.value));
     }
+    // From an object store, the sidecar takes three requests and such a file one.
+    if view.reader.lake.store.is_remote() && file.entry().bytes() <= FOOTER_READ {
+        return None;
+    }
     let bloom = sidecar::bloom(&view.reader, file.entry(), file.id, &view.zipper().key_ids, hash)?;
     let is_whole = Block::count(file.entry().rows()).is_none();
     if is_whole && let Some(pinned) = view.reader.lake.cache.pin_index(&bloom, bloom.memory()) {
@@ -174,43 +177,4 @@ pub fn read_whole(view: &View, file: &TableFile, schema: &SchemaRef, rows: &[Ran
 /// The key's columns alone.
 pub fn read_keys(view: &View, file: &TableFile, rows: &[Range<u32>]) -> Result<RecordBatch> {
     read_whole(view, file, &Arc::new(view.zipper().events.project(&view.zipper().rules.key)?), rows)
-}
-
-/// A page with its rows if it is cached, or if they will `likely` be wanted next; otherwise its keys alone.
-#[inline]
-pub(crate) fn load_page(view: &View, file: &TableFile, rows: &Range<u32>, likely: bool) -> Result<Arc<Page>> {
-    if likely || view.reader.lake.store.is_remote() || holds_page(view, file, rows) {
-        return whole_page(view, file, rows);
-    }
-    view.reader.cached(file.id, Part::Keys(rows.start), || {
-        let keys = PageKeys::new(Keys::encode(read_keys(view, file, std::slice::from_ref(rows))?.columns())?, false);
-        let bytes = keys.memory();
-        Ok((Page { keys, rows: None }, bytes))
-    })
-}
-
-/// The rows of a page that [`View::page`] gave.
-#[inline]
-pub(crate) fn rows_of(view: &View, page: &Page, file: &TableFile, rows: &Range<u32>) -> Result<Arc<RecordBatch>> {
-    match &page.rows {
-        Some(rows) => Ok(rows.clone()),
-        None => rows_of(view, &*whole_page(view, file, rows)?, file, rows),
-    }
-}
-
-pub(crate) fn holds_page(view: &View, file: &TableFile, rows: &Range<u32>) -> bool {
-    view.reader.lake.cache.holds(file.id, Part::Rows(rows.start, view.shape()))
-}
-
-#[inline]
-fn whole_page(view: &View, file: &TableFile, rows: &Range<u32>) -> Result<Arc<Page>> {
-    view.reader.cached(file.id, Part::Rows(rows.start, view.shape()), || {
-        let (schema, mut columns, _) =
-            read_whole(view, file, view.zipper().schema(file.side), std::slice::from_ref(rows))?.into_parts();
-        columns.iter_mut().for_each(|column| column.shrink_to_fit());
-        let batch = RecordBatch::try_new(schema, columns)?;
-        let keys = PageKeys::new(Keys::of(&batch, &view.zipper().rules.key)?, false);
-        let bytes = batch.get_array_memory_size() + keys.memory();
-        Ok((Page { keys, rows: Some(Arc::new(batch)) }, bytes))
-    })
 }

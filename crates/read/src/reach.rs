@@ -7,7 +7,6 @@ use ziplake_history::cut::{Reach, Reaches};
 use ziplake_history::event::Events;
 use ziplake_history::{Cut, Keys, SNAPSHOT_WINDOW};
 use ziplake_lake::Result;
-use ziplake_lake::file::Role;
 use ziplake_table::{Side, TableFile, View};
 
 use crate::connector_files::connector_files;
@@ -39,7 +38,7 @@ pub(crate) fn widen_cuts(
     let earliest = cuts.iter().min_by_key(|cut| cut.instant).map_or(i64::MAX, start);
     let only_continues = |file: &&TableFile| {
         let falls = last_zipped.is_some_and(|(_, highest)| file.lowest_position() < highest);
-        file.role == Role::Append && !file.may_have_snapshot_rows() && !falls
+        file.role.adds_events() && !file.may_have_snapshot_rows() && !falls
     };
     if zipped.iter().all(|file| file.span.1 < earliest)
         && connector_files(view, view.pending()).iter().all(only_continues)
@@ -49,9 +48,9 @@ pub(crate) fn widen_cuts(
 
     let (mut read, all) = (cuts.iter().map(start).map(Reach::from_time).collect_vec(), view.zipped().iter());
     for round in 1.. {
-        let cursor = zipper.position.cursor;
+        let pending_from = tail.pending_from;
         let reaches =
-            Reaches { rules, table_wide: &tail.table_wide, events: Events::of(&events)?, cursor, last_zipped };
+            Reaches { rules, table_wide: &tail.table_wide, events: Events::of(&events)?, pending_from, last_zipped };
         let (mut needed, found) = (read.clone(), Keys::of(&events, &rules.key)?);
         let (order, mut key) = (found.order(), 0);
         for rows in found.groups(&order) {
@@ -81,10 +80,10 @@ pub(crate) fn widen_cuts(
 /// The log's files, pending ones too, without which the order of the events before `time` is not known.
 pub fn files_before(view: &View, time: i64) -> Vec<&TableFile> {
     let (all, connectors) = (view.files(Side::Log), connector_files(view, view.files(Side::Log)));
-    let last_commit = connectors.iter().filter(|file| file.span.0 < time).map(|file| file.live.sequence()).max();
+    let last_arrival = connectors.iter().filter(|file| file.span.0 < time).map(|file| file.last_arrival()).max();
     let bears_on_them = |file: &&&TableFile| {
-        Some(file.first_commit()) <= last_commit
-            || last_commit.is_some() && file.may_have_snapshot_rows() && file.span.0 < time + SNAPSHOT_WINDOW
+        Some(file.first_arrival()) <= last_arrival
+            || last_arrival.is_some() && file.may_have_snapshot_rows() && file.span.0 < time + SNAPSHOT_WINDOW
     };
     let others = connectors.iter().filter(bears_on_them).map(|file| file.index).collect_vec();
     all.iter().filter(|file| file.span.0 < time || others.binary_search(&file.index).is_ok()).collect()

@@ -49,7 +49,7 @@ fn read_tail(view: &View) -> Result<Tail> {
         [before.latest, latest].map(|time| time.map(|time| rules.next_month(rules.instant(time))));
     // With monthly rollover, the first event of a new month cuts every open version.
     let new_cuts = old_month.filter(|_| rules.rollover == Rollover::Monthly && old_month != new_month);
-    let repeats = view.pending().iter().any(|file| file.role != Role::Append);
+    let repeats = view.pending().iter().any(|file| !file.role.adds_events());
 
     let everywhere = if before.cursor == 0 && !view.files(Side::History).is_empty() {
         // No zip made this history, so nothing says which events it holds.
@@ -67,7 +67,7 @@ fn read_tail(view: &View) -> Result<Tail> {
     } else {
         None
     };
-    Ok(Tail { table_wide, latest, everywhere, repeats })
+    Ok(Tail { table_wide, latest, everywhere, pending_from: view.pending_from(), repeats })
 }
 
 /// A cut at `instant` if the stored history and the events from there suffice for one; otherwise the deepest.

@@ -28,7 +28,7 @@ pub(crate) struct Shapes(Mutex<HashMap<String, (String, Arc<Shape>)>>);
 
 impl Shapes {
     pub fn current(&self, engine: &Engine) -> Result<ByTable> {
-        let versions = engine.versions()?;
+        let versions = engine.commit_versions()?;
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         known.retain(|name, (version, _)| versions.get(name) == Some(version));
         let missing: Vec<_> = versions.iter().filter(|(name, _)| !known.contains_key(*name)).collect();

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use iceberg::spec::{Datum, PrimitiveLiteral};
 use roaring::RoaringBitmap;
-use ziplake_history::event::{ARRIVAL_ID, KIND_ID, Kind, POSITION_ID, TIME_ID, arrival, commit_of};
+use ziplake_history::event::{ARRIVAL_ID, KIND_ID, Kind, POSITION_ID, TIME_ID, arrival};
 use ziplake_history::version::{FROM_ID, TO_ID};
 use ziplake_index::Bloom;
 use ziplake_lake::file::Role;
@@ -12,7 +12,11 @@ use ziplake_lake::{Entry, FileId, LiveFile, Pinned};
 
 use crate::bounds;
 use crate::key_pages::KeyPages;
+use crate::row_cache::FileRows;
 use crate::zipper::Side;
+
+/// In bytes.
+const SMALL_APPEND: u64 = 1 << 20;
 
 /// A data file, with what its manifest entry says in the form that reads ask for.
 pub struct TableFile {
@@ -33,6 +37,8 @@ pub struct TableFile {
     pub bloom: OnceLock<Pinned<Bloom>>,
     /// Likewise.
     pub pages: OnceLock<Pinned<KeyPages>>,
+    /// From when a lookup first misses one of its pages.
+    pub row_cache: OnceLock<Arc<FileRows>>,
 }
 
 impl TableFile {
@@ -50,6 +56,7 @@ impl TableFile {
             deleted: OnceLock::new(),
             bloom: OnceLock::new(),
             pages: OnceLock::new(),
+            row_cache: OnceLock::new(),
         }
     }
 
@@ -64,8 +71,14 @@ impl TableFile {
             deleted: if has_same_deletes { self.deleted.clone() } else { OnceLock::new() },
             bloom: self.bloom.clone(),
             pages: self.pages.clone(),
+            row_cache: self.row_cache.clone(),
             ..*self
         }
+    }
+
+    /// Whether it is so small an append that lookups keep its events in memory until they are zipped.
+    pub fn is_small_append(&self) -> bool {
+        self.role.adds_events() && self.live.deletes.is_empty() && self.entry().bytes() <= SMALL_APPEND
     }
 
     pub fn entry(&self) -> &Arc<Entry> {
@@ -107,11 +120,19 @@ impl TableFile {
         has_any.then(|| position(self.entry().file.upper_bounds().get(&POSITION_ID)).unwrap_or(i128::MAX))
     }
 
-    pub fn first_commit(&self) -> i64 {
+    /// No event of the file arrived earlier.
+    pub fn first_arrival(&self) -> i64 {
         match self.role {
-            Role::Append => self.live.sequence(),
-            _ => self.entry().span(ARRIVAL_ID).map_or(0, |(first, _)| commit_of(first)),
+            Role::Append => arrival(self.live.sequence(), 0),
+            _ => self.entry().span(ARRIVAL_ID).map_or(0, |(first, _)| first),
         }
+    }
+
+    /// No event of the file arrived later.
+    pub fn last_arrival(&self) -> i64 {
+        let has_true_arrivals = self.role != Role::Append && self.entry().nulls(ARRIVAL_ID) == Some(0);
+        let stored = self.entry().span(ARRIVAL_ID).filter(|_| has_true_arrivals);
+        stored.map_or(arrival(self.live.sequence(), u32::MAX), |(_, last)| last)
     }
 }
 

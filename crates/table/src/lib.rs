@@ -6,15 +6,19 @@ pub mod bounds;
 mod file;
 mod key_pages;
 mod known_at;
+mod memo;
 mod origin;
 mod pending;
 pub mod property;
 pub mod reachable;
 mod reader;
+mod row_blocks;
+mod row_cache;
 pub mod settings;
 pub mod sidecar;
 mod source_record;
 mod tail;
+mod unflushed;
 mod view;
 mod zipper;
 
@@ -24,9 +28,13 @@ pub use known_at::Later;
 pub use origin::{Origin, origins, with_origins};
 pub use pending::{PendingEvents, Run};
 pub use reader::{Counters, Reader, ranges};
-pub use settings::{Compaction, Expiry, IndexSettings, MOST_DIMENSIONS, Settings, Sort, Trigger, max_deleted};
+pub use row_cache::{FileRows, RowCache};
+pub use settings::{
+    Compaction, Expiry, IndexSettings, MOST_DIMENSIONS, Settings, Sort, Trigger, ZipTiming, max_deleted,
+};
 pub use sidecar::sidecar_path;
 pub use source_record::{SOURCE_SUFFIX, SourceRecord};
 pub use tail::Tail;
+pub use unflushed::{StoredEvents, Unflushed};
 pub use view::{Backlog, View};
 pub use zipper::{LOG_SUFFIX, REJECTS_SUFFIX, Side, Validity, ZipPosition, Zipper};

@@ -45,6 +45,7 @@ pub const ENGINE: &str = "ziplake.compaction.engine";
 pub const ZIP_COMMITS: &str = "ziplake.zip.commits";
 pub const ZIP_BYTES: &str = "ziplake.zip.bytes";
 pub const ZIP_DELAY: &str = "ziplake.zip.delay";
+pub const ZIP_MAX_DELAY: &str = "ziplake.zip.max-delay";
 pub const RETAIN_HISTORY: &str = "ziplake.retain.history";
 pub const RETAIN_CHANGES: &str = "ziplake.retain.changes";
 pub const RETAIN_COLUMN: &str = "ziplake.retain.column.";
@@ -66,6 +67,8 @@ pub const RENAMES: &str = "ziplake.state.renames";
 pub const CURSOR: &str = "ziplake.state.cursor";
 /// Beside the cursor: the time of the latest zipped event.
 pub const LATEST: &str = "ziplake.state.latest";
+/// In the summary of each zip: how many milliseconds it took, until its commit began.
+pub const ZIP_MILLIS: &str = "ziplake.zip-ms";
 /// On the history: the sequence number of the snapshot that set the cursor.
 pub const CURSOR_SEQUENCE: &str = "ziplake.state.cursor-sequence";
 /// On the history: how many of the zipped events follow their source's log against their times.

@@ -6,13 +6,19 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 use ziplake_lake::file::{Batches, ParquetFile, deletes};
 use ziplake_lake::{Cancel, Entry, Error, FileId, Lake, LiveFile, Part, Result};
+
+use crate::memo::Memo;
+use crate::row_cache::RowCache;
+
+/// For so long, maintenance may miss what other processes do to a folder in an object store.
+const LISTINGS_KEPT: Duration = Duration::from_secs(600);
 
 /// Totals since the warehouse was opened.
 #[derive(Default)]
@@ -21,6 +27,8 @@ pub struct Counters {
     pub files_read: AtomicU64,
     pub cache_hits: AtomicU64,
     pub cache_misses: AtomicU64,
+    /// Pages that were not in memory, and that the row cache had.
+    pub row_cache_hits: AtomicU64,
     pub bloom_checks: AtomicU64,
     pub bloom_skips: AtomicU64,
 }
@@ -29,6 +37,7 @@ pub struct Counters {
 pub struct Reader {
     pub lake: Arc<Lake>,
     pub counters: Arc<Counters>,
+    pub row_cache: Arc<RowCache>,
     /// About the most memory that one job should take.
     pub memory: usize,
     pub use_sidecars: bool,
@@ -39,6 +48,7 @@ pub struct Reader {
     allowance: Option<Arc<AtomicUsize>>,
     /// By `_index/` folder: hashes of the names of sidecars that passed every check, with what was then wanted of them.
     pub sound_sidecars: Arc<Mutex<HashMap<String, HashSet<u64>>>>,
+    pub memo: Arc<Memo>,
     pub(crate) sidecars_changed: Arc<RwLock<Instant>>,
 }
 
@@ -47,19 +57,25 @@ impl Reader {
         Reader {
             lake,
             counters: Arc::default(),
+            row_cache: Arc::new(RowCache::none()),
             memory,
             use_sidecars: true,
             cached_only: false,
             cancel: Cancel::default(),
             allowance: None,
             sound_sidecars: Arc::default(),
+            memo: Arc::default(),
             sidecars_changed: Arc::new(RwLock::new(Instant::now())),
         }
     }
 
     /// The same cache and counters, with all that belongs to one table's owner afresh.
     pub fn for_owner(&self) -> Reader {
-        Reader { counters: self.counters.clone(), ..Reader::new(Arc::new(self.lake.for_owner()), self.memory) }
+        Reader {
+            counters: self.counters.clone(),
+            row_cache: self.row_cache.clone(),
+            ..Reader::new(Arc::new(self.lake.for_owner()), self.memory)
+        }
     }
 
     pub fn cache_bytes(&self) -> u64 {
@@ -88,6 +104,15 @@ impl Reader {
         load().map(|(value, bytes)| self.lake.cache.put(file, part, value, bytes))
     }
 
+    /// What `list` finds in a folder. An object store charges as much for a listing as for a write, so there the
+    /// result is remembered under `key`, which this process must forget when it changes the folder.
+    pub fn listing<T: Any + Send + Sync>(&self, key: &str, list: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        match self.lake.store.is_remote() {
+            true => self.memo.get(key, LISTINGS_KEPT, &*self.lake.clock, list),
+            false => list().map(Arc::new),
+        }
+    }
+
     /// From now on, this reader and its clones fetch at most so many bytes of rows by key.
     pub fn allow(&mut self, bytes: usize) {
         self.allowance = Some(Arc::new(AtomicUsize::new(bytes)));
@@ -98,6 +123,13 @@ impl Reader {
         let Some(allowance) = &self.allowance else { return Ok(()) };
         let bytes = rows.saturating_mul(self.parquet(file)?.row_bytes());
         allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).map(drop).map_err(|_| Error::TooLarge)
+    }
+
+    /// Fails as [`Reader::spend`] would, but leaves the allowance as it is.
+    pub fn afford(&self, file: &Entry, rows: usize) -> Result<()> {
+        let Some(allowance) = &self.allowance else { return Ok(()) };
+        let bytes = rows.saturating_mul(self.parquet(file)?.row_bytes());
+        if bytes <= allowance.load(Relaxed) { Ok(()) } else { Err(Error::TooLarge) }
     }
 
     /// Comes before each step that reads a file or waits for other threads.

@@ -15,7 +15,9 @@ use crate::Reader;
 const RECHECK: Duration = Duration::from_secs(2);
 /// The same in an object store, where each look is a request that a lookup waits for.
 const REMOTE_RECHECK: Duration = Duration::from_secs(60);
-const TAIL: u64 = 16 << 10;
+/// Enough for most footers, but for the entries of a large file's bloom filter, of which each takes at most so much.
+const TAIL: u64 = 3 << 10;
+const BLOCK_ENTRY: u64 = 256;
 
 /// `<table>/_index/<data file name>.puffin`, for a data file in `<table>/data/`.
 pub fn sidecar_path(file: &Entry) -> Option<String> {
@@ -82,7 +84,7 @@ fn contents(reader: &Reader, file: &Entry, id: FileId, path: &str) -> Option<Arc
     let contents = store.version(path).ok().and_then(|version| {
         let size = version.size;
         let last = |bytes: u64| store.read_version(path, &version, size.saturating_sub(bytes)..size).ok();
-        let tail = last(TAIL)?;
+        let tail = last(TAIL + BLOCK_ENTRY * u64::from(Block::count(file.rows()).unwrap_or(0)))?;
         let needed = Footer::size(&tail).ok()?;
         let tail = if needed > tail.len() { last(needed as u64)? } else { tail };
         Contents::parse(file.name(), &tail).ok().map(|contents| Arc::new((contents, version)))

@@ -1,4 +1,7 @@
 //! One consistent state of a zipper table: the files of its history and its log, planned for reading.
+//!
+//! Reads also see what the log store holds. Jobs that write do not, since they work on files: a view has the unflushed
+//! events only if it was asked for with them.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -8,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use roaring::RoaringBitmap;
-use ziplake_history::event::field_id;
+use ziplake_history::event::{arrival, field_id};
 use ziplake_history::version::TO_ID;
 use ziplake_lake::file::Role;
 use ziplake_lake::{Entry, Error, FileId, Files, LiveFile, Pinned, Result, Table, TableName};
@@ -19,6 +22,7 @@ use crate::origin::with_origin;
 use crate::pending::{PendingEvents, Run};
 use crate::reader::ranges;
 use crate::tail::Tail;
+use crate::unflushed::Unflushed;
 use crate::zipper::{Side, ZipPosition};
 use crate::{Reader, Zipper};
 
@@ -31,8 +35,10 @@ pub struct Backlog {
 
 struct Plan {
     zipper: Zipper,
-    history: Vec<TableFile>,
+    history: Arc<[TableFile]>,
+    /// The files of `unflushed` come last.
     log: Vec<TableFile>,
+    unflushed: Unflushed,
     first_pending: usize,
     /// Changes with the schema, under which rows are cached.
     shape: u64,
@@ -54,9 +60,76 @@ impl View {
         View::of(reader, Zipper::load(&reader.lake, name)?)
     }
 
-    /// The table's current state; this view itself if that has not changed.
+    /// The table's current state, without the log store; this view itself if it is just that.
     pub fn refresh(&self) -> Result<View> {
-        self.zipper().newer(&self.reader.lake)?.map_or_else(|| Ok(self.clone()), |zipper| self.advance(zipper))
+        match self.zipper().newer(&self.reader.lake)? {
+            Some(zipper) => self.advance(zipper),
+            None => Ok(self.with_unflushed(Unflushed::default())),
+        }
+    }
+
+    /// The table's current state, with the log store; this view itself if that has not changed.
+    pub fn refresh_with_unflushed(&self) -> Result<View> {
+        self.with_log_store_of(self.zipper().newer(&self.reader.lake)?)
+    }
+
+    /// As [`View::refresh_with_unflushed`], for a view that has just been loaded.
+    pub fn catch_up_with_log_store(&self) -> Result<View> {
+        self.with_log_store_of(None)
+    }
+
+    /// `newer` is the table's current version, unless this view's is.
+    fn with_log_store_of(&self, mut newer: Option<Zipper>) -> Result<View> {
+        let lake = &self.reader.lake;
+        loop {
+            let zipper = newer.as_ref().unwrap_or(self.zipper());
+            let known = Unflushed::carries_over(self.zipper(), zipper).then(|| self.unflushed().clone());
+            match known.unwrap_or_default().read_on(lake, zipper)? {
+                None => newer = Some(zipper.reload(lake)?),
+                Some(unflushed) => {
+                    let view = newer.map_or_else(|| Ok(self.clone()), |zipper| self.advance(zipper))?;
+                    return Ok(view.with_unflushed(unflushed));
+                }
+            }
+        }
+    }
+
+    /// The same files, with these events of the log store in place of any that this view has.
+    pub fn with_unflushed(&self, unflushed: Unflushed) -> View {
+        let plan = &*self.plan;
+        if unflushed.arrivals == plan.unflushed.arrivals {
+            return self.clone();
+        }
+        let (stored, in_memory) = plan.log.split_at(plan.log.len() - plan.unflushed.files.len());
+        let mut log = stored.iter().map(|file| file.carried_over(&file.live, file.index)).collect_vec();
+        for data in &unflushed.files {
+            let (live, index) = (LiveFile { data: data.clone(), deletes: Vec::new() }, log.len() as u32);
+            log.push(match in_memory.iter().find(|known| Arc::ptr_eq(known.entry(), data)) {
+                Some(known) => known.carried_over(&live, index),
+                None => TableFile::new(&live, Side::Log, index, FileId::of(data.path()), plan.zipper.key_ids[0]),
+            });
+        }
+        let plan = Plan {
+            zipper: plan.zipper.clone(),
+            history: plan.history.clone(),
+            log,
+            unflushed,
+            first_pending: plan.first_pending,
+            shape: plan.shape,
+            tail: OnceLock::new(),
+            pending_events: OnceLock::new(),
+            earlier_runs: Mutex::new(self.runs_to_hand_on()),
+        };
+        View { reader: self.reader.clone(), plan: Arc::new(plan), known_at: None }
+    }
+
+    /// The last of the log's files, which are in memory. A view as known earlier may lack some of them.
+    pub fn unflushed_files(&self) -> &[TableFile] {
+        &self.plan.log[self.plan.log.len() - self.plan.unflushed.files.len()..]
+    }
+
+    pub fn unflushed(&self) -> &Unflushed {
+        &self.plan.unflushed
     }
 
     pub fn of(reader: &Reader, zipper: Zipper) -> Result<View> {
@@ -133,8 +206,9 @@ impl View {
         }
         let plan = Plan {
             zipper,
-            history,
+            history: history.into(),
             log,
+            unflushed: Unflushed::default(),
             first_pending,
             shape,
             tail: OnceLock::new(),
@@ -151,7 +225,7 @@ impl View {
     pub fn without_later_events(&self, time: i64, later: impl Fn(&TableFile) -> Later) -> View {
         let mut later = self.files(Side::Log).iter().map(later).collect_vec();
         // The history has nothing of a pending append. Any other file may repeat events that are zipped.
-        let can_be_left_out = |file: &&TableFile| file.role == Role::Append && later[file.index as usize] == Later::All;
+        let can_be_left_out = |file: &&TableFile| file.role.adds_events() && later[file.index as usize] == Later::All;
         let left_out = self.pending().iter().rev().take_while(can_be_left_out).count();
         later.truncate(later.len() - left_out);
         let has_later_zipped = later[..self.plan.first_pending].iter().any(|&later| later != Later::None);
@@ -212,6 +286,18 @@ impl View {
         &self.files(Side::Log)[self.plan.first_pending..]
     }
 
+    /// Those of them that are in the log itself.
+    pub fn pending_in_log(&self) -> &[TableFile] {
+        &self.pending()[..self.pending().partition_point(|file| file.entry().rows_in_memory().is_none())]
+    }
+
+    /// The events with lower arrivals are zipped.
+    pub fn pending_from(&self) -> i64 {
+        // Events in the log store arrive under an earlier commit than the one that flushes them.
+        let first_flush = self.pending().iter().filter(|file| file.role == Role::Flush).map(TableFile::first_arrival);
+        first_flush.fold(arrival(self.zipper().position.cursor + 1, 0), i64::min)
+    }
+
     pub fn pending_events(&self) -> u64 {
         self.pending().iter().map(|file| file.entry().rows()).sum()
     }
@@ -220,8 +306,9 @@ impl View {
     /// to fold again.
     pub fn backlog(&self) -> Backlog {
         let cursor = if self.zipper().stale { ZipPosition::of(&self.zipper().history).cursor } else { 0 };
-        let is_new =
-            |file: &&TableFile| matches!(file.role, Role::Append | Role::Foreign) && file.live.sequence() > cursor;
+        let is_new = |file: &&TableFile| {
+            (file.role.adds_events() || file.role == Role::Foreign) && file.live.sequence() > cursor
+        };
         let files = || self.pending().iter().filter(is_new);
         Backlog {
             events: files().map(|file| file.entry().rows()).sum(),

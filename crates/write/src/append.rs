@@ -1,13 +1,12 @@
 //! The first commit: events into the log. This is the transaction; all that follows can be done again.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::RecordBatch;
 use arrow::compute::min;
 use ziplake_formats::{Decoded, Input};
-use ziplake_history::event::{EventColumn, Events, LAST_COMMIT, UTC, arrival};
-use ziplake_lake::file::{Role, conform};
+use ziplake_history::event::{Events, arrival};
+use ziplake_lake::file::{Role, conform_batch};
 use ziplake_lake::{Change, Error, Lake, Result, Staging};
 use ziplake_table::{Reader, Zipper, property};
 
@@ -16,6 +15,7 @@ use crate::hash_key::hash_key;
 use crate::key_changes::KeyChanges;
 use crate::layout::Properties;
 use crate::masking::Masking;
+use crate::numbering::{check_commit_limit, numbered};
 use crate::{Checkpoint, Request, SortingWriter, input_error, namespace_rules, table_writer, taken};
 
 pub(crate) struct Appender<'a> {
@@ -66,14 +66,10 @@ impl<'a> Appender<'a> {
         let end = u32::try_from(batch.num_rows()).ok().and_then(|rows| self.events.checked_add(rows));
         let end = end.ok_or_else(|| Error::Invalid(format!("one call takes at most {} events", u32::MAX)))?;
         let commit = zipper.log.metadata.next_sequence_number();
-        let mut columns = batch.columns().to_vec();
-        let now = TimestampMicrosecondArray::from_value(self.began, batch.num_rows()).with_timezone(UTC);
-        columns[EventColumn::Committed.index(&zipper.events)] = Arc::new(now);
-        columns[EventColumn::Arrival.index(&zipper.events)] =
-            Arc::new(Int64Array::from_iter_values((self.events..end).map(|place| arrival(commit, place))));
+        let batch = RecordBatch::try_new(zipper.events.clone(), batch.columns().to_vec())?;
+        let batch = numbered(&batch, arrival(commit, self.events), self.began)?;
         self.events = end;
-        self.earliest = self.earliest.into_iter().chain(min(Events::of(batch)?.times)).min();
-        let batch = RecordBatch::try_new(zipper.events.clone(), columns)?;
+        self.earliest = self.earliest.into_iter().chain(min(Events::of(&batch)?.times)).min();
         self.writer.push(self.key_changes.hold_back(batch, &zipper.rules.key)?)
     }
 
@@ -101,11 +97,7 @@ impl<'a> Appender<'a> {
             {
                 return Err(Error::Conflict(format!("the columns or rules of {name} changed during the write")));
             }
-            if log.metadata.next_sequence_number() > LAST_COMMIT {
-                return Err(Error::Invalid(format!(
-                    "the log of {name} has reached the limit of {LAST_COMMIT} commits; go on in a new table"
-                )));
-            }
+            check_commit_limit(log)?;
             if self.earliest.is_some() && self.earliest < log.property(property::FROZEN)? {
                 return Err(Error::Conflict(format!("the log of {name} expired beyond these events during the write")));
             }
@@ -170,10 +162,8 @@ pub fn append<'a>(reader: &Reader, zipper: &Zipper, decoded: impl IntoIterator<I
     let destination = Destination::existing(zipper, None, &[], Properties::new())?;
     let staging = Staging::new(&reader.lake, &destination.zipper.log);
     let mut appender = Appender::new(reader, &destination, &staging)?;
-    let current = arrow::datatypes::DataType::Struct(zipper.events.fields().clone());
     for Decoded { events, heartbeat, .. } in decoded {
-        let rows = conform(&(Arc::new(arrow::array::StructArray::from(events.clone())) as _), &current)?;
-        appender.push(&arrow::array::AsArray::as_struct(&rows).into())?;
+        appender.push(&conform_batch(events, &zipper.events)?)?;
         appender.heartbeat = appender.heartbeat.max(*heartbeat);
     }
     if let Some(warning) = appender.commit(&Taking::default(), drop, || Ok(()))? {

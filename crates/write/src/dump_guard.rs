@@ -82,9 +82,10 @@ impl<'a> DumpGuard<'a> {
     /// How many of the keys that are live at the dump's time it lacks, and how many are live.
     fn count(&mut self, reader: &Reader) -> Result<(u64, u64)> {
         self.hashes.sort_unstable();
-        let (rules, key_width) = (&self.zipper.rules, self.zipper.rules.key.len());
-        let view = View::of(reader, self.zipper.clone())?;
-        let is_deleted = self.zipper.deleted_flag();
+        // A later state may have gained columns, so their places are taken from the view.
+        let view = View::of(reader, self.zipper.clone())?.refresh_with_unflushed()?;
+        let (rules, key_width) = (&view.zipper().rules, view.zipper().rules.key.len());
+        let is_deleted = view.zipper().deleted_flag();
         let columns = rules.key.iter().copied().chain(is_deleted).collect_vec();
         let (mut ended, mut live, mut outcome) = (0, 0, Ok(()));
         let mut count = |rows: RecordBatch| -> Result<()> {

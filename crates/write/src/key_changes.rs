@@ -22,7 +22,7 @@ use ziplake_table::{Reader, View, Zipper, property};
 
 use crate::destination::Destination;
 use crate::staged::{deletes_at, events_of, incomplete_key_changes};
-use crate::{SortingWriter, ambiguities, table_writer};
+use crate::{SortingWriter, ambiguities, log_store, table_writer};
 
 /// How many are completed at once. The values that they lack are large ones.
 const AT_ONCE: usize = 8192;
@@ -75,15 +75,25 @@ impl KeyChanges {
         KeyChanges { held: Vec::new(), sources: Vec::new(), noted: noted(log), resumed_from: None }
     }
 
+    /// Whether the events have such a key change, or a delete that one in the log may be waiting for.
+    pub fn has_work_in(&self, events: &Events) -> bool {
+        self.first_awaiting(events).is_some() || (0..events.times.len()).any(|row| is_incomplete(events, row))
+    }
+
+    /// The start of the first noted span in which the events have a delete.
+    fn first_awaiting(&self, events: &Events) -> Option<i64> {
+        if self.noted.is_empty() {
+            return None;
+        }
+        let deletes = (0..events.times.len()).filter(|&row| events.op(row) == Some(Op::Delete));
+        let span_of = |time: i64| self.noted.iter().find(|(first, last)| (*first..=*last).contains(&time));
+        deletes.filter_map(|row| Some(span_of(events.times.value(row))?.0)).min()
+    }
+
     /// Takes them out of a batch of events that have their arrivals.
     pub fn hold_back(&mut self, batch: RecordBatch, key: &[usize]) -> Result<RecordBatch> {
         let (events, rows) = (Events::of(&batch)?, 0..batch.num_rows());
-        if !self.noted.is_empty() {
-            let deletes = rows.clone().filter(|&row| events.op(row) == Some(Op::Delete));
-            let span_of = |time: i64| self.noted.iter().find(|(first, last)| (*first..=*last).contains(&time));
-            let awaited = deletes.filter_map(|row| Some(span_of(events.times.value(row))?.0));
-            self.resumed_from = awaited.chain(self.resumed_from).min();
-        }
+        self.resumed_from = self.first_awaiting(&events).into_iter().chain(self.resumed_from).min();
         if !rows.clone().any(|row| is_incomplete(&events, row)) {
             return Ok(batch);
         }
@@ -117,6 +127,8 @@ impl KeyChanges {
             return Ok(written);
         }
         let zipper = &destination.zipper;
+        // The old keys' rows may still be in the log store.
+        log_store::flush_table(reader, zipper)?;
         let log = destination.base.as_ref().map_or(Ok(zipper.log.clone()), |log| reader.lake.reload(log))?;
         if let Some(from) = self.resumed_from {
             written.resumed = self.noted.iter().copied().filter(|span| span.0 >= from).collect();

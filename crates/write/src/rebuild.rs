@@ -13,7 +13,7 @@ use ziplake_wording::{operation, option_with};
 
 use crate::definition::{check_same_definition, next_generation, redefine_if, set};
 use crate::masking::Masking;
-use crate::{Choices, Zipped, layout, zip};
+use crate::{Choices, Zipped, layout, log_store, zip};
 
 /// Makes the history again from the log, under new rules if any are given. It needs no file of the old history,
 /// unless the log has expired in part.
@@ -33,7 +33,9 @@ pub fn rebuild(reader: &Reader, name: &TableName, choices: &Choices) -> Result<Z
     }
     let needs_positions = rules.contains_key(property::ORDER) && zipper.rules.order == Order::Time;
     let allows = |log: &Table| if needs_positions { check_positions(&reader.lake, name, log) } else { Ok(()) };
-    allows(&sound_log(reader, &zipper)?.zipper().log)?;
+    let log = sound_log(reader, &zipper)?;
+    let closed = needs_positions.then(|| log_store::close(&log)).transpose()?;
+    allows(&closed.as_ref().map_or(&log, |(_, flushed)| flushed).zipper().log)?;
     set(&reader.lake, &zipper, &choices.settings, &[])?;
     // Which rules change was worked out from the table as it was.
     let current = zipper.reload(&reader.lake)?;
@@ -51,6 +53,7 @@ pub fn rebuild(reader: &Reader, name: &TableName, choices: &Choices) -> Result<Z
 }
 
 fn check_positions(lake: &Lake, name: &TableName, log: &Table) -> Result<()> {
+    log_store::check_closed(lake, log)?;
     if lake.files(log)?.data.iter().all(|file| file.data.nulls(POSITION_ID) == Some(0)) {
         return Ok(());
     }

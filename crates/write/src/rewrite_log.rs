@@ -11,7 +11,8 @@ use ziplake_table::{Side, View, Zipper};
 
 use crate::choices::check_rules;
 use crate::definition::{check_same_definition, next_generation};
-use crate::{SortingWriter, table_writer};
+use crate::{SortingWriter, log_store, table_writer};
+
 /// Commits `updates` to the log, together with what `convert` makes of each batch of its events. `convert` is also given
 /// the table as it will be.
 pub(crate) fn rewrite_log(
@@ -47,11 +48,14 @@ pub(crate) fn rewrite_log(
         view.advance(Zipper::new(log.clone(), zipper.history.clone())?)
     };
 
+    let (_closed, view) = log_store::close(view)?;
+    check_same_definition(zipper, &view.zipper().log)?;
     // Twice before the commit's turn, which should be short: much may have come during the first.
-    catch_up(view)?;
-    let mut view = with_log(view, &view.reader.lake.reload(&zipper.log)?)?;
+    catch_up(&view)?;
+    let mut view = with_log(&view, &view.reader.lake.reload(&zipper.log)?)?;
     catch_up(&view)?;
     staging.commit(|log| {
+        log_store::check_closed(&view.reader.lake, log)?;
         view = with_log(&view, log)?;
         let add = catch_up(&view)?;
         if view.zipper().frozen.is_some() || add.iter().map(Entry::rows).sum::<u64>() != count_events(&view)? {

@@ -17,6 +17,7 @@ use ziplake_table::{Side, TableFile, View, ZipPosition, Zipper, origins, propert
 
 use crate::first_load::{LoadedGroup, first_load};
 use crate::foreign_commits::record_foreign_commits;
+use crate::log_store::flush_overtaken;
 use crate::{ambiguities, column_settings, layout, merge, table_writer, with_fresh_view};
 
 #[derive(Debug, Clone, Default)]
@@ -63,13 +64,16 @@ pub fn zip(view: &View, extent: Extent, progress: &dyn Fn(u64, u64)) -> Result<Z
             return Ok(Zipped::default());
         }
         // Whether another engine's row is valid depends on when it was committed, which must not change after this.
-        let view = if record_foreign_commits(view)? { &view.refresh()? } else { view };
-        zip_once(view, extent, progress)
+        let mut view = if record_foreign_commits(view)? { view.refresh()? } else { view.clone() };
+        while flush_overtaken(&view)? {
+            view = view.refresh()?;
+        }
+        zip_once(&view, extent, progress)
     })
 }
 
 fn zip_once(view: &View, extent: Extent, progress: &dyn Fn(u64, u64)) -> Result<Zipped> {
-    let (lake, zipper) = (&view.reader.lake, view.zipper());
+    let (lake, zipper, began) = (&view.reader.lake, view.zipper(), view.reader.lake.clock.now());
     let mut updates = layout::set_schema(&zipper.history, layout::history_schema(zipper)?);
     // A history that is made anew keeps its old snapshots if they are of the same shape, and can still be read.
     let same_shape =
@@ -116,10 +120,12 @@ fn zip_once(view: &View, extent: Extent, progress: &dyn Fn(u64, u64)) -> Result<
     let folds = !view.pending().is_empty() || zipper.stale || extent == Extent::Everything || cursor_lags(zipper);
     let now = ZipPosition { cursor: zipper.log.sequence(), latest: latest_event(view)? };
     let reordered = zipper.reordered_events() + zipped.tally.reordered;
+    let took = lake.clock.since(began);
     let finish = |mut change: Change, history: &Table| {
         change.properties = layout::copied_from_log(zipper);
         if folds {
             change.summary = now.entries();
+            change.summary.insert(property::ZIP_MILLIS.to_owned(), took.as_millis().to_string());
             change.properties.extend(now.entries());
             change
                 .properties

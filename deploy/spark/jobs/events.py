@@ -83,7 +83,7 @@ def files(spark: SparkSession, log: Table, snapshot: Json) -> DataFrame:
         "file",
         "commit",
         committed.alias("committed"),
-        F.regexp_extract("file", r"/(append|zip|compact|seal|cluster\d+)-[^/]*$", 1).alias("writer"),
+        F.regexp_extract("file", r"/(append|flush|zip|compact|seal|cluster\d+)-[^/]*$", 1).alias("writer"),
     )
 
 

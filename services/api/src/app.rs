@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use tokio::sync::{Semaphore, watch};
-use ziplake_engine::Engine;
+use ziplake_engine::{Engine, Job, LogStore};
 use ziplake_sources::Sources;
 
 use crate::access::Tokens;
@@ -17,6 +17,8 @@ use crate::tables::Tables;
 
 pub(crate) struct App {
     pub warehouse: Engine,
+    /// With `--commit-interval`.
+    pub log_store: Option<LogStore>,
     pub args: ServeArgs,
     pub tokens: Tokens,
     pub tables: Arc<Tables>,
@@ -31,7 +33,13 @@ pub(crate) struct App {
 }
 
 impl App {
-    pub fn new(warehouse: Engine, args: ServeArgs, tokens: Tokens, sources: Sources) -> App {
+    pub fn new(
+        warehouse: Engine,
+        log_store: Option<LogStore>,
+        args: ServeArgs,
+        tokens: Tokens,
+        sources: Sources,
+    ) -> App {
         let metrics = Arc::new(Metrics::new());
         App {
             tables: Arc::new(Tables::new(warehouse.clone())),
@@ -42,10 +50,16 @@ impl App {
             turns: Turns::new(),
             stopping: watch::Sender::new(false),
             warehouse,
+            log_store,
             args,
             tokens,
             sources,
         }
+    }
+
+    pub fn record_job(&self, job: &Job) {
+        self.metrics.job(job);
+        self.jobs.record(job);
     }
 
     pub async fn stopped(&self) {

@@ -28,6 +28,10 @@ pub struct ServeArgs {
     #[arg(long)]
     pub no_worker: bool,
 
+    /// Make pushes durable in the SQL catalog, and commit them to each table's log only this often [default: commit each at once]
+    #[arg(long, value_name = "DURATION", value_parser = commit_interval)]
+    pub commit_interval: Option<Duration>,
+
     /// A TOML file that declares the PostgreSQL, MySQL and Kafka sources to read
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -94,4 +98,10 @@ fn size(text: &str) -> Result<usize, String> {
 fn timeout(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero() && *duration <= DAY);
     duration.ok_or_else(|| "give a duration of up to a day, such as 30s".to_owned())
+}
+
+fn commit_interval(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_millis(10)..=Duration::from_secs(3600);
+    let interval = humantime::parse_duration(text).ok().filter(|interval| allowed.contains(interval));
+    interval.ok_or_else(|| "give a duration from 10ms to 1h, such as 10s".to_owned())
 }

@@ -13,6 +13,7 @@ mod console;
 mod error;
 mod failure;
 mod feed;
+mod flusher;
 mod http;
 mod lookup;
 mod lookup_reply;

@@ -44,6 +44,7 @@ fn record_reads(app: &App) {
         ("ziplake_read_bytes_total", "Bytes read from data files", totals.bytes_read),
         ("ziplake_cache_hits_total", "Reads that the cache answered", totals.cache_hits),
         ("ziplake_cache_misses_total", "Reads that the cache could not answer", totals.cache_misses),
+        ("ziplake_row_cache_hits_total", "Reads that the row cache answered", totals.row_cache_hits),
         ("ziplake_bloom_checks_total", "Bloom filters asked", totals.bloom_checks),
         ("ziplake_bloom_skips_total", "Files that a bloom filter ruled out", totals.bloom_skips),
     ] {
@@ -52,6 +53,8 @@ fn record_reads(app: &App) {
     }
     describe_gauge!("ziplake_cache_bytes", "Bytes in the cache");
     gauge!("ziplake_cache_bytes").set(totals.cache_bytes as f64);
+    describe_gauge!("ziplake_row_cache_bytes", "Bytes of the row cache on the local disk");
+    gauge!("ziplake_row_cache_bytes").set(totals.row_cache_bytes as f64);
 }
 
 fn record_tables(app: &App) {
@@ -60,6 +63,7 @@ fn record_tables(app: &App) {
         let watermark = view.watermark().map(|time| time.timestamp_millis() as f64 / 1e3);
         for (name, help, value) in [
             ("ziplake_pending_events", "Events that are not zipped yet", Some(view.pending_events() as f64)),
+            ("ziplake_unflushed_events", "Events that wait in the log store", Some(view.unflushed_events() as f64)),
             ("ziplake_pending_commits", "Commits that are not zipped yet", Some(view.backlog().commits as f64)),
             ("ziplake_zip_lag_seconds", "Time that events have waited for a zip", Some(served.zip_lag().as_secs_f64())),
             ("ziplake_watermark_timestamp_seconds", "The watermark, in Unix time", watermark),

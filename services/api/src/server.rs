@@ -10,12 +10,13 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio::task::{JoinHandle, JoinSet};
-use ziplake_engine::Engine;
+use ziplake_engine::{Engine, LogStore};
 use ziplake_sources::Sources;
 use ziplake_worker::Worker;
 
 use crate::app::App;
 use crate::error::Error;
+use crate::flusher::Flusher;
 use crate::http::{self, LINGER};
 use crate::postgres::Postgres;
 use crate::routes::router;
@@ -68,11 +69,14 @@ pub struct Server {
     listening: Vec<JoinHandle<()>>,
     watcher: thread::JoinHandle<()>,
     worker: Option<Worker>,
+    flusher: Option<Flusher>,
 }
 
 impl Server {
     pub fn start(warehouse: Engine, args: ServeArgs, tokens: Tokens) -> Result<Server, Error> {
         let config = args.config.as_deref().map(ziplake_sources::Config::read).transpose().map_err(Error::Invalid)?;
+        let log_store = args.commit_interval.map(|interval| LogStore::new(&warehouse, interval)).transpose();
+        let log_store = log_store.map_err(|error| Error::Invalid(error.to_string()))?;
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("ziplake-http").enable_all().build()?;
         let tls = args.tls_cert.as_ref().zip(args.tls_key.as_ref()).map(|(chain, key)| Tls::read(chain, key));
         let tls = tls.transpose()?;
@@ -83,7 +87,7 @@ impl Server {
         let address = listener.local_addr()?;
         let sources = Sources::new(&warehouse, config.unwrap_or_default(), args.backlog_limit());
         sources.start()?;
-        let app = Arc::new(App::new(warehouse, args, tokens, sources));
+        let app = Arc::new(App::new(warehouse, log_store.clone(), args, tokens, sources));
         let watcher = thread::Builder::new().name("ziplake-watch".to_owned()).spawn({
             let app = app.clone();
             move || {
@@ -95,6 +99,7 @@ impl Server {
             }
         })?;
         let worker = (!app.args.no_worker).then(|| start_worker(&app));
+        let flusher = log_store.map(|log_store| Flusher::start(app.clone(), log_store)).transpose()?;
         let (router, for_http, shared) = (router(&app), tls.as_ref().map(|tls| tls.http.clone()), app.clone());
         let serve_http = move |stream| http::serve(stream, for_http.clone(), router.clone(), shared.clone());
         let mut listening = vec![runtime.spawn(listen(listener, app.clone(), serve_http))];
@@ -102,7 +107,7 @@ impl Server {
             let postgres = Arc::new(Postgres::new(app.clone(), tls));
             listening.push(runtime.spawn(listen(listener, app.clone(), move |stream| postgres.clone().serve(stream))));
         }
-        Ok(Server { app, address, sql_address, runtime, listening, watcher, worker })
+        Ok(Server { app, address, sql_address, runtime, listening, watcher, worker, flusher })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -120,7 +125,7 @@ impl Server {
         format!("listening on {scheme}://{}\n{}", self.address, sql.unwrap_or_default())
     }
 
-    /// Takes no more requests, answers those under way, and stops the sources and the worker.
+    /// Takes no more requests, answers those under way, flushes the log store, and stops the sources and the worker.
     pub fn stop(self) {
         tracing::info!("finishing the requests under way");
         self.app.stopping.send_replace(true);
@@ -129,7 +134,8 @@ impl Server {
         if let Some(worker) = self.worker {
             worker.stop();
         }
-        if self.watcher.join().is_err() || failed > 0 {
+        let flushed = self.flusher.map_or(Ok(()), Flusher::finish);
+        if self.watcher.join().is_err() || flushed.is_err() || failed > 0 {
             tracing::error!("a thread of the server had failed");
         }
         // A commit whose client has gone may still be running.
@@ -140,10 +146,7 @@ impl Server {
 fn start_worker(app: &Arc<App>) -> Worker {
     let mut options = ziplake_worker::Options::default();
     let observer = app.clone();
-    options.on_job = Some(Arc::new(move |job| {
-        observer.metrics.job(job);
-        observer.jobs.record(job);
-    }));
+    options.on_job = Some(Arc::new(move |job| observer.record_job(job)));
     Worker::start(app.warehouse.clone(), options)
 }
 

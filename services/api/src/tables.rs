@@ -137,6 +137,12 @@ impl Tables {
         if version.is_some() && known.as_ref() == version {
             return true;
         }
+        // This process's own commits and pushes are in memory already.
+        if version.is_some_and(|version| served.table.latest_view().has_reached(version)) {
+            served.note_new_view();
+            *known = version.cloned();
+            return true;
+        }
         let (tables, served, version) = (self.clone(), served.clone(), version.cloned());
         let started = std::thread::Builder::new().name("ziplake-follow".to_owned()).spawn(move || {
             if tables.catch_up(&served) {

@@ -61,6 +61,7 @@ impl Context {
         config.cache_bytes = self.global.cache_size.unwrap_or(config.cache_bytes);
         config.disk_cache.clone_from(&self.global.disk_cache);
         config.disk_cache_bytes = self.global.disk_cache_size.unwrap_or(config.disk_cache_bytes);
+        config.row_cache_bytes = self.global.row_cache_size.unwrap_or(config.row_cache_bytes);
         crate::huge_pages::avoid_under_small_budget(&config);
         Engine::open(&self.global.warehouse, &config)
     }

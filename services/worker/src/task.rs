@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
 use ziplake_engine::schedule::{Kind, Outcome, Task};
 use ziplake_engine::{Engine, Job, Maintain, Table};
@@ -68,36 +67,14 @@ impl Runner {
             tracing::debug!(table = task.table, "another worker has the table");
             return Ok(Outcome::Leased);
         };
-        let next = match task.kind {
-            Kind::Maintain => self.maintain(&table),
-            Kind::Zip => self.zip(&table).map(|()| None),
+        let mut patient = Maintain::default();
+        patient.patient = true;
+        let maintained = match task.kind {
+            Kind::Maintain => table.maintain(&patient)?,
+            Kind::Zip => table.zip_if_due()?,
         };
-        next.map(|next| Outcome::Done { next })
-    }
-
-    /// Gives the time until the table needs maintenance even without a commit.
-    fn maintain(&self, table: &Table) -> ziplake_engine::Result<Option<Duration>> {
-        let mut options = Maintain::default();
-        options.patient = true;
-
-        let maintained = table.maintain(&options)?;
         maintained.jobs.iter().for_each(|job| self.tell(job));
-        Ok(maintained.next)
-    }
-
-    fn zip(&self, table: &Table) -> ziplake_engine::Result<()> {
-        let started = Instant::now();
-        let zipped = table.zip()?;
-        if zipped.events > 0 {
-            let mut job = Job::default();
-            job.job = "zip".to_owned();
-            job.table = table.name();
-            job.reason = "events arrived while other maintenance was running".to_owned();
-            (job.rows, job.reordered_events) = (zipped.events, zipped.reordered);
-            job.seconds = started.elapsed().as_secs_f64();
-            self.tell(&job);
-        }
-        Ok(())
+        Ok(Outcome::Done { next: maintained.next })
     }
 
     fn tell(&self, job: &Job) {

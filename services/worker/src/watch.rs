@@ -26,7 +26,7 @@ pub(crate) fn run(warehouse: &Engine, stop: &AtomicBool, mut report: impl FnMut(
     // The last warning of an outage. Its first cause may be no more than a broken connection, so a new one is told too.
     let mut warned: Option<(String, Instant)> = None;
     while !stop.load(Ordering::Relaxed) {
-        let tokens = warehouse.versions();
+        let tokens = warehouse.commit_versions();
         match &tokens {
             Ok(_) if warned.take().is_some() => {
                 tracing::info!("the catalog answers again");

@@ -166,7 +166,7 @@ impl Schedule {
         lane.running_since = None;
         let (pause, next) = match (outcome, task.kind) {
             (Outcome::Done { next }, Kind::Maintain) => (REST, next),
-            (Outcome::Done { .. }, Kind::Zip) => (ZIP_PAUSE, None),
+            (Outcome::Done { next }, Kind::Zip) => (ZIP_PAUSE, next),
             (Outcome::Leased, _) => (LEASE_PAUSE, Some(Duration::ZERO)),
             (Outcome::Failed, _) => {
                 (FIRST_RETRY.saturating_mul(2u32.saturating_pow(lane.failures)).min(LAST_RETRY), Some(Duration::ZERO))

@@ -141,6 +141,8 @@ fn cost(shop: &Shop, work: impl FnOnce(&View)) -> u64 {
 #[test]
 fn only_the_keys_with_later_events_are_folded_again() {
     let shop = Shop::of_names();
+    // So that the scan, which is the measure, reads as much after the compaction.
+    shop.set("ziplake.open-codec", "snappy");
     shop.names(&users(0..100_000, "2025-01-01"));
     let known_at = moment(&shop);
     // One is late, and a compaction puts it into one file with all that was known.

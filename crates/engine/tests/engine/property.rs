@@ -11,7 +11,7 @@ use ziplake_engine::{Alter, Config, Diff, Rules, Time, View};
 use crate::model::{Change, Event, Model, Values};
 use crate::model_order::Origin;
 use crate::model_reads::{assert_diff, assert_reads};
-use crate::shop::{Shop, TABLE, last_append, seeds, time};
+use crate::shop::{Shop, TABLE, last_append, last_stored, seeds, time};
 
 const DAYS: i64 = 100;
 
@@ -26,6 +26,8 @@ struct Run {
     frozen: Option<i64>,
     /// Whether most events are a connector's, with clocks that step back, late snapshots and restarted positions.
     has_connector: bool,
+    /// Whether half of the inputs are pushes, which wait in the log store.
+    has_log_store: bool,
     moments: Vec<Moment>,
 }
 
@@ -49,11 +51,17 @@ impl Run {
             // Sorts spill, and folds go chunk by chunk.
             (config.memory_bytes, config.cache_bytes) = (rng.u64(4_000..40_000), 100_000);
         }
+        if seed % 5 == 1 {
+            // No page stays in memory, so lookups go by the row cache, or by single rows once that is full.
+            (config.cache_bytes, config.row_cache_bytes) = (2_000, [0, 2_000, 1 << 20][seed as usize % 3]);
+        }
+        config.disk_cache = Some(std::env::temp_dir());
         let model = Model { columns: vec!["name", "visits"], by_position: rng.u8(..5) == 0, ..Model::default() };
         let (keys, has_connector) = ([3, 12, 90][rng.usize(..3)], seed % 4 >= 2);
         let start = Moment { time: Time::UNIX_EPOCH, events: Vec::new(), earliest_later: Time::MAX_UTC };
         let (shop, moments) = (Shop::with(&config), vec![start]);
-        let mut run = Run { keys, rng, shop, model, clock: 0, frozen: None, has_connector, moments };
+        let has_log_store = seed.is_multiple_of(3);
+        let mut run = Run { keys, rng, shop, model, clock: 0, frozen: None, has_connector, has_log_store, moments };
         let mut rules = run.model.choose_rules(&mut run.rng, true);
         rules.write_mode = Some(["mor", "mor", "cow"][run.rng.usize(..3)].to_owned());
         let small = [
@@ -109,12 +117,21 @@ impl Run {
 
     fn ingest(&mut self, events: Vec<Event>, replace: Option<String>) {
         let (text, defer) = (events.iter().map(Event::line).collect::<String>(), self.rng.u8(..3) == 0);
-        println!("ingest, defer {defer}, replace {replace:?}:\n{text}");
-        self.shop
-            .ingest_with(&text, |options| (options.defer, options.retake, options.replace) = (defer, true, replace));
+        let is_stored = self.has_log_store && replace.is_none() && self.rng.bool() && self.shop.try_store(&text);
+        println!("ingest, stored {is_stored}, defer {defer}, replace {replace:?}:\n{text}");
+        if !is_stored {
+            self.shop.ingest_with(&text, |options| {
+                (options.defer, options.retake, options.replace) = (defer, true, replace);
+            });
+        }
+        let committed = if is_stored { last_stored(&self.shop) } else { last_append(&self.shop) };
+        if is_stored && self.rng.u8(..4) == 0 {
+            println!("flush");
+            self.shop.table().flush().unwrap();
+        }
         let earliest = events.iter().map(|event| event.time).min().unwrap();
         self.model.events.extend(events);
-        self.note_commit(earliest);
+        self.note_commit(committed, earliest);
     }
 
     fn dump(&mut self, quarter: i64) {
@@ -137,7 +154,7 @@ impl Run {
             (options.dump, options.at, options.defer, options.retake) =
                 (true, Some(at(quarter).to_rfc3339()), defer, true);
         });
-        self.note_commit(at(quarter));
+        self.note_commit(last_append(&self.shop), at(quarter));
     }
 
     /// Lets the history, a column or the log expire up to a midnight in UTC.
@@ -252,8 +269,7 @@ impl Run {
     }
 
     /// Notes the commit that has just added events, none of them before `earliest`.
-    fn note_commit(&mut self, earliest: Time) {
-        let time = last_append(&self.shop);
+    fn note_commit(&mut self, time: Time, earliest: Time) {
         self.moments.retain(|moment| moment.time < time);
         self.moments.iter_mut().for_each(|moment| moment.earliest_later = moment.earliest_later.min(earliest));
         self.moments.push(Moment { time, events: self.model.events.clone(), earliest_later: Time::MAX_UTC });

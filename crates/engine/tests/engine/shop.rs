@@ -3,14 +3,19 @@
 use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{RecordBatch, Scalar, StringArray};
 use arrow::compute::kernels::cmp;
-use iceberg::spec::Operation;
+use iceberg::spec::{Operation, Summary};
 use serde_json::Value;
 use tempfile::TempDir;
-use ziplake_engine::{Alter, Config, Engine, Ingest, Ingested, Input, Job, Maintain, Rules, Scan, Table, Time, View};
+use ziplake_engine::{
+    Alter, Config, Engine, Ingest, Ingested, Input, Job, LogStore, Maintain, Rules, Scan, Stored, Table, Time, View,
+};
 use ziplake_history::Keys;
+use ziplake_history::event::Events;
+use ziplake_lake::catalog::log_store::FLUSHED;
 use ziplake_read::filter::{Condition, Filter, Values};
 
 pub const TABLE: &str = "shop.users";
@@ -31,12 +36,21 @@ pub fn seeds(usual: Range<u64>) -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-/// When events were last committed to the log, by its snapshots.
+/// When events were last appended to the log, by its snapshots.
 pub fn last_append(shop: &Shop) -> Time {
     let log = shop.warehouse.lake().load(&format!("{TABLE}__changes").parse().unwrap()).unwrap();
-    let appends = log.metadata.snapshots().filter(|snapshot| snapshot.summary().operation == Operation::Append);
-    let with_rows = appends.filter(|snapshot| snapshot.summary().additional_properties.contains_key("added-records"));
-    Time::from_timestamp_millis(with_rows.map(|snapshot| snapshot.timestamp_ms()).max().unwrap()).unwrap()
+    let appends = log.metadata.snapshots().filter(|snapshot| {
+        let Summary { operation, additional_properties: summary } = snapshot.summary();
+        *operation == Operation::Append && summary.contains_key("added-records") && !summary.contains_key(FLUSHED)
+    });
+    Time::from_timestamp_millis(appends.map(|snapshot| snapshot.timestamp_ms()).max().unwrap()).unwrap()
+}
+
+/// When the log store last took events. It must still have them.
+pub fn last_stored(shop: &Shop) -> Time {
+    let view = shop.view();
+    let times = view.state().unflushed().batches().flat_map(|batch| Events::of(batch).unwrap().committed.iter());
+    Time::from_timestamp_micros(times.flatten().max().unwrap()).unwrap()
 }
 
 pub fn keyed(key: &str) -> Rules {
@@ -113,6 +127,16 @@ impl Shop {
         let report = self.try_ingest(text, adjust).unwrap();
         assert!(report.warnings.iter().all(|warning| !warning.contains("failed")), "{:?}", report.warnings);
         report
+    }
+
+    /// Pushes as a server with a commit interval of an hour does. False if the events need an append, and so are not taken.
+    pub fn try_store(&self, text: &str) -> bool {
+        let table = self.table();
+        let Some(events) = table.decode(&Input::bytes("input", text), &Ingest::default()).unwrap() else {
+            return false;
+        };
+        let log_store = LogStore::new(&self.warehouse, Duration::from_secs(3600)).unwrap();
+        matches!(log_store.store(vec![vec![(table, events)]]).remove(0).unwrap(), Stored::Yes)
     }
 
     /// Takes CSV lines of `id,name,_event_time`.

@@ -20,6 +20,8 @@ mod tests;
 mod value;
 mod writer;
 
+use std::sync::LazyLock;
+
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, TimeUnit};
 pub use decode::Flat;
@@ -35,11 +37,16 @@ pub fn batch_bytes(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(bytes).sum()
 }
 
+/// `ZIPLAKE_PAGE_CODEC=parquet` leaves every page to the `parquet` crate. Each reads what the other wrote.
+static IS_SWITCHED_OFF: LazyLock<bool> =
+    LazyLock::new(|| std::env::var("ZIPLAKE_PAGE_CODEC").is_ok_and(|codec| codec.eq_ignore_ascii_case("parquet")));
+
 /// Whether such a column is encoded and decoded here.
 fn is_flat(data_type: &DataType, codec: Compression) -> bool {
     use DataType::*;
     let simple =
         matches!(data_type, Boolean | Int32 | Int64 | Float32 | Float64 | Date32 | Utf8 | Decimal128(..=18, _));
     let time = matches!(data_type, Timestamp(TimeUnit::Microsecond, _) | Time64(TimeUnit::Microsecond));
-    (simple || time) && matches!(codec, Compression::UNCOMPRESSED | Compression::SNAPPY | Compression::ZSTD(_))
+    let is_known = matches!(codec, Compression::UNCOMPRESSED | Compression::SNAPPY | Compression::ZSTD(_));
+    (simple || time) && is_known && !*IS_SWITCHED_OFF
 }

@@ -8,7 +8,9 @@ use iceberg::TableUpdate;
 use iceberg::spec::TableMetadata;
 use uuid::Uuid;
 
+use crate::catalog::log_store::LogStore;
 use crate::{Error, Result, Table, TableName};
+
 /// The catalog's name, which other engines need in order to see its tables.
 pub const NAME: &str = "ziplake";
 
@@ -63,7 +65,8 @@ pub trait Catalog: Send + Sync {
         self.pointers()
     }
 
-    /// Text that changes whenever a table does, and costs far less than a poll. None if the catalog has no such thing.
+    /// Text that changes whenever a table or the log store does, and costs far less than a poll. None if the catalog has
+    /// no such thing.
     fn change_token(&self) -> Result<Option<String>> {
         Ok(None)
     }
@@ -114,6 +117,11 @@ pub trait Catalog: Send + Sync {
 
     /// False if it holds a table.
     fn drop_namespace(&self, namespace: &str) -> Result<bool>;
+
+    /// None if the catalog has no place for one.
+    fn log_store(&self) -> Option<&dyn LogStore> {
+        None
+    }
 
     /// None if another holder has the lease. A catalog without leases grants them all.
     fn claim(&self, _lease: &str, _ttl: Duration) -> Result<Option<Box<dyn Claim>>> {

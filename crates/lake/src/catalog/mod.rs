@@ -4,6 +4,7 @@
 //! the file itself.
 
 pub(crate) mod interface;
+pub mod log_store;
 mod rest;
 mod sql;
 

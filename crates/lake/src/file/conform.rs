@@ -2,15 +2,25 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use crate::Result;
 
 pub(crate) fn field_id(field: &Field) -> Option<i32> {
     field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse().ok()
+}
+
+/// `batch` under `schema`, which is its own or an evolution of it.
+pub fn conform_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    if Arc::ptr_eq(batch.schema_ref(), schema) {
+        return Ok(batch.clone());
+    }
+    let rows: ArrayRef = Arc::new(StructArray::from(batch.clone()));
+    let rows = conform(&rows, &DataType::Struct(schema.fields().clone()))?;
+    Ok(RecordBatch::try_new(schema.clone(), rows.as_struct().columns().to_vec())?)
 }
 
 /// `array` as the type `target`, which is its own or an evolution of it.

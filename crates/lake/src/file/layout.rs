@@ -16,12 +16,15 @@ use super::conform::field_id;
 use crate::{Entry, Error, Result, Table};
 
 const CODEC: &str = "write.parquet.compression-codec";
-/// The codec of the open versions. Every zip unpacks most of their pages, so speed counts for more than size there.
+/// The codec of the open versions. Unless it is set, a load or a zip writes them for speed, and a compaction for size.
 pub const OPEN_CODEC: &str = "ziplake.open-codec";
 /// Files that start with fewer rows, and fewer cells, are too small for their unpacking to matter.
 const LARGE_GROUP: (usize, usize) = (1 << 16, 1 << 21);
 /// The bytes that snappy must save on each value.
 const WORTH_PACKING: usize = 20;
+/// A lookup takes values that are longer on average one by one, so their pages are smaller.
+const LONG_VALUE: usize = 2 << 10;
+const PAGE_OF_LONG_VALUES: usize = 32 << 10;
 pub(crate) const SORTED_BY: &str = "ziplake.sorted-by";
 
 /// The job that wrote a file. It starts the file's name, so that maintenance needs no state besides the manifests.
@@ -29,6 +32,8 @@ pub(crate) const SORTED_BY: &str = "ziplake.sorted-by";
 pub enum Role {
     /// Events as they were appended.
     Append,
+    /// Events from the log store, which has given them their arrivals and commit times.
+    Flush,
     Zip,
     Compact,
     /// The one compaction of a month that has ended.
@@ -47,11 +52,17 @@ impl Role {
     pub fn of_name(name: &str) -> Role {
         match name.split('-').next().unwrap_or_default() {
             "append" => Role::Append,
+            "flush" => Role::Flush,
             "zip" => Role::Zip,
             "compact" => Role::Compact,
             "seal" => Role::Seal,
             word => word.strip_prefix("cluster").and_then(|n| n.parse().ok()).map_or(Role::Foreign, Role::Cluster),
         }
+    }
+
+    /// Whether such a file of the log brings its events there, and so has none that an earlier file had.
+    pub fn adds_events(self) -> bool {
+        matches!(self, Role::Append | Role::Flush)
     }
 
     pub(crate) fn word(self) -> String {
@@ -78,7 +89,9 @@ pub struct Layout {
     /// Whether every file gets the codec of the open versions, wherever it goes.
     pub as_open: bool,
     pub(crate) group_rows: usize,
-    open_codec: Compression,
+    page_bytes: usize,
+    /// None where the open versions get the table's usual codec.
+    open_codec: Option<Compression>,
     properties: WriterPropertiesBuilder,
 }
 
@@ -88,12 +101,13 @@ impl Layout {
         let count =
             |name, default| Ok::<_, Error>(table.property::<std::num::NonZeroUsize>(name)?.map_or(default, Into::into));
         let page_rows = count("write.parquet.page-row-limit", 2048)?;
+        let page_bytes = count("write.parquet.page-size-bytes", 256 << 10)?;
 
         let properties = WriterProperties::builder()
             .set_compression(codec_of(table, CODEC)?)
             .set_data_page_row_count_limit(page_rows)
             .set_write_batch_size(page_rows.min(1024))
-            .set_data_page_size_limit(count("write.parquet.page-size-bytes", 256 << 10)?)
+            .set_data_page_size_limit(page_bytes)
             .set_dictionary_page_size_limit(128 << 10);
         Ok(Layout {
             role,
@@ -101,7 +115,11 @@ impl Layout {
             sorted: true,
             target_bytes: target_size(table)?,
             as_open: false,
-            open_codec: open_codec(table)?,
+            page_bytes,
+            open_codec: match role {
+                Role::Compact | Role::Seal | Role::Cluster(_) if table.text(OPEN_CODEC).is_none() => None,
+                _ => Some(open_codec(table)?),
+            },
             group_rows: count("write.parquet.row-group-limit", 128 << 10)?,
             properties,
         })
@@ -116,13 +134,13 @@ impl Layout {
         remote: bool,
     ) -> WriterProperties {
         let mut properties = self.properties.clone();
-        let open = open || self.as_open;
-        if open {
-            properties = properties.set_compression(self.open_codec);
+        let open_codec = self.open_codec.filter(|_| open || self.as_open);
+        if let Some(codec) = open_codec {
+            properties = properties.set_compression(codec);
         }
         let large = rows >= LARGE_GROUP.0 || rows * sample.num_columns() >= LARGE_GROUP.1;
         // From an object store, every byte costs more than its unpacking.
-        let may_stay_unpacked = open && large && !remote && self.open_codec == Compression::SNAPPY;
+        let may_stay_unpacked = large && !remote && open_codec == Some(Compression::SNAPPY);
         for (field, column) in sample.schema_ref().fields().iter().zip(sample.columns()) {
             let path = || ColumnPath::from(field.name().as_str());
             if !field.data_type().is_nested() && !repeats(column) {
@@ -130,6 +148,12 @@ impl Layout {
                 if may_stay_unpacked && !packs_well(column) {
                     properties = properties.set_column_compression(path(), Compression::UNCOMPRESSED);
                 }
+            }
+            if column_bytes(column) > LONG_VALUE * column.len() {
+                properties =
+                    properties.set_column_data_page_size_limit(path(), self.page_bytes.min(PAGE_OF_LONG_VALUES));
+                // The `parquet` crate ends a page only between such batches.
+                properties = properties.set_write_batch_size(1);
             }
             if field_id(field).is_some_and(|id| self.key.contains(&id)) {
                 properties = properties.set_column_bloom_filter_fpp(path(), 0.05);
@@ -147,6 +171,15 @@ fn open_codec(table: &Table) -> Result<Compression> {
         (None, Compression::ZSTD(_)) => Compression::SNAPPY,
         (None, chosen) => chosen,
     })
+}
+
+/// Whether a compaction packs the open versions more tightly than a zip does.
+pub fn compaction_packs_tighter(table: &Table) -> Result<bool> {
+    Ok(table.text(OPEN_CODEC).is_none() && open_codec(table)? != codec_of(table, CODEC)?)
+}
+
+fn column_bytes(column: &ArrayRef) -> usize {
+    column.to_data().get_slice_memory_size().unwrap_or_default()
 }
 
 /// Every zip reads all delete files of the open versions, so they are packed as those are.

@@ -4,6 +4,7 @@ mod batches;
 mod checksums;
 mod conform;
 pub mod deletes;
+mod in_memory;
 mod layout;
 mod metrics;
 mod partitioned;
@@ -11,10 +12,11 @@ mod reader;
 mod writer;
 
 pub use batches::Batches;
-pub use conform::conform;
-pub use layout::{Layout, OPEN_CODEC, Role, target_size};
+pub use conform::{conform, conform_batch};
+pub use in_memory::in_memory;
+pub use layout::{Layout, OPEN_CODEC, Role, compaction_packs_tighter, target_size};
 pub use partitioned::TableWriter;
-pub use reader::{ParquetFile, Spans};
+pub use reader::{FOOTER_READ, ParquetFile, Spans};
 pub use writer::Encoded;
 pub use ziplake_columns::{batch_bytes, gather};
 

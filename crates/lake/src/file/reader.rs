@@ -17,21 +17,23 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataP
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use ziplake_columns::{Chunk, Flat};
 
-use super::Encoded;
 use super::checksums::Checksums;
 use super::conform::{conform, field_id};
+use super::{Encoded, in_memory};
 use crate::name_mapping::Mapping;
 use crate::store::Store;
 use crate::{Entry, Error, Result};
 
 /// Enough for the footer and page index of most small files, so that they take one read.
-const TAIL: u64 = 32 << 10;
+pub const FOOTER_READ: u64 = 32 << 10;
 
 /// A file's footer and page index.
 pub struct ParquetFile {
     pub(super) path: String,
     pub(super) metadata: ArrowReaderMetadata,
     checksums: Option<Checksums>,
+    /// The whole file, if it is in no store.
+    in_memory: Option<Bytes>,
     by_id: HashMap<i32, usize>,
     /// The rows of each row group.
     pub groups: Vec<Range<u32>>,
@@ -51,9 +53,11 @@ impl ParquetFile {
     }
 
     fn parse(store: &dyn Store, entry: &Entry) -> Result<ParquetFile> {
-        let (path, size) = (entry.path(), entry.bytes());
+        let in_memory = entry.in_memory.as_deref().map(in_memory::encoded).transpose()?;
+        let (path, size) = (entry.path(), in_memory.as_ref().map_or(entry.bytes(), |bytes| bytes.len() as u64));
         let damaged = |error| Error::damaged(path, error);
-        let mut tail = Tail { store, path, size, start: size, bytes: Bytes::new() };
+        let bytes = in_memory.clone().unwrap_or_default();
+        let mut tail = Tail { store, path, size, start: size - bytes.len() as u64, bytes };
         let start = Checksums::start(path, &tail.with_footer()?);
         let checksums = start.map(|start| Checksums::of(path, start, &tail.reach(start)?)).transpose()?;
         let decoder = ParquetMetaDataPushDecoder::try_new(size).map_err(damaged)?;
@@ -81,7 +85,7 @@ impl ParquetFile {
         let by_id =
             metadata.schema().fields().iter().zip(0..).filter_map(|(field, at)| Some((field_id(field)?, at))).collect();
         let groups = ends.into_iter().tuple_windows().map(|(start, end)| start as u32..end as u32).collect();
-        Ok(ParquetFile { path: path.to_owned(), metadata, checksums, by_id, groups })
+        Ok(ParquetFile { path: path.to_owned(), metadata, checksums, in_memory, by_id, groups })
     }
 
     /// About what a row takes once it is decoded, in the row group whose rows are widest.
@@ -100,7 +104,8 @@ impl ParquetFile {
     }
 
     pub fn memory(&self) -> usize {
-        self.metadata.metadata().memory_size() + self.checksums.as_ref().map_or(0, Checksums::memory)
+        let checksums = self.checksums.as_ref().map_or(0, Checksums::memory);
+        self.metadata.metadata().memory_size() + checksums + self.in_memory.as_ref().map_or(0, Bytes::len)
     }
 
     /// A column without an id was not the table's when the file was opened, but may have become so since.
@@ -201,6 +206,9 @@ impl ParquetFile {
 
     /// Bytes of the row groups, checked if the file has checksums.
     pub(super) fn fetch(&self, store: &dyn Store, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if let Some(bytes) = &self.in_memory {
+            return Ok(ranges.iter().map(|range| bytes.slice(range.start as usize..range.end as usize)).collect());
+        }
         let Some(checksums) = &self.checksums else { return fetch(store, &self.path, ranges) };
         let blocks = fetch(store, &self.path, &ranges.iter().map(|range| checksums.blocks(range)).collect_vec())?;
         ranges.iter().zip(blocks).map(|(range, blocks)| checksums.check(&self.path, range, blocks)).collect()
@@ -228,7 +236,7 @@ impl Tail<'_> {
 
     /// At least the footer, whose length stands before the file's last four bytes.
     fn with_footer(&mut self) -> Result<Bytes> {
-        let length = match self.reach(self.size.saturating_sub(TAIL))?.last_chunk() {
+        let length = match self.reach(self.size.saturating_sub(FOOTER_READ))?.last_chunk() {
             Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) => Some(u64::from(u32::from_le_bytes([a, b, c, d]))),
             _ => None,
         };

@@ -158,6 +158,7 @@ fn entry(record: Value, manifest: &ManifestFile, types: &Types) -> Result<Option
     }
     Ok(Some(Entry {
         table: None,
+        in_memory: None,
         file: required(file)?,
         spec_id: manifest.partition_spec_id,
         sequence: sequence.or(Some(manifest.sequence_number)),

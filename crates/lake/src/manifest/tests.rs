@@ -38,7 +38,15 @@ fn entry(number: i32) -> Entry {
         .split_offsets(Some(vec![4, 1 << 33]))
         .sort_order_id(1)
         .build();
-    Entry { file: file.unwrap(), spec_id: 0, sequence: Some(2), file_sequence: Some(3), snapshot_id: 5, table: None }
+    Entry {
+        file: file.unwrap(),
+        spec_id: 0,
+        sequence: Some(2),
+        file_sequence: Some(3),
+        snapshot_id: 5,
+        table: None,
+        in_memory: None,
+    }
 }
 
 fn manifest(table: &Table, entries: &[Entry]) -> (ManifestFile, Bytes) {

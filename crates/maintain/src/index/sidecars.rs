@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ziplake_index::{Blob, Block, BloomBuilder, Contents, Kind};
-use ziplake_lake::store::Store;
+use ziplake_lake::store::{Store, file_name};
 use ziplake_lake::{Entry, Error, Result};
-use ziplake_table::{Side, View, sidecar_path};
+use ziplake_table::{Reader, Side, View, sidecar_path};
 
 /// A sidecar whose checksums all match.
 pub(crate) struct Sidecar {
@@ -36,6 +36,7 @@ impl Sidecar {
 
 /// The `_index/` folder of one side of a table.
 pub(crate) struct Sidecars {
+    reader: Reader,
     store: Arc<dyn Store>,
     pub folder: String,
     sound: Arc<Mutex<HashMap<String, HashSet<u64>>>>,
@@ -46,9 +47,25 @@ impl Sidecars {
         let store = view.reader.lake.store.clone();
         Ok(Sidecars {
             folder: store.canonical(&view.zipper().table(side).path("_index"))?,
+            reader: view.reader.clone(),
             store,
             sound: view.reader.sound_sidecars.clone(),
         })
+    }
+
+    /// The names of the data files that have one. Unless it is `thorough`, this may miss what other processes have
+    /// done in the last minutes.
+    pub fn indexed_files(&self, thorough: bool) -> Result<HashSet<String>> {
+        if thorough {
+            self.reader.memo.forget(&self.folder);
+        }
+        Ok(self.listing()?.lock().unwrap_or_else(PoisonError::into_inner).clone())
+    }
+
+    fn listing(&self) -> Result<Arc<Mutex<HashSet<String>>>> {
+        let data_file = |path: &String| file_name(path).strip_suffix(".puffin").map(str::to_owned);
+        let list = || Ok(Mutex::new(self.store.list(&self.folder)?.iter().filter_map(data_file).collect()));
+        self.reader.listing(&self.folder, list)
     }
 
     /// None before this process has looked at any.
@@ -92,6 +109,9 @@ impl Sidecars {
         // Bitmaps hold values, which must not outlive a file that `erase` deleted in the meantime.
         if let Err(Error::Missing(_)) = self.store.size(file.path()) {
             self.store.delete(&path)?;
+        }
+        if self.store.is_remote() {
+            self.listing()?.lock().unwrap_or_else(PoisonError::into_inner).insert(file.name().to_owned());
         }
         Ok(size)
     }

@@ -136,7 +136,7 @@ pub(super) fn run_fold(view: &View, events: &RecordBatch, stored: &RecordBatch, 
         table_wide: &tail.table_wide,
         retention: &zipper.retention,
         latest: tail.latest,
-        cursor: zipper.position.cursor,
+        pending_from: tail.pending_from,
     };
     let known = view.known_time().map(|_| known_events(view, events)).transpose()?;
     let Difference { removed, added, tally, ambiguities } =

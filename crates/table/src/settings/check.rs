@@ -9,7 +9,7 @@ use ziplake_wording::option;
 use crate::property::{
     self, COMMITS, DELETE_FILES, DELETED_SHARE, ENGINE, INDEX_AUTO, INDEX_BITMAP, INDEX_BLOOM, INLINE, MAX_SNAPSHOTS,
     MIN_FILES, RETAIN_CHANGES, RETAIN_COLUMN, RETAIN_HISTORY, SORT, THRESHOLD, TRIGGER, ZIP_BYTES, ZIP_COMMITS,
-    ZIP_DELAY,
+    ZIP_DELAY, ZIP_MAX_DELAY,
 };
 use crate::settings::expiry::Expiry;
 use crate::settings::indexes::IndexSettings;
@@ -18,13 +18,14 @@ use crate::settings::sort::Sort;
 use crate::zipper::Zipper;
 
 #[rustfmt::skip]
-const KNOWN: [&str; 24] = [
+const KNOWN: [&str; 25] = [
     TRIGGER, THRESHOLD, MIN_FILES, COMMITS, DELETED_SHARE, DELETE_FILES, INLINE, ENGINE, ZIP_COMMITS, ZIP_BYTES,
     ZIP_DELAY, RETAIN_HISTORY, RETAIN_CHANGES, MAX_SNAPSHOTS, GRACE, SORT, INDEX_BLOOM, INDEX_BITMAP, INDEX_AUTO,
-    property::WRITE_MODE, property::LATENESS, OPEN_CODEC, property::SKEW, property::MAX_DELETED,
+    property::WRITE_MODE, property::LATENESS, OPEN_CODEC, property::SKEW, property::MAX_DELETED, ZIP_MAX_DELAY,
 ];
 
-const DURATIONS: [&str; 6] = [ZIP_DELAY, RETAIN_HISTORY, RETAIN_CHANGES, GRACE, property::LATENESS, property::SKEW];
+const DURATIONS: [&str; 7] =
+    [ZIP_DELAY, ZIP_MAX_DELAY, RETAIN_HISTORY, RETAIN_CHANGES, GRACE, property::LATENESS, property::SKEW];
 
 /// Refuses a table with a setting that cannot be read, or with a `ziplake.` property that does not exist.
 pub fn check(zipper: &Zipper) -> Result<()> {

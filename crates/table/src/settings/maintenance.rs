@@ -10,7 +10,7 @@ use ziplake_wording::option_with;
 
 use crate::property::{
     self, COMMITS, DELETE_FILES, DELETED_SHARE, ENGINE, INLINE, MIN_FILES, RETAIN_CHANGES, RETAIN_COLUMN,
-    RETAIN_HISTORY, THRESHOLD, TRIGGER, ZIP_BYTES, ZIP_COMMITS, ZIP_DELAY,
+    RETAIN_HISTORY, THRESHOLD, TRIGGER, ZIP_BYTES, ZIP_COMMITS, ZIP_DELAY, ZIP_MAX_DELAY,
 };
 use crate::settings::compaction::{Compaction, Trigger};
 use crate::zipper::Zipper;
@@ -21,14 +21,34 @@ pub struct Settings {
     pub inline: bool,
     /// Whether the history's files are left to Spark. The log's never are: only our rewrite keeps its rows' arrivals.
     pub spark_compacts: bool,
-
-    /// A worker zips once so many commits or bytes are pending, or the oldest has waited this long.
-    pub zip_commits: usize,
-    pub zip_bytes: u64,
-    pub zip_delay: Duration,
+    pub zip: ZipTiming,
     pub retain_history: Option<Duration>,
     pub retain_changes: Option<Duration>,
     pub retain_columns: Vec<(usize, Duration)>,
+}
+
+/// When a worker zips.
+#[derive(Debug, Clone, Copy)]
+pub struct ZipTiming {
+    /// A zip is ready once so many commits or bytes are pending, or the oldest has waited for `delay`.
+    pub commits: usize,
+    pub bytes: u64,
+    pub delay: Duration,
+    /// Under a stream a costly zip then waits, but at most until the oldest commit is this old.
+    pub max_delay: Duration,
+}
+
+impl ZipTiming {
+    fn of(table: &Table) -> Result<ZipTiming> {
+        // Who has set either of these has said when to zip.
+        let is_fixed = table.text(ZIP_DELAY).or(table.text(ZIP_COMMITS)).is_some();
+        Ok(ZipTiming {
+            commits: count(table, ZIP_COMMITS, 16)?,
+            bytes: table.property(ZIP_BYTES)?.unwrap_or(32 << 20),
+            delay: duration(table, ZIP_DELAY)?.unwrap_or(Duration::from_secs(1)),
+            max_delay: duration(table, ZIP_MAX_DELAY)?.unwrap_or(Duration::from_secs(if is_fixed { 0 } else { 60 })),
+        })
+    }
 }
 
 fn duration(table: &Table, name: &str) -> Result<Option<Duration>> {
@@ -80,10 +100,7 @@ impl Settings {
             compaction,
             spark_compacts,
             inline: table.property(INLINE)?.unwrap_or(false),
-
-            zip_commits: count(table, ZIP_COMMITS, 16)?,
-            zip_bytes: table.property(ZIP_BYTES)?.unwrap_or(32 << 20),
-            zip_delay: duration(table, ZIP_DELAY)?.unwrap_or(Duration::from_secs(1)),
+            zip: ZipTiming::of(table)?,
             retain_history: duration(table, RETAIN_HISTORY)?,
             retain_changes,
             retain_columns,

@@ -9,7 +9,7 @@ mod sort;
 
 pub use check::check;
 pub use compaction::{Compaction, Trigger};
-pub use expiry::Expiry;
+pub use expiry::{Expiry, STREAM_READERS_TIME_MS};
 pub use indexes::IndexSettings;
-pub use maintenance::{Settings, max_deleted};
+pub use maintenance::{Settings, ZipTiming, max_deleted};
 pub use sort::{MOST_DIMENSIONS, Sort};

@@ -18,6 +18,7 @@ use ziplake_table::{REJECTS_SUFFIX, Reader, Side, View, reachable};
 
 use self::rejects::Search;
 use self::rows::{fenced, remove_rows};
+use crate::log_store;
 use crate::retry::with_fresh_view;
 use crate::zip::zip;
 
@@ -48,6 +49,7 @@ pub fn erase(view: &View, key: &Keys, text: &[&str]) -> Result<Erased> {
             )));
         }
     }
+    log_store::flush(view)?;
     let mut erased = Erased::default();
     if let Some(rejects) = &rejects {
         erased.rejects = erase_from_rejects(&view.reader, rejects, &Search::new(view.zipper(), text)?)?;

@@ -93,7 +93,7 @@ impl Removal<'_> {
 
     fn write_without_key(&self, view: &View, file: &TableFile) -> Result<Replacement> {
         let (zipper, mut moves) = (view.zipper(), Moves::new(view, &[file])?);
-        let role = if file.role == Role::Seal { Role::Seal } else { Role::Compact };
+        let role = if matches!(file.role, Role::Seal | Role::Flush) { file.role } else { Role::Compact };
         let mut writer = table_writer(self.staging, zipper, role)?;
         let columns = (0..zipper.schema(self.side).fields().len()).collect_vec();
         pipelined(merge(view, vec![file])?, |batch| {

@@ -98,10 +98,15 @@ pub(super) async fn list(State(app): State<Arc<App>>, Path(namespace): Path<Stri
 pub(super) async fn load(
     State(app): State<Arc<App>>,
     Path((namespace, table)): Path<(String, String)>,
+    client: Client,
     headers: HeaderMap,
 ) -> Reply {
+    let warehouse = app.warehouse.clone();
     with_lake(app, move |lake| {
         let name = existing_name(&namespace, &table)?;
+        if client == Client::Ziplake {
+            zipper::flush_log(&warehouse, &name)?;
+        }
         if let Some(known) = headers.get(header::IF_NONE_MATCH)
             && let Some(pointer) = lake.catalog.pointer(&name)?
             && etag(&pointer)? == known

@@ -8,6 +8,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use iceberg::TableUpdate;
 use iceberg::spec::Snapshot;
+use ziplake_engine::Engine;
 use ziplake_lake::{Lake, Table, TableName};
 
 use super::folders;
@@ -41,6 +42,17 @@ impl<S: Send + Sync> FromRequestParts<S> for Client {
 fn owner(lake: &Lake, name: &TableName) -> Reply<Option<TableName>> {
     let history = name.without_suffix(LOG).unwrap_or_else(|| name.clone());
     Ok(lake.catalog.pointer(&history.with_suffix(LOG))?.map(|_| history))
+}
+
+/// Another ziplake must see every acknowledged push, and through this catalog it cannot reach the log store.
+pub(super) fn flush_log(warehouse: &Engine, name: &TableName) -> Reply<()> {
+    let (Some(table), Some(log_store)) = (name.without_suffix(LOG), warehouse.lake().catalog.log_store()) else {
+        return Ok(());
+    };
+    if log_store.last_arrivals()?.contains_key(name) {
+        warehouse.table(&table.to_string())?.flush()?;
+    }
+    Ok(())
 }
 
 pub(super) fn check_new_name(lake: &Lake, name: &TableName) -> Reply<()> {

@@ -1,9 +1,9 @@
-//! The way of most pushes: their events fit tables that exist, and share each table's next commit with other pushes.
+//! The way of most pushes: their events fit tables that exist, and share their commit with other pushes.
 
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
-use ziplake_engine::{ErrorKind, Events, Ingest, Input};
+use ziplake_engine::{ErrorKind, Events, Ingest, Input, LogStore, Push, Stored};
 
 use super::admit;
 use crate::app::App;
@@ -63,13 +63,13 @@ fn decode_namespace(app: &App, namespace: &str, input: &Input, options: &Ingest)
     Ok(parts)
 }
 
-/// Commits the parts side by side. A part gives None if its table was changed or dropped after it was decoded, and so
-/// took none of it.
+/// Makes the parts durable: together in the log store if there is one, or else side by side in their logs. A part
+/// gives None if its table was changed or dropped after it was decoded, and so took none of it.
 pub(super) async fn commit(app: &App, parts: Vec<Part>) -> Reply<Vec<Option<Committed>>> {
     for part in &parts {
         part.served.throttle.admit(part.events.len() as u64, app.args.max_rate)?;
     }
-    let mut queued = Vec::new();
+    let (mut push, mut reports) = (Push::new(), Vec::new());
     for Part { served, source_table, events } in parts {
         let committed = Committed {
             table: served.table.name(),
@@ -78,20 +78,47 @@ pub(super) async fn commit(app: &App, parts: Vec<Part>) -> Reply<Vec<Option<Comm
             reordered: events.reordered(),
             warnings: events.warnings(),
         };
+        push.push((served.table.clone(), events));
+        reports.push((served, committed));
+    }
+    let stored = match app.log_store.as_ref().filter(|_| !push.is_empty()) {
+        Some(log_store) => store(log_store, push).await?,
+        None => Stored::No(push),
+    };
+    let taken = match stored {
+        Stored::Yes => reports.iter().map(|_| Ok(true)).collect(),
+        Stored::No(push) => append(push).await,
+    };
+    reports.iter().for_each(|(served, _)| served.note_new_view());
+    reports.into_iter().zip(taken).map(|((_, committed), taken)| Ok(taken?.then_some(committed))).collect()
+}
+
+/// The client may be gone before the outcome is known. For that reason, a group commits on a thread of its own.
+async fn store(log_store: &LogStore, push: Push) -> Reply<Stored> {
+    let (sender, outcome) = oneshot::channel();
+    if let Some(store_all) = log_store.store_in_group(push, |result| drop(sender.send(result))) {
+        tokio::task::spawn_blocking(store_all);
+    }
+    Ok(outcome.await.map_err(Failure::internal)??)
+}
+
+/// Tells for each table whether it took its events.
+async fn append(push: Push) -> Vec<Reply<bool>> {
+    let mut queued = Vec::new();
+    for (table, events) in push {
         let (sender, outcome) = oneshot::channel();
-        // The client may have gone by then. For the same reason, the group commits on a thread of its own.
-        if let Some(commit_all) = served.table.append_in_group(events, |result| drop(sender.send(result))) {
+        if let Some(commit_all) = table.append_in_group(events, |result| drop(sender.send(result))) {
             tokio::task::spawn_blocking(commit_all);
         }
-        queued.push((served, committed, outcome));
+        queued.push(outcome);
     }
-    let mut outcomes = Vec::new();
-    for (served, committed, outcome) in queued {
-        outcomes.push(match outcome.await.map_err(Failure::internal)? {
-            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => None,
-            result => result.map(|()| Some(committed))?,
+    let mut taken = Vec::new();
+    for outcome in queued {
+        taken.push(match outcome.await {
+            Ok(Err(error)) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => Ok(false),
+            Ok(appended) => appended.map(|()| true).map_err(Failure::from),
+            Err(gone) => Err(Failure::internal(gone)),
         });
-        served.note_new_view();
     }
-    Ok(outcomes)
+    taken
 }

@@ -23,7 +23,7 @@ use crate::schemas::{Binary, TableParameter};
 
 #[derive(Default, Serialize, ToSchema)]
 pub(crate) struct Pushed {
-    /// The events now in the log.
+    /// The events now in the log or, under `--commit-interval`, in the log store.
     events: u64,
     /// The records set aside under `on-error=quarantine`.
     rejected: u64,

@@ -95,7 +95,15 @@ impl Service {
     }
 
     pub fn send(&self, method: &str, path: &str, dress: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Answer {
-        let url = format!("http://{}{path}", self.address());
+        self.send_to(method, &format!("http://{}{path}", self.address()), dress)
+    }
+
+    /// For another server than this one.
+    pub fn post_to(&self, url: &str, body: impl ToString) -> Answer {
+        self.send_to("POST", url, |request| request.body(body.to_string()))
+    }
+
+    fn send_to(&self, method: &str, url: &str, dress: impl FnOnce(RequestBuilder) -> RequestBuilder) -> Answer {
         self.runtime.block_on(async {
             let request = self.client.request(Method::from_bytes(method.as_bytes()).unwrap(), url);
             let reply = dress(request).send().await.unwrap();

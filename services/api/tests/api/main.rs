@@ -5,6 +5,7 @@
 mod access;
 mod bounds;
 mod catalog;
+mod commit_interval;
 mod feed;
 mod harness;
 mod lookups;

@@ -38,7 +38,7 @@ fn metrics_count_what_happened_and_hold_no_keys() {
     }
     assert!(!page.contains("777777777777777777"));
     service.warehouse.drop_table("shop.users").unwrap();
-    assert!(!service.get("/metrics").text().contains("shop.users"));
+    eventually(|| !service.get("/metrics").text().contains("shop.users"));
 }
 
 #[test]

@@ -48,6 +48,10 @@ pub struct Global {
     #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     #[arg(env = "ZIPLAKE_DISK_CACHE_SIZE", hide_env_values = true)]
     pub disk_cache_size: Option<u64>,
+    /// The most that rows for lookups may take in that folder, if their pages outgrow --cache-size, or 0 for none; by default 4GiB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
+    #[arg(env = "ZIPLAKE_ROW_CACHE_SIZE", hide_env_values = true)]
+    pub row_cache_size: Option<u64>,
     /// The format of logs and messages on stderr
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
     pub log_format: LogFormat,

@@ -20,6 +20,8 @@ pub struct Setting {
     pub erases: bool,
     /// How many of every two actors are threads of the server.
     pub in_server: u8,
+    /// Whether some pushes go to the log store.
+    pub has_log_store: bool,
     pub config: Config,
 }
 

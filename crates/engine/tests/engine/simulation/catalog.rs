@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 
 use iceberg::spec::{Operation, SnapshotRef};
+use ziplake_lake::catalog::log_store::LogStore;
 use ziplake_lake::catalog::{Catalog, Current, Proposal, Site};
 use ziplake_lake::{CommitOutcome, Result, Table, TableName};
 
 use super::link::{AUDITOR_CACHE, Link, Mishap, outage};
-use super::world::{GRACE, Swap};
+use super::world::{GRACE, Request, Swap};
 
 /// Commits are few among the calls, and the ones that matter most.
-const COMMIT_RISK: u32 = 15;
+pub const COMMIT_RISK: u32 = 15;
 
 macro_rules! never_called {
     ($($name:ident($($type:ty),*) -> $result:ty;)*) => {
@@ -59,11 +60,7 @@ impl Catalog for Link {
             Some(Mishap::Refusal) => return Err(outage()),
             Some(Mishap::CrashBefore) => {}
             Some(Mishap::LostReply | Mishap::CrashAfter) => _ = apply(),
-            Some(Mishap::Timeout) => {
-                let delay = self.process().rng.i64(1..2 * GRACE);
-                let delay = delay >> self.process().rng.u8(..10);
-                self.world.under_way.lock().unwrap().push((self.world.schedule.now() + delay, swap));
-            }
+            Some(Mishap::Timeout) => self.send_late(Request::Swap(swap)),
         }
         // Others may commit before the sender reads the table back.
         let silence = self.process().rng.i64(1..GRACE / 8);
@@ -71,8 +68,18 @@ impl Catalog for Link {
         Ok(CommitOutcome::Unknown(outage()))
     }
 
+    fn pointers(&self) -> Result<BTreeMap<TableName, String>> {
+        self.call("a listing of the catalog", || {
+            let tables = self.world.tables.lock().unwrap();
+            Ok(tables.iter().map(|(name, (pointer, _))| (name.clone(), pointer.clone())).collect())
+        })
+    }
+
+    fn log_store(&self) -> Option<&dyn LogStore> {
+        Some(self)
+    }
+
     never_called! {
-        pointers() -> BTreeMap<TableName, String>;
         rename(&TableName, &TableName) -> bool;
         unregister(&[TableName]) -> ();
         namespaces() -> Vec<String>;

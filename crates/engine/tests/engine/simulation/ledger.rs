@@ -1,4 +1,4 @@
-//! The model after each commit to the log: what a read may answer.
+//! The model after each commit to the log or the log store: what a read may answer.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use iceberg::spec::Operation;
 use ziplake_engine::Time;
+use ziplake_lake::catalog::log_store::rows_to_delete;
 use ziplake_lake::{FENCE, Lake};
 use ziplake_table::{LOG_SUFFIX, property};
 
@@ -21,7 +22,8 @@ pub enum Effect {
     /// Of the key's events, all that were there when the erasure began must go. Later ones may.
     Erase {
         key: i64,
-        began_at: i64,
+        /// How many events had been entered by then.
+        began_at: usize,
     },
     /// The rules of this model.
     Rebuild(Model),
@@ -53,14 +55,30 @@ pub struct State {
 
 pub struct Ledger {
     pub states: Vec<State>,
-    /// The log's events, each with the sequence number of its commit.
-    events: Vec<(i64, Event)>,
-    pub sequence: i64,
+    /// In the order of their arrivals.
+    events: Vec<Entered>,
+    /// How many there have been.
+    pub entered: usize,
+}
+
+struct Entered {
+    event: Event,
+    /// How many were entered before it.
+    number: usize,
+    place: Place,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    /// With the sequence number of its commit.
+    Log(i64),
+    /// With the arrival of its row.
+    LogStore(i64),
 }
 
 impl Ledger {
     pub fn new(model: Model) -> Ledger {
-        Ledger { states: vec![State { model, erasing: Vec::new(), stamp: None }], events: Vec::new(), sequence: 0 }
+        Ledger { states: vec![State { model, erasing: Vec::new(), stamp: None }], events: Vec::new(), entered: 0 }
     }
 
     pub fn last(&self) -> &State {
@@ -79,7 +97,11 @@ impl Ledger {
         if !next.name.table().ends_with(LOG_SUFFIX) {
             return Ok(());
         }
-        self.sequence = next.sequence();
+        if let Some(flushed) = rows_to_delete(base, next) {
+            let is_flushed = |entered: &&mut Entered| matches!(entered.place, Place::LogStore(row) if row <= flushed);
+            self.events.iter_mut().filter(is_flushed).for_each(|entered| entered.place = Place::Log(next.sequence()));
+            return Ok(());
+        }
         let Some(intent) = intent else { return Ok(()) };
         let changes = |property| base.text(property) != next.text(property);
         let mut model = self.last().model.clone();
@@ -87,26 +109,47 @@ impl Ledger {
             Effect::Append { events, replacing }
                 if snapshot.is_some_and(|snapshot| snapshot.summary().operation == Operation::Append) =>
             {
-                if intent.is_committed() {
-                    return Err("one input was appended twice".to_owned());
-                }
-                self.events.retain(|(_, event)| !replacing.as_ref().is_some_and(|window| window.contains(&event.time)));
-                self.events.extend(events.iter().map(|event| (next.sequence(), event.clone())));
+                self.events.retain(|old| !replacing.as_ref().is_some_and(|window| window.contains(&old.event.time)));
+                self.add(intent, events, Place::Log(next.sequence()))?;
             }
             Effect::Erase { key, began_at } if changes(FENCE) => {
                 let [before, after] = [base, next].map(|table| auditor.files(table).map_err(|error| error.to_string()));
                 let (before, after) = (before?, after?);
                 let staying = after.by_path();
                 let rewritten = before.data.iter().filter(|file| !staying.contains_key(file.data.path()));
-                let reach = rewritten.map(|file| file.sequence()).fold(*began_at, i64::max);
-                self.events.retain(|(sequence, event)| *sequence > reach || event.key() != Some(*key));
+                let reach = rewritten.map(|file| file.sequence()).max();
+                let is_reached = |old: &Entered| matches!(old.place, Place::Log(commit) if Some(commit) <= reach);
+                self.events.retain(|old| old.event.key() != Some(*key) || old.number >= *began_at && !is_reached(old));
             }
             Effect::Rebuild(rules) if changes(property::GENERATION) => model = rules.clone(),
             _ => return Ok(()),
         }
-        intent.committed.store(true, Relaxed);
-        model.events = self.events.iter().map(|(_, event)| event.clone()).collect();
-        self.states.last_mut().unwrap().model = model;
+        self.conclude(intent, model);
         Ok(())
+    }
+
+    pub fn enter_stored(&mut self, arrival: i64, intent: &Intent) -> Result<(), String> {
+        let Effect::Append { events, replacing: None } = &intent.effect else { unreachable!("only pushes are stored") };
+        let model = self.advance().model.clone();
+        self.add(intent, events, Place::LogStore(arrival))?;
+        self.conclude(intent, model);
+        Ok(())
+    }
+
+    fn add(&mut self, intent: &Intent, events: &[Event], place: Place) -> Result<(), String> {
+        if intent.is_committed() {
+            return Err("one input was taken twice".to_owned());
+        }
+        let numbered = events.iter().cloned().zip(self.entered..);
+        self.events.extend(numbered.map(|(event, number)| Entered { event, number, place }));
+        self.entered += events.len();
+        Ok(())
+    }
+
+    /// Makes the last state `model`, with the events as they are now.
+    fn conclude(&mut self, intent: &Intent, mut model: Model) {
+        intent.committed.store(true, Relaxed);
+        model.events = self.events.iter().map(|entered| entered.event.clone()).collect();
+        self.states.last_mut().unwrap().model = model;
     }
 }

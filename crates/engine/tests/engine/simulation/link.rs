@@ -8,7 +8,7 @@ use ziplake_lake::{Clock, Error, Lake, Result};
 
 use super::ledger::Intent;
 use super::schedule::MILLI;
-use super::world::{GRACE, World};
+use super::world::{GRACE, Request, World};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Mishap {
@@ -110,6 +110,13 @@ impl Link {
             self.world.journal().count(&format!("{mishap:?}"));
         }
         mishap
+    }
+
+    /// Lets a request arrive after its sender has given up on it.
+    pub fn send_late(&self, request: Request) {
+        let delay = self.process().rng.i64(1..2 * GRACE);
+        let delay = delay >> self.process().rng.u8(..10);
+        self.world.under_way.lock().unwrap().push((self.world.schedule.now() + delay, request));
     }
 
     pub fn call<T>(&self, call: &str, effect: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -11,6 +11,7 @@ mod catalog;
 mod journal;
 mod ledger;
 mod link;
+mod log_store;
 mod reads;
 mod schedule;
 mod store;
@@ -53,7 +54,9 @@ fn choose_setting(rng: &mut Rng) -> Setting {
     let mut config = Config::default();
     config.cache_bytes = [20_000, 1 << 20][rng.usize(..2)];
     let odds = Odds { mishap: [0, 30, 100, 200][rng.usize(..4)], stall: [5, 30, 150][rng.usize(..3)] };
-    Setting { odds, keys: [2, 6, 24, 24][rng.usize(..4)], erases: rng.bool(), in_server: rng.u8(..3), config }
+    config.disk_cache = Some(std::env::temp_dir());
+    let (keys, has_log_store) = ([2, 6, 24, 24][rng.usize(..4)], rng.u8(..3) > 0);
+    Setting { odds, keys, erases: rng.bool(), in_server: rng.u8(..3), has_log_store, config }
 }
 
 fn choose_properties(rng: &mut Rng, rules: &mut Rules) {
@@ -171,8 +174,9 @@ fn nothing_is_lost_whatever_fails() {
     let (total, failures) = totals.into_inner().unwrap();
     println!("{count} seeds: {total:?}");
     assert!(failures.is_empty(), "these seeds fail; run one alone for its journal: {failures:#?}");
-    let expected = "ingest,push,replace,erase,rebuild,read,zip job,compact job,expire job,sweep job,orphan removal,\
-                    lost race,late commit,stall,Refusal,LostReply,Timeout,CrashBefore,CrashAfter";
+    let expected = "ingest,push,store,flush job,lost race for the log store,replace,erase,rebuild,read,zip job,\
+                    compact job,expire job,sweep job,orphan removal,lost race,late commit,stall,\
+                    Refusal,LostReply,Timeout,CrashBefore,CrashAfter";
     let lacking: Vec<_> = expected.split(',').filter(|what| !total.contains_key(*what)).collect();
     assert!(count < 32 || lacking.is_empty(), "these never came up: {lacking:?}");
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
+use ziplake_lake::catalog::log_store::{Row, rows_to_delete};
 use ziplake_lake::{Lake, Result, Table, TableName};
 
 use super::journal::Journal;
@@ -30,14 +31,29 @@ pub struct Swap {
     pub intent: Option<Arc<Intent>>,
 }
 
+/// A push on its way to the log store.
+pub struct Insert {
+    pub actor: usize,
+    pub log: Table,
+    pub row: Row,
+    pub intent: Arc<Intent>,
+}
+
+pub enum Request {
+    Swap(Swap),
+    Insert(Insert),
+}
+
 pub struct World {
     pub root: String,
     pub schedule: Schedule,
     pub files: Mutex<BTreeMap<String, File>>,
     /// Each table's pointer, and every file that this version refers to.
     pub tables: Mutex<BTreeMap<TableName, (String, BTreeSet<String>)>>,
-    /// Commits whose senders have given up on them, each with the time at which it arrives.
-    pub under_way: Mutex<Vec<(i64, Swap)>>,
+    /// By their arrivals.
+    pub log_store: Mutex<BTreeMap<i64, Row>>,
+    /// Requests whose senders have given up on them, each with the time at which it arrives.
+    pub under_way: Mutex<Vec<(i64, Request)>>,
     ledger: Mutex<Ledger>,
     journal: Mutex<Journal>,
 }
@@ -50,6 +66,7 @@ impl World {
             schedule: Schedule::new(actors),
             files: Mutex::default(),
             tables: Mutex::default(),
+            log_store: Mutex::default(),
             under_way: Mutex::default(),
             ledger: Mutex::new(Ledger::new(model)),
             journal: Mutex::default(),
@@ -80,16 +97,37 @@ impl World {
         self.files.lock().unwrap().remove(path);
     }
 
+    pub fn is_current(&self, table: &Table) -> bool {
+        self.tables.lock().unwrap()[&table.name].0 == table.pointer
+    }
+
+    /// False if the log has moved on, or the arrival is taken.
+    pub fn insert(&self, Insert { actor, log, row, intent }: &Insert) -> bool {
+        let mut rows = self.log_store.lock().unwrap();
+        if !self.is_current(log) || rows.contains_key(&row.arrival) {
+            self.journal().count("lost race for the log store");
+            return false;
+        }
+        self.note(*actor, &format!("stores the row {:x}", row.arrival));
+        rows.insert(row.arrival, row.clone());
+        let entered = self.ledger().enter_stored(row.arrival, intent);
+        entered.unwrap_or_else(|failure| self.fail(&failure));
+        true
+    }
+
     /// False if the table has moved on. `auditor` reads the files without delay or mishap.
     pub fn swap(&self, auditor: &Lake, swap: &Swap) -> bool {
         let Swap { actor, base, next, .. } = swap;
-        if self.tables.lock().unwrap()[&base.name].0 != base.pointer {
+        if !self.is_current(base) {
             self.journal().count("lost race");
             return false;
         }
         let (snapshots, sequence) = (next.metadata.snapshots().len(), next.sequence());
         self.note(*actor, &format!("commits to {}: sequence {sequence}, {snapshots} snapshots", next.name));
         self.point_to(auditor, next);
+        if let Some(flushed) = rows_to_delete(base, next) {
+            self.log_store.lock().unwrap().retain(|&arrival, _| arrival > flushed);
+        }
         let entered = self.ledger().enter(auditor, swap);
         entered.unwrap_or_else(|failure| self.fail(&failure));
         true
@@ -110,13 +148,15 @@ impl World {
         self.tables.lock().unwrap().insert(table.name.clone(), (table.pointer.clone(), used));
     }
 
-    /// Lets the commits arrive whose time has come.
+    /// Lets the requests arrive whose time has come.
     pub fn deliver(&self, auditor: &Lake) {
         let now = self.schedule.now();
         let due: Vec<_> = self.under_way.lock().unwrap().extract_if(.., |(time, _)| *time <= now).collect();
-        for (_, swap) in due {
-            if self.swap(auditor, &swap) {
-                self.journal().count("late commit");
+        for (_, request) in due {
+            match request {
+                Request::Swap(swap) if self.swap(auditor, &swap) => self.journal().count("late commit"),
+                Request::Insert(insert) if self.insert(&insert) => self.journal().count("late insert"),
+                _ => {}
             }
         }
     }

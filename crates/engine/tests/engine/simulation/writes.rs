@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::TimeDelta;
 use serde_json::{Value, json};
-use ziplake_engine::{ErrorKind, Ingest, Input, Maintain, Result, Time};
+use ziplake_engine::{ErrorKind, Ingest, Input, LogStore, Maintain, Result, Stored, Time};
 
 use super::actor::Actor;
 use super::ledger::{Effect, Intent};
@@ -15,6 +16,8 @@ use crate::shop::{TABLE, time};
 
 /// Few, so that events tie; they span two months.
 pub const INSTANTS: i64 = 8;
+
+const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn at(instant: i64) -> Time {
     time("2024-11-26") + TimeDelta::hours(30 * instant)
@@ -28,6 +31,7 @@ impl Actor {
             0 => self.dump(instant, options),
             1 | 2 => self.replace(instant..instant + 2, options),
             3 | 4 => self.push(),
+            5..8 if self.setting.has_log_store => (0..self.rng.u8(1..4)).for_each(|_| self.store()),
             _ => {
                 let events = self.events(0..INSTANTS);
                 self.ingest(lines(&events), events, &options);
@@ -36,6 +40,10 @@ impl Actor {
     }
 
     pub fn work(&mut self) {
+        if self.setting.has_log_store && self.rng.u8(..4) == 0 {
+            self.attempt("flush", None, |actor| actor.table()?.flush());
+            return;
+        }
         if self.rng.u8(..5) == 0 {
             self.attempt("zip", None, |actor| actor.table()?.zip());
             return;
@@ -140,6 +148,20 @@ impl Actor {
         });
     }
 
+    /// As a server with a commit interval does. It goes by what it knows of the table, however old that is.
+    fn store(&mut self) {
+        let events = self.events(0..INSTANTS);
+        let text = lines(&events);
+        self.send_once(&format!("store these\n{text}"), Effect::Append { events, replacing: None }, |actor| {
+            let (table, log_store) = (actor.table()?, LogStore::new(&actor.warehouse, COMMIT_INTERVAL)?);
+            let events = table.decode(&Input::bytes("input", &text[..]), &Ingest::default())?.unwrap();
+            match log_store.store(vec![vec![(table, events)]]).remove(0)? {
+                Stored::Yes => Ok(()),
+                Stored::No(push) => push.into_iter().try_for_each(|(table, events)| table.append(&[events])),
+            }
+        });
+    }
+
     /// Only an outage may leave it open whether the events are in.
     fn send_once(&mut self, what: &str, effect: Effect, send: impl FnOnce(&mut Actor) -> Result<()>) {
         let intent = Arc::new(Intent::new(effect));
@@ -152,7 +174,7 @@ impl Actor {
     }
 
     fn erase(&mut self) {
-        let (key, began_at) = (self.rng.i64(0..self.setting.keys), self.world().ledger().sequence);
+        let (key, began_at) = (self.rng.i64(0..self.setting.keys), self.world().ledger().entered);
         self.world().ledger().advance().erasing.push(key);
         let intent = Arc::new(Intent::new(Effect::Erase { key, began_at }));
         self.insist(&format!("erase {key}"), &intent, |actor| actor.table()?.erase(&[&key.to_string()]).map(drop));

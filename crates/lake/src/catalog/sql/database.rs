@@ -1,4 +1,4 @@
-//! What the SQL catalog asks of a database, and the part of that which sqlx does alike for all. Every value is text.
+//! What the SQL catalog asks of a database, and the part of that which sqlx does alike for all.
 
 use std::time::Duration;
 
@@ -7,28 +7,51 @@ use sqlx::{ColumnIndex, Connection, Decode, Encode, Executor, IntoArguments, Row
 use crate::Result;
 use crate::catalog::interface::{Claim, Wake};
 
+#[derive(Clone, Copy)]
+pub(super) enum Value<'a> {
+    Text(&'a str),
+    Integer(i64),
+    Bytes(&'a [u8]),
+}
+
 pub(super) struct Statement<'a> {
     sql: &'a str,
-    values: Vec<&'a str>,
-    decisive: bool,
+    values: Vec<Value<'a>>,
+    least_rows: u64,
 }
 
 impl<'a> Statement<'a> {
-    pub fn new(sql: &'a str, values: &[&'a str]) -> Statement<'a> {
-        Statement { sql, values: values.to_vec(), decisive: false }
+    pub fn new(sql: &'a str, texts: &[&'a str]) -> Statement<'a> {
+        Statement { sql, values: texts.iter().map(|text| Value::Text(text)).collect(), least_rows: 0 }
+    }
+
+    /// With further parameters.
+    pub fn and(mut self, values: impl IntoIterator<Item = Value<'a>>) -> Statement<'a> {
+        self.values.extend(values);
+        self
     }
 
     /// If it changes no row, its transaction is undone.
     pub fn decisive(self) -> Statement<'a> {
-        Statement { decisive: true, ..self }
+        self.changing(1)
+    }
+
+    /// If it changes fewer rows, its transaction is undone.
+    pub fn changing(self, rows: usize) -> Statement<'a> {
+        Statement { least_rows: rows as u64, ..self }
     }
 }
 
+/// A row of an integer and some bytes. None where an outer join found no match.
+pub(super) type NumberedBytes = Option<(i64, Vec<u8>)>;
+
 pub(super) trait Database: Send + Sync {
-    /// The cells of the query's rows, one row after the other.
+    /// The cells of the query's rows, which are all text, one row after the other.
     fn cells(&self, query: &Statement) -> Result<Vec<String>>;
 
-    /// Runs all of the statements; or none, and returns false, if a decisive one changes no row.
+    fn numbered_bytes(&self, query: &Statement) -> Result<Vec<NumberedBytes>>;
+
+    /// Runs all of the statements; or none, and returns false, if one changes fewer rows than it must.
     fn change(&self, statements: &[Statement]) -> Result<bool>;
 
     /// The names of a table's columns; none if there is no such table.
@@ -37,8 +60,11 @@ pub(super) trait Database: Send + Sync {
     /// Runs `CREATE TABLE IF NOT EXISTS` statements, which other processes may be running too.
     fn set_up(&self, tables: &[&str]) -> Result<()>;
 
-    /// Text that changes whenever a row of `iceberg_tables` does.
-    fn change_token(&self) -> Result<String>;
+    /// Text that changes whenever a row of `iceberg_tables` does, or the result of the query `also`.
+    fn change_token(&self, also: Option<&str>) -> Result<String>;
+
+    /// The clause by which a query keeps others from changing its rows of the table `t` until its transaction ends.
+    fn lock_clause(&self) -> &'static str;
 
     fn claim(&self, lease: &str, ttl: Duration) -> Result<Option<Box<dyn Claim>>>;
 
@@ -60,41 +86,70 @@ pub(super) trait Driver: sqlx::Database {
     fn rows_changed(result: &Self::QueryResult) -> u64;
 }
 
-fn query<'a, D: Driver>(statement: &Statement<'a>) -> sqlx::query::Query<'a, D, D::Arguments<'a>>
-where
-    for<'q> &'q str: Encode<'q, D> + Type<D>,
-{
-    statement.values.iter().fold(sqlx::query(statement.sql), |query, &value| query.bind(value))
+type Query<'a, D> = sqlx::query::Query<'a, D, <D as sqlx::Database>::Arguments<'a>>;
+
+/// A driver that takes each kind of [`Value`].
+pub(super) trait Binds: Driver {
+    fn query<'a>(statement: &Statement<'a>) -> Query<'a, Self>;
 }
 
-pub(super) async fn cells<D: Driver>(
+impl<D: Driver> Binds for D
+where
+    for<'q> &'q str: Encode<'q, D> + Type<D>,
+    for<'q> &'q [u8]: Encode<'q, D> + Type<D>,
+    for<'q> i64: Encode<'q, D> + Type<D>,
+{
+    fn query<'a>(statement: &Statement<'a>) -> Query<'a, D> {
+        statement.values.iter().fold(sqlx::query(statement.sql), |query, &value| match value {
+            Value::Text(text) => query.bind(text),
+            Value::Integer(integer) => query.bind(integer),
+            Value::Bytes(bytes) => query.bind(bytes),
+        })
+    }
+}
+
+pub(super) async fn cells<D: Binds>(
     connection: &mut D::Connection,
     statement: &Statement<'_>,
 ) -> sqlx::Result<Vec<String>>
 where
     for<'c> &'c mut D::Connection: Executor<'c, Database = D>,
     for<'q> D::Arguments<'q>: IntoArguments<'q, D>,
-    for<'q> &'q str: Encode<'q, D> + Type<D>,
     for<'r> String: Decode<'r, D> + Type<D>,
     usize: ColumnIndex<D::Row>,
 {
-    let rows = query::<D>(statement).fetch_all(connection).await?;
+    let rows = D::query(statement).fetch_all(connection).await?;
     rows.iter().flat_map(|row| (0..row.len()).map(move |column| row.try_get(column))).collect()
 }
 
-pub(super) async fn change<D: Driver>(connection: &mut D::Connection, all: &[Statement<'_>]) -> sqlx::Result<bool>
+pub(super) async fn numbered_bytes<D: Binds>(
+    connection: &mut D::Connection,
+    statement: &Statement<'_>,
+) -> sqlx::Result<Vec<NumberedBytes>>
 where
     for<'c> &'c mut D::Connection: Executor<'c, Database = D>,
     for<'q> D::Arguments<'q>: IntoArguments<'q, D>,
-    for<'q> &'q str: Encode<'q, D> + Type<D>,
+    for<'r> i64: Decode<'r, D> + Type<D>,
+    for<'r> Vec<u8>: Decode<'r, D> + Type<D>,
+    usize: ColumnIndex<D::Row>,
 {
-    let holds = |statement: &Statement, result| !statement.decisive || D::rows_changed(&result) > 0;
-    if let [only] = all {
-        return Ok(holds(only, query::<D>(only).execute(connection).await?));
+    let rows = D::query(statement).fetch_all(connection).await?;
+    rows.iter().map(|row| Ok(Option::zip(row.try_get(0)?, row.try_get(1)?))).collect()
+}
+
+pub(super) async fn change<D: Binds>(connection: &mut D::Connection, all: &[Statement<'_>]) -> sqlx::Result<bool>
+where
+    for<'c> &'c mut D::Connection: Executor<'c, Database = D>,
+    for<'q> D::Arguments<'q>: IntoArguments<'q, D>,
+{
+    let holds = |statement: &Statement, result| D::rows_changed(&result) >= statement.least_rows;
+    // One that has changed no row needs no undoing.
+    if let [only @ Statement { least_rows: 0 | 1, .. }] = all {
+        return Ok(holds(only, D::query(only).execute(connection).await?));
     }
     let mut transaction = connection.begin_with(D::BEGIN).await?;
     for statement in all {
-        if !holds(statement, query::<D>(statement).execute(&mut *transaction).await?) {
+        if !holds(statement, D::query(statement).execute(&mut *transaction).await?) {
             return transaction.rollback().await.map(|()| false);
         }
     }

@@ -3,17 +3,21 @@
 
 mod database;
 mod listener;
+mod log_store;
 mod postgres;
 mod sqlite;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
 
 use self::database::{Database, Statement};
+use self::log_store::SqlLogStore;
 use crate::catalog::interface::{Catalog, Claim, Current, NAME, Proposal, Site, Wake};
+use crate::catalog::log_store::{LogStore, rows_to_delete};
 use crate::{CommitOutcome, Error, Result, Table, TableName};
 
 const LAYOUT: [&str; 2] = [
@@ -31,7 +35,8 @@ const LAYOUT: [&str; 2] = [
 const EXISTS: &str = "exists";
 
 pub(super) struct Sql {
-    database: Box<dyn Database>,
+    database: Arc<dyn Database>,
+    log_store: SqlLogStore,
     /// Whether `iceberg_type` tells tables from views. A catalog that Iceberg's Java library set up may lack it.
     typed: bool,
 }
@@ -41,16 +46,16 @@ pub(super) fn sqlite(path: &Path, create: bool) -> Result<Option<Sql>> {
     if !create && !path.exists() {
         return Ok(None);
     }
-    Sql::open(Box::new(sqlite::Sqlite::open(path)?), true)
+    Sql::open(Arc::new(sqlite::Sqlite::open(path)?), true)
 }
 
 pub(super) fn postgres(url: &url::Url, create: bool) -> Result<Option<Sql>> {
-    Sql::open(Box::new(postgres::Postgres::open(url)?), create)
+    Sql::open(Arc::new(postgres::Postgres::open(url)?), create)
 }
 
 impl Sql {
     /// Writes nothing to a catalog that is set up, so that a reader needs no right to.
-    fn open(database: Box<dyn Database>, create: bool) -> Result<Option<Sql>> {
+    fn open(database: Arc<dyn Database>, create: bool) -> Result<Option<Sql>> {
         if database.columns("iceberg_namespace_properties")?.is_empty() {
             if !create {
                 return Ok(None);
@@ -58,7 +63,7 @@ impl Sql {
             database.set_up(&LAYOUT)?;
         }
         let typed = database.columns("iceberg_tables")?.iter().any(|column| column == "iceberg_type");
-        Ok(Some(Sql { database, typed }))
+        Ok(Some(Sql { log_store: SqlLogStore::new(database.clone()), database, typed }))
     }
 
     /// The tables' namespaces, names and pointers, where a further `condition` holds.
@@ -104,7 +109,7 @@ impl Catalog for Sql {
     }
 
     fn change_token(&self) -> Result<Option<String>> {
-        self.database.change_token().map(Some)
+        self.database.change_token(self.log_store.change_query()).map(Some)
     }
 
     fn pointers(&self) -> Result<BTreeMap<TableName, String>> {
@@ -139,7 +144,9 @@ impl Catalog for Sql {
             "UPDATE iceberg_tables SET previous_metadata_location = $4, metadata_location = $5",
             "AND metadata_location = $4"
         );
-        Ok(match self.database.change(&[about(&base.name, swap, &[&base.pointer, &next.pointer]).decisive()]) {
+        let mut statements = vec![about(&base.name, swap, &[&base.pointer, &next.pointer]).decisive()];
+        statements.extend(rows_to_delete(base, next).map(|arrival| SqlLogStore::delete_through(&base.name, arrival)));
+        Ok(match self.database.change(&statements) {
             Ok(true) => CommitOutcome::Committed(next.clone()),
             Ok(false) => CommitOutcome::Conflicted,
             Err(error) => CommitOutcome::Unknown(error),
@@ -163,12 +170,20 @@ impl Catalog for Sql {
                 set_property(to.namespace(), EXISTS, "true"),
             ]
         });
-        self.database.change(&statements.collect_vec())
+        let mut statements = statements.collect_vec();
+        if self.log_store.exists()? {
+            statements.extend(renames.iter().flat_map(|(from, to)| SqlLogStore::rename(from, to)));
+        }
+        self.database.change(&statements)
     }
 
     fn unregister(&self, tables: &[TableName]) -> Result<()> {
         let deletes = tables.iter().map(|table| about(table, on_table!("DELETE FROM iceberg_tables"), &[]));
-        self.database.change(&deletes.collect_vec()).map(drop)
+        let mut statements = deletes.collect_vec();
+        if self.log_store.exists()? {
+            statements.extend(tables.iter().map(|table| SqlLogStore::delete_through(table, i64::MAX)));
+        }
+        self.database.change(&statements).map(drop)
     }
 
     fn namespaces(&self) -> Result<Vec<String>> {
@@ -200,6 +215,10 @@ impl Catalog for Sql {
         let clear = "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2
                      AND NOT EXISTS (SELECT 1 FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2)";
         self.database.change(&[Statement::new(clear, &[NAME, namespace]).decisive()])
+    }
+
+    fn log_store(&self) -> Option<&dyn LogStore> {
+        Some(&self.log_store)
     }
 
     fn claim(&self, lease: &str, ttl: Duration) -> Result<Option<Box<dyn Claim>>> {

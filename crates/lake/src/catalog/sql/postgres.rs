@@ -14,7 +14,7 @@ use url::Url;
 use uuid::Uuid;
 use ziplake_wording::option;
 
-use super::database::{self, Database, Driver, Statement};
+use super::database::{self, Database, Driver, NumberedBytes, Statement};
 use super::listener::{CHANNEL, Listener};
 use crate::catalog::interface::{Claim, NAME, Wake};
 use crate::runtime::block_on;
@@ -141,6 +141,10 @@ impl Database for Postgres {
         self.server.run(async |connection| database::cells::<sqlx::Postgres>(connection, query).await)
     }
 
+    fn numbered_bytes(&self, query: &Statement) -> Result<Vec<NumberedBytes>> {
+        self.server.run(async |connection| database::numbered_bytes::<sqlx::Postgres>(connection, query).await)
+    }
+
     fn change(&self, statements: &[Statement]) -> Result<bool> {
         self.server.change(statements)
     }
@@ -155,11 +159,15 @@ impl Database for Postgres {
         self.change(&first.iter().chain(tables).map(|sql| Statement::new(sql, &[])).collect_vec()).map(drop)
     }
 
-    fn change_token(&self) -> Result<String> {
-        let sql =
-            "SELECT md5(COALESCE(string_agg(concat_ws(' ', table_namespace, table_name, metadata_location), ' '), ''))
-                   FROM iceberg_tables";
-        Ok(self.cells(&Statement::new(sql, &[]))?.concat())
+    fn change_token(&self, also: Option<&str>) -> Result<String> {
+        let queries =
+            ["SELECT table_namespace, table_name, metadata_location FROM iceberg_tables"].into_iter().chain(also);
+        let digest = |query| format!("(SELECT md5(COALESCE(string_agg(found::text, ' '), '')) FROM ({query}) found)");
+        Ok(self.cells(&Statement::new(&format!("SELECT {}", queries.map(digest).join(", ")), &[]))?.concat())
+    }
+
+    fn lock_clause(&self) -> &'static str {
+        "FOR SHARE OF t"
     }
 
     fn claim(&self, lease: &str, ttl: Duration) -> Result<Option<Box<dyn Claim>>> {

@@ -8,10 +8,11 @@ use std::time::Duration;
 use itertools::Itertools;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteQueryResult};
 use sqlx::{SqliteConnection, SqlitePool};
+use tokio::sync::RwLock;
 use twox_hash::XxHash3_128;
 use uuid::Uuid;
 
-use super::database::{self, Database, Driver, Statement};
+use super::database::{self, Database, Driver, NumberedBytes, Statement};
 use crate::catalog::interface::Claim;
 use crate::runtime::block_on;
 use crate::{Error, Result};
@@ -21,6 +22,9 @@ pub(super) struct Sqlite {
     path: PathBuf,
     /// SQLite tells a connection how often others have written. The count is that connection's own, hence the UUID.
     watcher: Mutex<Option<(SqliteConnection, Uuid)>>,
+    /// A commit locks readers out, and SQLite has them sleep and try again, which under a stream of commits starves them.
+    /// So this process's own statements queue here.
+    turns: RwLock<()>,
 }
 
 impl Sqlite {
@@ -30,15 +34,19 @@ impl Sqlite {
             .filename(path)
             .create_if_missing(true)
             .journal_mode(SqliteJournalMode::Truncate)
+            // What is flushed from the log store, and later erased, must not stay in the file's free pages.
+            .pragma("secure_delete", "ON")
             .busy_timeout(Duration::from_secs(60));
         let pool = block_on(async {
             Ok(SqlitePoolOptions::new().max_connections(4).test_before_acquire(false).connect_lazy_with(options))
         })?;
-        Ok(Sqlite { pool, path: path.to_owned(), watcher: Mutex::default() })
+        Ok(Sqlite { pool, path: path.to_owned(), watcher: Mutex::default(), turns: RwLock::default() })
     }
 
-    fn run<T>(&self, work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>) -> Result<T> {
+    /// Runs `work` once `turn` has come.
+    fn run<T>(&self, turn: impl Future, work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>) -> Result<T> {
         block_on(async {
+            let _turn = turn.await;
             let mut connection = self.pool.acquire().await.map_err(|error| self.failed(error))?;
             work(&mut connection).await.map_err(|error| self.failed(error))
         })
@@ -59,11 +67,17 @@ impl Driver for sqlx::Sqlite {
 
 impl Database for Sqlite {
     fn cells(&self, query: &Statement) -> Result<Vec<String>> {
-        self.run(async |connection| database::cells::<sqlx::Sqlite>(connection, query).await)
+        self.run(self.turns.read(), async |connection| database::cells::<sqlx::Sqlite>(connection, query).await)
+    }
+
+    fn numbered_bytes(&self, query: &Statement) -> Result<Vec<NumberedBytes>> {
+        self.run(self.turns.read(), async |connection| {
+            database::numbered_bytes::<sqlx::Sqlite>(connection, query).await
+        })
     }
 
     fn change(&self, statements: &[Statement]) -> Result<bool> {
-        self.run(async |connection| database::change::<sqlx::Sqlite>(connection, statements).await)
+        self.run(self.turns.write(), async |connection| database::change::<sqlx::Sqlite>(connection, statements).await)
     }
 
     fn columns(&self, table: &str) -> Result<Vec<String>> {
@@ -74,11 +88,10 @@ impl Database for Sqlite {
         self.change(&tables.iter().map(|sql| Statement::new(sql, &[])).collect_vec()).map(drop)
     }
 
-    /// All who use the file are on one machine, so a lease is a lock on an empty file beside it. Unlike a row, that
-    /// never holds up a commit, and is free the moment that its holder dies.
-    fn change_token(&self) -> Result<String> {
+    fn change_token(&self, _: Option<&str>) -> Result<String> {
         let mut watcher = self.watcher.lock().unwrap_or_else(PoisonError::into_inner);
         block_on(async {
+            let _turn = self.turns.read().await;
             let (mut connection, id) = match watcher.take() {
                 Some(watcher) => watcher,
                 None => (self.pool.acquire().await.map_err(|error| self.failed(error))?.detach(), Uuid::new_v4()),
@@ -90,6 +103,13 @@ impl Database for Sqlite {
         })
     }
 
+    /// A transaction that writes has the whole file to itself.
+    fn lock_clause(&self) -> &'static str {
+        ""
+    }
+
+    /// All who use the file are on one machine, so a lease is a lock on an empty file beside it. Unlike a row, that
+    /// never holds up a commit, and is free the moment that its holder dies.
     fn claim(&self, lease: &str, _: Duration) -> Result<Option<Box<dyn Claim>>> {
         let folder = self.path.with_added_extension("leases");
         let file = std::fs::create_dir_all(&folder)

@@ -1,14 +1,15 @@
 //! Single requests to an object store, with their time-outs and retries. Each is safe to repeat.
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
 use opendal::layers::{RetryEvent, RetryLayer, TimeoutLayer};
 use opendal::options::{ReadOptions, WriteOptions};
 use opendal::{ErrorKind, Metadata, Operator};
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 
 use super::connect::connect;
 use super::failure::{cause, failure};
@@ -29,6 +30,9 @@ const SLOW: Duration = Duration::from_secs(60);
 const RETRIES: usize = 6;
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 
+/// An object's key, a range of it, and the entity tag that it must have.
+type Read = (String, Range<u64>, Option<String>);
+
 pub(super) struct Client {
     pub location: Location,
     /// The service, for messages.
@@ -40,6 +44,8 @@ pub(super) struct Client {
     /// Makes one attempt.
     pub once: Operator,
     requests: Semaphore,
+    /// Those under way.
+    reads: Mutex<HashMap<Read, Arc<OnceCell<Result<Bytes>>>>>,
 }
 
 impl Client {
@@ -59,6 +65,7 @@ impl Client {
             slow: within(SLOW).layer(retry),
             once: within(QUICK),
             requests: Semaphore::new(MOST_REQUESTS),
+            reads: Mutex::default(),
         }))
     }
 
@@ -77,8 +84,20 @@ impl Client {
         self.send("read", key, self.quick.stat(key)).await
     }
 
-    /// Exactly the range, and with a `tag` only from that version of the object.
+    /// Exactly the range, and with a `tag` only from that version of the object. Those who ask for the same at the same
+    /// time share one request.
     pub async fn get(self: Arc<Self>, key: String, range: Range<u64>, tag: Option<String>) -> Result<Bytes> {
+        let (read, under_way) = ((key, range, tag), || self.reads.lock().unwrap_or_else(PoisonError::into_inner));
+        let reply = under_way().entry(read.clone()).or_default().clone();
+        let fetch = async || {
+            let bytes = self.fetch(read.clone()).await;
+            under_way().remove(&read);
+            bytes
+        };
+        reply.get_or_init(fetch).await.clone()
+    }
+
+    async fn fetch(&self, (key, range, tag): Read) -> Result<Bytes> {
         let length = range.end - range.start;
         let mut options = ReadOptions { range: range.into(), if_match: tag, ..ReadOptions::default() };
         if length > PIECE {

@@ -1,0 +1,209 @@
+//! Events into the [log store](ziplake_lake::catalog::log_store), and from there into the log.
+//!
+//! A log is *open* while the log store may take events for it. Work that must know every event of a log when it commits,
+//! such as a rewrite under other columns, closes the log first. Pushes are then plain appends, until a server opens it
+//! again.
+
+use std::time::Duration;
+
+use arrow::compute::{concat_batches, min};
+use ziplake_formats::Decoded;
+use ziplake_history::event::{Events, LAST_COMMIT, arrival};
+use ziplake_lake::catalog::log_store::{CLOSED, FLUSHED, OPEN, STATE};
+use ziplake_lake::file::{Role, conform_batch};
+use ziplake_lake::{Change, Entry, Error, Lake, Lease, Result, Staging, Table};
+use ziplake_table::{Reader, Side, StoredEvents, TableFile, View, Zipper, property};
+
+use crate::key_changes::KeyChanges;
+use crate::numbering::{check_commit_limit, numbered};
+use crate::retry::with_fresh_view;
+use crate::{SortingWriter, layout, table_writer};
+
+/// How long a log stays closed for a process that has died.
+const LEASE_TTL: Duration = Duration::from_secs(10);
+
+/// What a flush has committed.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Flushed {
+    pub events: u64,
+    pub files: u64,
+    pub bytes: u64,
+}
+
+/// Whether the file has the events of the commit `sequence` itself, whose arrivals bear that number.
+fn is_appended_by(file: &TableFile, sequence: i64) -> bool {
+    file.live.sequence() == sequence && matches!(file.role, Role::Append | Role::Foreign)
+}
+
+/// The arrival of the next event in the log store. None if the log must be [opened](open) first.
+pub fn next_arrival(view: &View) -> Option<i64> {
+    let (log, sequence) = (&view.zipper().log, view.zipper().log.sequence());
+    let is_latest = sequence > 0 && sequence < LAST_COMMIT && sequence == log.metadata.last_sequence_number();
+    let mut newest_files = view.files(Side::Log).iter().rev().take_while(|file| file.live.sequence() >= sequence);
+    if log.text(STATE) != Some(OPEN) || !is_latest || newest_files.any(|file| is_appended_by(file, sequence)) {
+        return None;
+    }
+    // A flush is a commit, so what it took arrived under an earlier one than this.
+    Some(view.unflushed().next_arrival.max(arrival(sequence, 0)))
+}
+
+/// Gives the log a commit without events, under which those in the log store can arrive. Does nothing while other work
+/// keeps the log closed.
+pub fn open(view: &View) -> Result<()> {
+    let (lake, log) = (&view.reader.lake, &view.zipper().log);
+    let was_open = log.text(STATE) == Some(OPEN);
+    if !was_open && lease(lake, log)?.is_none() {
+        return Ok(());
+    }
+    Staging::new(lake, log).commit(|log| {
+        if was_open && log.text(STATE) != Some(OPEN) {
+            return Ok(Change::default());
+        }
+        check_commit_limit(log)?;
+        let properties = [(STATE.to_owned(), OPEN.to_owned())].into();
+        Ok(Change { same_rows: true, properties, updates: layout::raise_format(log)?, ..Change::default() })
+    })?;
+    Ok(())
+}
+
+fn lease(lake: &Lake, log: &Table) -> Result<Option<Lease>> {
+    Lease::acquire(lake, &format!("log-store/{}", log.metadata.uuid()), LEASE_TTL)
+}
+
+/// Whether the log store can take these events. Some need a look at the log, which only an append has.
+pub fn can_store(view: &View, decoded: &[Decoded]) -> Result<bool> {
+    let (zipper, key_changes) = (view.zipper(), KeyChanges::new(&view.zipper().log));
+    for Decoded { events, .. } in decoded {
+        let events = Events::of(events)?;
+        let is_too_old = min(events.times).is_some_and(|earliest| Some(earliest) < zipper.frozen);
+        if is_too_old || key_changes.has_work_in(&events) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Makes one row of events that [`can_store`] has passed, to arrive from [`next_arrival`] on.
+pub fn to_store<'a>(
+    view: &View,
+    decoded: impl Iterator<Item = &'a Decoded>,
+    arrival: i64,
+    interval: Duration,
+) -> Result<StoredEvents> {
+    let (zipper, now) = (view.zipper(), view.reader.lake.clock.now());
+    let (mut batches, mut heartbeat) = (Vec::new(), None);
+    for decoded in decoded {
+        batches.push(conform_batch(&decoded.events, &zipper.events)?);
+        heartbeat = heartbeat.max(decoded.heartbeat);
+    }
+    // As a snapshot's time is, so that a later append is never known before these events.
+    let committed = (now / 1000).max(zipper.log.metadata.last_updated_ms()) * 1000;
+    let events = numbered(&concat_batches(&zipper.events, &batches)?, arrival, committed)?;
+    Ok(StoredEvents { arrival, events, heartbeat, flush_at: now.saturating_add(interval.as_micros() as i64) })
+}
+
+/// Moves into the log all that the log store holds for it at the time of the call.
+pub fn flush(view: &View) -> Result<Flushed> {
+    let mut view = view.refresh_with_unflushed()?;
+    let wanted = view.unflushed().last_arrival();
+    loop {
+        // Another process may have flushed them, and under a stream there are always more.
+        let Some((_, last)) = view.unflushed().arrivals.filter(|&(first, _)| Some(first) <= wanted) else {
+            return Ok(Flushed::default());
+        };
+        match flush_once(&view, last) {
+            Err(error) if error.is_stale() => {
+                let fresh = view.refresh_with_unflushed()?;
+                if fresh.zipper().log.pointer == view.zipper().log.pointer {
+                    return Err(error);
+                }
+                view = fresh;
+            }
+            flushed => return flushed,
+        }
+    }
+}
+
+/// The same, for a caller that has no view.
+pub(crate) fn flush_table(reader: &Reader, zipper: &Zipper) -> Result<()> {
+    if zipper.log.text(STATE).is_some() {
+        flush(&View::load(reader, zipper.name())?)?;
+    }
+    Ok(())
+}
+
+fn flush_once(view: &View, last_arrival: i64) -> Result<Flushed> {
+    let (zipper, unflushed) = (view.zipper(), view.unflushed());
+    let staging = Staging::new(&view.reader.lake, &zipper.log);
+    let mut writer = SortingWriter::new(table_writer(&staging, zipper, Role::Flush)?, zipper, view.reader.memory);
+    unflushed.batches().try_for_each(|events| writer.push(events.clone()))?;
+    let files = writer.finish(drop)?;
+    staging.commit(|log| {
+        if log.text(FLUSHED) != zipper.log.text(FLUSHED) {
+            return Err(Error::Conflict(format!("another process flushed the log store to {} first", log.name)));
+        }
+        let heartbeat = unflushed.heartbeat.max(log.property(property::HEARTBEAT)?);
+        let properties = [(FLUSHED, Some(last_arrival)), (property::HEARTBEAT, heartbeat)];
+        let properties = properties.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_string())));
+        Ok(Change {
+            add: files.clone(),
+            // Heartbeats alone get a snapshot too, since the next arrivals need a later commit.
+            same_rows: files.is_empty(),
+            summary: [(FLUSHED.to_owned(), last_arrival.to_string())].into(),
+            properties: properties.collect(),
+            ..Change::default()
+        })
+    })?;
+    Ok(Flushed { events: unflushed.events(), files: files.len() as u64, bytes: files.iter().map(Entry::bytes).sum() })
+}
+
+/// Flushes if an append has overtaken events in the log store, and tells whether it did. A zip asks this first, since
+/// the refold relies on it that every zipped event arrived before every other.
+pub(crate) fn flush_overtaken(view: &View) -> Result<bool> {
+    let (log, appends) = (&view.zipper().log, view.pending().iter().filter(|file| file.role != Role::Flush));
+    let Some(last_appended) = log.text(STATE).and_then(|_| appends.map(TableFile::last_arrival).max()) else {
+        return Ok(false);
+    };
+    // The log as it is now may have gained a flush that this view lacks, with events from before its append.
+    let now = view.refresh_with_unflushed()?;
+    let unseen = now.files(Side::Log).iter().filter(|file| file.live.sequence() > log.sequence());
+    let first_unseen = unseen.map(TableFile::first_arrival).min();
+    let is_overtaken = first_unseen.is_some_and(|first| first < last_appended);
+    if is_overtaken {
+        flush(&now)?;
+    }
+    Ok(is_overtaken)
+}
+
+/// Keeps servers from opening a log again, until it is dropped. That only saves work: [`check_closed`] decides.
+#[must_use]
+pub struct Closed {
+    _lease: Option<Lease>,
+}
+
+/// Closes the log, and flushes what the log store has left. Gives the table as it is after that.
+pub fn close(view: &View) -> Result<(Closed, View)> {
+    let (lake, log) = (&view.reader.lake, &view.zipper().log);
+    if log.text(STATE).is_none() {
+        return Ok((Closed { _lease: None }, view.clone()));
+    }
+    let closed = Closed { _lease: lease(lake, log)? };
+    let change = Change { properties: [(STATE.to_owned(), CLOSED.to_owned())].into(), ..Change::default() };
+    with_fresh_view(view, |view| Staging::new(lake, &view.zipper().log).commit(|_| Ok(change.clone())))?;
+    flush(view)?;
+    Ok((closed, view.refresh()?))
+}
+
+/// Fails with a conflict unless this version of the log has every event, and will until its next commit.
+pub fn check_closed(lake: &Lake, log: &Table) -> Result<()> {
+    let has_rows = || {
+        let rows = lake.catalog.log_store().map(|log_store| log_store.rows_after(log, 0)).transpose()?;
+        // If the log has moved on, the commit loses its race anyway.
+        Ok::<_, Error>(rows.flatten().is_some_and(|rows| !rows.is_empty()))
+    };
+    match log.text(STATE) {
+        None => Ok(()),
+        Some(CLOSED) if !has_rows()? => Ok(()),
+        Some(_) => Err(Error::Conflict(format!("a server began to keep events of {} in the log store", log.name))),
+    }
+}
