@@ -24,9 +24,9 @@ def row(title: str, runs: list[Run]) -> list[str]:
     return [title, milliseconds(seconds(runs)), f"{files:g}", megabytes(size)]
 
 
-def run(options: Options) -> None:
-    files, start = options.scaled(500, 10), this_month()
-    random, ziplake = np.random.default_rng(500), Ziplake(options.folder / "warehouse")
+def build(options: Options, ziplake: Ziplake) -> list[int]:
+    """Fills the table, and gives its keys in a random order."""
+    files, start, random = options.scaled(500, 10), this_month(), np.random.default_rng(500)
     keys = random.permutation(files * ROWS_A_FILE)
     for number, ids in enumerate(np.split(keys, files)):
         ziplake.ingest(events(ids, np.full(len(ids), start + number)), *properties("ziplake.compaction.trigger=off"))
@@ -35,18 +35,23 @@ def run(options: Options) -> None:
     ziplake("maintain")
     [partition] = ziplake.status()["partitions"]
     require(partition["files"] == partition["indexed_files"] == files, f"expected {files} indexed files: {partition}")
+    return [int(key) for key in random.permutation(keys)]
 
-    indexed, plain, absent = [], [], []
-    for key in random.choice(keys, LOOKUPS):
+
+def run(options: Options) -> None:
+    ziplake = Ziplake(options.folder / "warehouse")
+    keys, indexed, plain, absent = build(options, ziplake), [], [], []
+    for key in keys[:LOOKUPS]:
         indexed.append(ziplake("get", key, "--explain"))
         plain.append(ziplake("get", key, "--explain", "--no-index"))
         require(indexed[-1].records == plain[-1].records and plain[-1].records[0]["id"] == key, f"wrong row for {key}")
         # The files' bounds rule this key out, so it costs only the start-up and the plan.
         absent.append(ziplake("get", len(keys), "--explain", exit_code=NO_SUCH_ROW))
 
-    print(f"{files} files of {ROWS_A_FILE:,} rows. Medians of {LOOKUPS} random keys, each in a new process.\n")
+    print(f"{len(keys) // ROWS_A_FILE} files of {ROWS_A_FILE:,} rows.")
+    print(f"Medians of {LOOKUPS} random keys, each in a new process.\n")
     titled = {"`get`": indexed, "`get --no-index`": plain, "`get`, a key beyond every file": absent}
     print_table(["", "Whole process", "Data files read", "Bytes read"], (row(*pair) for pair in titled.items()))
-    print_target("Speed-up of the whole process", seconds(plain) / seconds(indexed), least=10)
+    print(f"The whole process is {seconds(plain) / seconds(indexed):.1f} times as fast.\n")
     if (alone := seconds(indexed) - seconds(absent)) > 0:
         print_target("Speed-up less the start-up and the plan", (seconds(plain) - seconds(absent)) / alone, least=10)

@@ -86,4 +86,4 @@ def run(options: Options) -> None:
         ["`ziplake maintain --force`: also the log, and the sidecars", duration(process), gibibytes(peak)],
     ]
     print_table(["", "Time", "Peak memory"], rows)
-    print_target("Compaction, delta-rs / ziplake", theirs / ours, least=1.5)
+    print_target("Compaction, delta-rs / ziplake", theirs / ours, least=2)

@@ -5,7 +5,6 @@ Each figure is of a whole process. Those of a running process come from Linux's 
 
 import json
 import os
-import re
 import socket
 import subprocess
 import time
@@ -14,14 +13,24 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from itertools import count
-from pathlib import Path
 from threading import Event
 
 import numpy as np
 import pyarrow as pa
 
 from generate import NEW_YEAR
-from measure import BINARY, ENVIRONMENT, TABLE, Options, Ziplake, require, timed
+from measure import (
+    BINARY,
+    ENVIRONMENT,
+    TABLE,
+    Options,
+    Ziplake,
+    from_proc,
+    peak_bytes,
+    processor_seconds,
+    require,
+    timed,
+)
 from report import duration, megabytes, print_table, print_target
 from serve import call, server
 
@@ -48,19 +57,6 @@ def messages(tables: int, ids: range) -> bytes:
         return json.dumps({"op": "c", "after": {"id": key, "value": "x" * 300}, "source": source})
 
     return "\n".join(map(message, ids)).encode()
-
-
-def from_proc(pid: int, file: str, name: str) -> int:
-    return int(re.findall(rf"^{name}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text(), re.M)[0])
-
-
-def peak_bytes(pid: int) -> int:
-    return from_proc(pid, "status", "VmHWM") * 1024
-
-
-def processor_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def under_pushes(address: str, work: Callable[[], object]) -> float:
@@ -146,14 +142,6 @@ def many_tables(options: Options) -> None:
         before, seconds = processor_seconds(pid), options.scaled(30, 3)
         time.sleep(seconds)
         print_target("percent of a core for idle tables", 100 * (processor_seconds(pid) - before) / seconds, most=1)
-
-        def push(key: int) -> str:
-            return call(address, "/api/v1/tables/db.*/events", messages(10, range(key, key + 1)))
-
-        pushes = range(3 * events, 3 * events + options.scaled(4000, 64))
-        with ThreadPoolExecutor(64) as pool:
-            rate = len(pushes) / timed(lambda: list(pool.map(push, pushes)))
-        print_target("pushes a second of single events to `ns.*`, from 64 clients over 10 tables", rate, least=240)
 
 
 def no_worker(options: Options) -> None:

@@ -20,6 +20,11 @@ DEFAULT_CACHE = 512 << 20
 # The history's columns, with decimals and times as whole numbers.
 PLAIN = """id, name, email, phone, city, tier, (balance * 100)::BIGINT, epoch_us(updated_at), epoch_us(valid_from),
     epoch_us(valid_to)"""
+SQLITE_TABLE = """
+    CREATE TABLE history (
+        id INTEGER, name TEXT, email TEXT, phone TEXT, city TEXT, tier TEXT, cents INTEGER, updated_at INTEGER,
+        valid_from INTEGER, valid_to INTEGER, PRIMARY KEY (id, valid_from)
+    ) WITHOUT ROWID"""
 
 
 @dataclass(frozen=True)
@@ -48,17 +53,14 @@ def save(options: Options, asks: list[str]) -> Path:
 
 
 def look_up(options: Options, ziplake: Ziplake, asks: list[str], cache_bytes: int = DEFAULT_CACHE) -> Lookups:
-    report = probe("lookup", ziplake.warehouse, cache_bytes, save(options, asks))
+    """Without the row cache, which `misses` measures."""
+    report = probe("lookup", ziplake.warehouse, cache_bytes, 0, save(options, asks))
     return Lookups(report["seconds"], [after > before for before, after in pairwise([0, *report["bytes_read"]])])
 
 
 def write_sqlite(file: Path, history: Path) -> None:
     with connect() as db, closing(sqlite3.connect(file)) as sqlite:
-        sqlite.execute("""
-            CREATE TABLE history (
-                id INTEGER, name TEXT, email TEXT, phone TEXT, city TEXT, tier TEXT, cents INTEGER, updated_at INTEGER,
-                valid_from INTEGER, valid_to INTEGER, PRIMARY KEY (id, valid_from)
-            ) WITHOUT ROWID""")
+        sqlite.execute(SQLITE_TABLE)
         db.execute(f"SELECT {PLAIN} FROM {parquet(history)}")
         while rows := db.fetchmany(100_000):
             sqlite.executemany(f"INSERT INTO history VALUES ({', '.join('?' * 10)})", rows)
@@ -90,7 +92,7 @@ def run(options: Options) -> None:
         second = look_up(options, ziplake, asks * 2).part(len(asks))
         ours += second.seconds
         cold += sum(second.read_a_file)
-        sqlite += probe("sqlite", database, save(options, asks * 2))["seconds"][len(asks) :]
+        sqlite += probe("sqlite", database, 4 << 30, save(options, asks * 2))["seconds"][len(asks) :]
     # A cache for the footers and filters, but for few of the pages.
     missed = look_up(options, ziplake, asks[:4_000], options.scaled(32 << 20, 1 << 20)).part(1_000).misses()
     duckdb = look_up_in_duckdb(data.history(row_group=8_192), asks[:320])[20:]

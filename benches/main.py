@@ -27,16 +27,24 @@ import growth
 import join
 import limits
 import lookup
+import misses
+import page_codec
 import planning
+import pushes
 import questions
 import scan
 import serve
+import space
 import sql_lookup
+import stream
 import triggers
 import wide
 import workload
 from measure import BINARY, PROBE, ROOT, Fault, Json, Options
 from report import Figures, Target, print_markdown, printed
+from s3 import bloom as s3_bloom
+from s3 import lookup as s3_lookup
+from s3 import stream as s3_stream
 from sync import catch_up, latency, load, tables
 
 DEFAULT = {
@@ -49,14 +57,21 @@ DEFAULT = {
     "sql": questions,
     "sql-lookup": sql_lookup,
     "lookup": lookup,
+    "misses": misses,
     "http": serve,
+    "stream": stream,
+    "pushes": pushes,
+    "space": space,
     "growth": growth,
     "commits": commits,
     "planning": planning,
 }
 SYNC = {"sync-load": load, "sync-catch-up": catch_up, "sync-latency": latency, "sync-tables": tables}
-BENCHMARKS = {**DEFAULT, "dumps": dumps, "bloom": bloom, "triggers": triggers, "limits": limits, **SYNC}
-PROBED = {"decode", "compact", "lookup", "growth", "commits", "planning"}
+S3 = {"s3-stream": s3_stream, "s3-lookup": s3_lookup, "s3-bloom": s3_bloom}
+GROUPS = {"sync": SYNC, "s3": S3}
+OTHERS = {"dumps": dumps, "bloom": bloom, "triggers": triggers, "limits": limits, "page-codec": page_codec}
+BENCHMARKS = {**DEFAULT, **OTHERS, **SYNC, **S3}
+PROBED = {"decode", "compact", "lookup", "misses", "growth", "commits", "planning"}
 MACHINE = f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}"
 
 
@@ -65,12 +80,10 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "benches/run",
         description=__doc__,
-        epilog=f"benchmarks:\n{listing}\n\n`sync` stands for all that begin with it.",
+        epilog=f"benchmarks:\n{listing}\n\n`sync` and `s3` stand for all that begin so.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument(
-        "names", nargs="*", metavar="NAME", help="default: all but dumps, bloom, triggers, limits and sync"
-    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all but {', '.join([*OTHERS, *GROUPS])}")
     parser.add_argument("--scale", type=float, default=1, help="a factor on each size, such as 0.02 for a quick run")
     parser.add_argument("--keep", action="store_true", help="leave the warehouses, for profiling")
     parser.add_argument("--chart", action="store_true", help="run nothing; draw docs/performance.svg from the results")
@@ -91,7 +104,7 @@ def arguments() -> argparse.Namespace:
         help="in `commits`, defer all but every Nth, as a server does (default: %(default)s)",
     )
     given = parser.parse_args()
-    names = [name for word in given.names for name in (SYNC if word == "sync" else [word])]
+    names = [name for word in given.names for name in GROUPS.get(word, [word])]
     given.names = [] if given.chart else list(dict.fromkeys(names or DEFAULT))
     for word in {*given.names} - BENCHMARKS.keys() | {*given.beside} - workload.TITLES.keys():
         parser.error(f"unknown name: {word}")
@@ -102,8 +115,8 @@ def arguments() -> argparse.Namespace:
     for binary, users in (BINARY, BENCHMARKS.keys()), (PROBE, PROBED):
         if users & {*given.names} and not binary.is_file():
             parser.error(f"no binary at {binary}")
-    if "http" in given.names and not shutil.which("wrk"):
-        parser.error("`http` needs wrk, which Debian and Homebrew have under that name")
+    if {"http", "pushes"} & {*given.names} and not shutil.which("wrk"):
+        parser.error("`http` and `pushes` need wrk, which Debian and Homebrew have under that name")
     return given
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -85,6 +86,19 @@ def probe(*words: object) -> Json:
     return execute(PROBE, *words).records[0]
 
 
+def from_proc(pid: int, file: str, name: str) -> int:
+    return int(re.findall(rf"^{name}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text(), re.M)[0])
+
+
+def peak_bytes(pid: int) -> int:
+    return from_proc(pid, "status", "VmHWM") * 1024
+
+
+def processor_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def timed(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
@@ -92,13 +106,18 @@ def timed(work: Callable[[], object]) -> float:
 
 
 class Ziplake:
-    """One table in a warehouse of its own. Each call is a whole process."""
+    """One table in a warehouse of its own. Each call is a whole process, with these environment `variables`.
 
-    def __init__(self, warehouse: Path) -> None:
-        self.warehouse = warehouse
+    With a `url`, the tables are there, and the folder `warehouse` only names the inputs beside it.
+    """
+
+    def __init__(self, warehouse: Path, url: str | None = None, **variables: str) -> None:
+        self.warehouse, self.location, self.variables = warehouse, url or str(warehouse), variables
 
     def __call__(self, verb: str, *words: object, output: str = "json", exit_code: int = 0) -> Run:
-        return execute(BINARY, verb, TABLE, *words, "--warehouse", self.warehouse, "-o", output, exit_code=exit_code)
+        env = ["env", *(f"{name}={value}" for name, value in self.variables.items())] if self.variables else []
+        command = [*env, BINARY, verb, TABLE, *words, "--warehouse", self.location, "-o", output]
+        return execute(*command, exit_code=exit_code)
 
     def ingest(self, rows: pa.Table, *words: object) -> Run:
         file = self.warehouse.with_suffix(".parquet")

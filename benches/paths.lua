@@ -1,4 +1,4 @@
--- For wrk: asks for each path in the file that is named after `--` in turn, and ends with a line of JSON.
+-- For wrk: asks for each path in the file that is named after `--` in turn.
 
 local requests, turn = {}, 0
 
@@ -13,10 +13,4 @@ function request()
   return requests[turn]
 end
 
-function done(summary, latency)
-  local errors = summary.errors
-  print(string.format('{"requests": %d, "seconds": %f, "failed": %d, "p50": %f, "p99": %f}',
-    summary.requests, summary.duration / 1e6,
-    errors.connect + errors.read + errors.write + errors.status + errors.timeout,
-    latency:percentile(50) / 1e6, latency:percentile(99) / 1e6))
-end
+dofile((debug.getinfo(1).source:match("@(.*/)") or "") .. "summary.lua")

@@ -26,7 +26,7 @@ PATIENCE = 180
 
 
 @contextmanager
-def server(warehouse: Path, *flags: str, **variables: str) -> Iterator[tuple[str, int]]:
+def server(warehouse: Path | str, *flags: str, **variables: str) -> Iterator[tuple[str, int]]:
     """Its address and its process id."""
     command = [str(BINARY), "serve", "--listen", "127.0.0.1:0", "--warehouse", str(warehouse), *flags]
     environment = {**ENVIRONMENT, "ZIPLAKE_LOG": "warn", **variables}
@@ -78,10 +78,18 @@ def check_answers(address: str, asks: list[str]) -> None:
         require(given == [key, cents, *map(instant, times), text], f"{ask} was answered with {row}")
 
 
-def wrk(address: str, paths: Path, seconds: int, meanwhile: Callable[[], None] | None = None) -> Json:
-    """Runs for `seconds`, or until `meanwhile` returns."""
-    command = ["wrk", "--threads=1", "--connections=16", f"--duration={seconds}s", "--timeout=20s"]
-    command += [f"--script={ROOT / 'benches/paths.lua'}", f"http://{address}", "--", str(paths)]
+def wrk(
+    address: str,
+    argument: object,
+    seconds: int,
+    meanwhile: Callable[[], None] | None = None,
+    *,
+    script: str = "paths.lua",
+    connections: int = 16,
+) -> Json:
+    """Runs for `seconds`, or until `meanwhile` returns. The script gets `argument`."""
+    command = ["wrk", "--threads=1", f"--connections={connections}", f"--duration={seconds}s", "--timeout=20s"]
+    command += [f"--script={ROOT / 'benches' / script}", f"http://{address}", "--", str(argument)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         if meanwhile:
             try:

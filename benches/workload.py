@@ -87,7 +87,7 @@ def run_side(name: str, folder: Path, history: Path, load: Path, batches: list[P
 
 def print_ratios(results: dict[str, Result]) -> None:
     ours = results["ziplake"]
-    for name, title, least in ("delta", "delta-rs", 6), ("spark", "Spark", 20), ("duckdb", "DuckDB", 1.5):
+    for name, title, least in ("delta", "delta-rs", 10), ("spark", "Spark", 20), ("duckdb", "DuckDB", 2):
         if peer := results.get(name):
             same = Result(ours.loads, ours.batches[: len(peer.batches)])
             print_target(f"A batch, {title} / ziplake", peer.batch_seconds / same.batch_seconds, least=least)

@@ -64,9 +64,10 @@ pub fn timed(
 }
 
 /// Also says how many bytes had been read from files after each lookup, which tells the misses of the cache.
-pub fn run(warehouse: &str, cache_bytes: u64, asks: &str) -> Result<Value> {
+pub fn run(warehouse: &str, cache_bytes: u64, row_cache_bytes: u64, asks: &str) -> Result<Value> {
     let mut config = Config::default();
-    config.cache_bytes = cache_bytes;
+    (config.cache_bytes, config.row_cache_bytes) = (cache_bytes, row_cache_bytes);
+    config.disk_cache = Some(format!("{warehouse}.cache").into());
     let warehouse = Warehouse::open_with(warehouse, &config)?;
     let (view, mut bytes_read) = (warehouse.table(TABLE)?.view()?, Vec::new());
     let get = |key: &str, at, answer: &mut Answer| {
@@ -74,5 +75,5 @@ pub fn run(warehouse: &str, cache_bytes: u64, asks: &str) -> Result<Value> {
         row.map_or(Ok(()), |row| answer.read(row.in_place()))
     };
     let seconds = timed(asks, get, || bytes_read.push(warehouse.counters().bytes_read))?;
-    Ok(json!({ "seconds": seconds, "bytes_read": bytes_read }))
+    Ok(json!({ "seconds": seconds, "bytes_read": bytes_read, "row_cache_bytes": warehouse.counters().row_cache_bytes }))
 }

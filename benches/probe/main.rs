@@ -75,9 +75,11 @@ fn main() -> Result<()> {
         ["decode", warehouse, file, repeats, out] => decode(warehouse, file, repeats.parse()?, out)?,
         ["commit", warehouse, folder, zip_every] => commit(warehouse, folder, zip_every.parse()?)?,
         ["query", warehouse, condition] => query(warehouse, condition)?,
-        ["lookup", warehouse, cache_bytes, asks] => lookup::run(warehouse, cache_bytes.parse()?, asks)?,
+        ["lookup", warehouse, cache_bytes, row_cache_bytes, asks] => {
+            lookup::run(warehouse, cache_bytes.parse()?, row_cache_bytes.parse()?, asks)?
+        }
         #[cfg(feature = "sqlite")]
-        ["sqlite", database, asks] => sqlite::run(database, asks)?,
+        ["sqlite", database, cache_bytes, asks] => sqlite::run(database, cache_bytes.parse()?, asks)?,
         // As `cargo bench` and `cargo test --all-targets` call it.
         [] | ["--bench"] => json!("the benchmarks are run by benches/run"),
         _ => return Err(format!("cannot do {words:?}; benches/run builds this with the feature `sqlite`").into()),

@@ -1,4 +1,4 @@
-//! The floor of a warm lookup: SQLite, clustered by its primary key `(id, valid_from)`, with every page in its cache.
+//! The floor of a lookup: SQLite, clustered by its primary key `(id, valid_from)`, with as many pages in its cache as fit.
 
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use crate::Result;
 use crate::lookup::{Answer, timed};
 
-pub fn run(database: &str, asks: &str) -> Result<Value> {
+pub fn run(database: &str, cache_bytes: u64, asks: &str) -> Result<Value> {
     let connection = Connection::open(database)?;
     // One transaction throughout, as a view is one state: no lookup pays for a file lock.
-    connection.execute_batch("PRAGMA cache_size = -4000000; BEGIN")?;
+    connection.execute_batch(&format!("PRAGMA cache_size = -{}; BEGIN", cache_bytes >> 10))?;
     connection.query_row("SELECT max(valid_to) FROM history", [], |row| row.get::<_, i64>(0))?;
     let mut statement = connection
         .prepare("SELECT * FROM history WHERE id = ?1 AND valid_from <= ?2 ORDER BY valid_from DESC LIMIT 1")?;

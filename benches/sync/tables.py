@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from limits import MIB, peak_bytes, processor_seconds
-from measure import ENVIRONMENT, Options, require
+from limits import MIB
+from measure import ENVIRONMENT, Options, peak_bytes, processor_seconds, require
 from report import duration, print_table, print_target
 
 from . import postgres, users

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
+from threading import Lock, Thread
 
 SLOW_DOWN = b"<Error><Code>SlowDown</Code><Message>Please reduce your request rate.</Message></Error>"
 DENIED = b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
@@ -54,6 +54,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
+            with self.server.counting:
+                self.server.replied_bytes += len(content)
             self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
 
     do_DELETE = do_GET = do_HEAD = do_POST = do_PUT = relay
@@ -79,6 +81,7 @@ class Proxy(ThreadingHTTPServer):
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.requests, self.is_stopped = [], False
+        self.replied_bytes, self.counting = 0, Lock()
         self.fault = lambda request: None
         Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 

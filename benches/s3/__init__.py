@@ -1,0 +1,1 @@
+"""Benchmarks on an object store, which count its requests and bytes."""
