@@ -115,7 +115,7 @@ class Ziplake:
         self.warehouse, self.location, self.variables = warehouse, url or str(warehouse), variables
 
     def __call__(self, verb: str, *words: object, output: str = "json", exit_code: int = 0) -> Run:
-        env = ["env", *(f"{name}={value}" for name, value in self.variables.items())] if self.variables else []
+        env = ["/usr/bin/env", *(f"{name}={value}" for name, value in self.variables.items())] if self.variables else []
         command = [*env, BINARY, verb, TABLE, *words, "--warehouse", self.location, "-o", output]
         return execute(*command, exit_code=exit_code)
 

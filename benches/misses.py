@@ -25,11 +25,11 @@ from report import duration, megabytes, percentile, print_table, print_target
 CACHE = 32 << 20
 ROW_CACHE = 4 << 30
 OPEN_END = 253_402_214_400 * 10**6
-TIMED = 50_000
+TIMED = 30_000
 # The row cache copies a page at its second miss, so nearly all are there after so many lookups for each.
 WARM_UP_A_PAGE = 12
 LONG = 100_000
-MOST_KEYS_FOR_LMDB = 20_000_000
+MOST_KEYS_FOR_ALL_SIDES = 20_000_000
 Row = tuple[int, str, str, str, str, str, int, int, int, int]
 
 
@@ -97,14 +97,14 @@ def cells(seconds: list[float], on_disk: str) -> list[str]:
 
 
 def short_rows(options: Options) -> None:
-    keys, cache = options.scaled(5_000_000, 20_000), min(CACHE, options.scaled(CACHE, 1 << 20))
+    keys, cache = options.scaled(5_000_000, 20_000), options.scaled(CACHE, 1 << 20)
     load, timed = Dataset(options, "misses", keys, []).load(), min(TIMED, keys // 10)
     warm_up = WARM_UP_A_PAGE * keys // 2048
     rows = list(rows_of(np.random.default_rng(5).integers(1, keys + 1, warm_up + timed)))
     asks, sides = [ask(row) for row in rows], {}
 
     ziplake = loaded(options.folder / "warehouse", load)
-    report = probe("lookup", ziplake.warehouse, cache, ROW_CACHE, save(options, asks))
+    report = probe("lookup", ziplake.warehouse, cache, options.scaled(ROW_CACHE, 1 << 20), save(options, asks))
     ours, size = report["seconds"][warm_up:], megabytes(history_bytes(ziplake))
     sides["ziplake"] = cells(ours, f"{size}, and {megabytes(report['row_cache_bytes'])} of row cache")
     print(
@@ -115,14 +115,14 @@ def short_rows(options: Options) -> None:
         seconds = probe("lookup", ziplake.warehouse, cache, 0, save(options, asks))["seconds"][warm_up:]
         return cells(seconds, megabytes(history_bytes(ziplake)))
 
-    sides["ziplake without the row cache"] = without_row_cache(ziplake)
-    if keys <= MOST_KEYS_FOR_LMDB:
-        small = loaded(options.folder / "small-pages", load, "write.parquet.page-row-limit=256")
-        sides["The same with pages of 256 rows"] = without_row_cache(small)
+    if keys <= MOST_KEYS_FOR_ALL_SIDES:
+        sides["ziplake without the row cache"] = without_row_cache(ziplake)
+        small = loaded(options.folder / "small-pages", load, "write.parquet.page-row-limit=512")
+        sides["The same with pages of 512 rows"] = without_row_cache(small)
     database = options.cached("misses.sqlite", lambda file: write_sqlite(file, keys))
     sqlite = probe("sqlite", database, cache, save(options, asks))["seconds"][warm_up:]
     sides["SQLite, from Rust"] = cells(sqlite, megabytes(database.stat().st_size))
-    if keys <= MOST_KEYS_FOR_LMDB:
+    if keys <= MOST_KEYS_FOR_ALL_SIDES:
         folder = options.cached("misses.lmdb", lambda folder: write_lmdb(folder, keys))
         seconds = look_up_in_lmdb(folder, rows)[warm_up:]
         sides["LMDB, from Python"] = cells(seconds, megabytes(sum(file_sizes(folder).values())))

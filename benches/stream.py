@@ -70,6 +70,15 @@ def push_steadily(address: str, keys: int, seconds: int, rate: int, count: int) 
     return seconds * rate, sent
 
 
+def load(options: Options, ziplake: Ziplake, *rules: str) -> tuple[int, int]:
+    """Gives the number of keys, and of events. One is from now, so that the load's month is sealed beforehand."""
+    data, now = standard(options), int(datetime.now(UTC).timestamp() * 10**6)
+    ziplake("ingest", data.load(), "--key", "id", *rules)
+    ziplake.ingest(generate.events(np.array([1]), np.array([now])))
+    ziplake("maintain")
+    return data.keys, data.keys + 1
+
+
 def snapshot_seconds(warehouse: Path) -> float:
     """The time that the log's snapshots cover."""
     folder = warehouse / f"{TABLE.replace('.', '/')}__changes/metadata"
@@ -78,9 +87,8 @@ def snapshot_seconds(warehouse: Path) -> float:
 
 
 def measure(options: Options, seconds: int, flags: list[str], *rules: str) -> Cost:
-    data, ziplake = standard(options), Ziplake(options.folder / "warehouse")
-    ziplake("ingest", data.load(), "--key", "id", *rules)
-    ziplake("maintain")
+    ziplake = Ziplake(options.folder / "warehouse")
+    keys, events = load(options, ziplake, *rules)
     before = file_sizes(ziplake.warehouse)
     with server(ziplake.warehouse, *flags, ZIPLAKE_LOG="error") as (address, pid):
 
@@ -90,14 +98,14 @@ def measure(options: Options, seconds: int, flags: list[str], *rules: str) -> Co
         # The worker's first pass checks every sidecar.
         time.sleep(2)
         start, first = time.perf_counter(), counters()
-        pushes, sent = push_steadily(address, data.keys, seconds, PUSHES_A_SECOND, UPDATES_A_PUSH)
+        pushes, sent = push_steadily(address, keys, seconds, PUSHES_A_SECOND, UPDATES_A_PUSH)
         # The work that the stream has put off counts too.
         while metric(address, "pending_events"):
             time.sleep(0.25)
         time.sleep(2)
         last, zips = counters(), metric(address, 'job_duration_seconds_count{job="zip"}')
         require(time.perf_counter() - start < seconds + 30, "the server fell behind")
-    require(ziplake.status()["events"] == data.keys + pushes * UPDATES_A_PUSH, "events were lost or repeated")
+    require(ziplake.status()["events"] == events + pushes * UPDATES_A_PUSH, "events were lost or repeated")
     files, size = len(file_sizes(ziplake.warehouse)) - len(before), bytes_added(ziplake.warehouse, before)
     read, written, processor = last[0] - first[0], last[1] - first[1], last[2] - first[2]
     cost = Cost(seconds, pushes, sent, read, written, processor, files, size, zips, snapshot_seconds(ziplake.warehouse))

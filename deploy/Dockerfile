@@ -19,4 +19,4 @@ VOLUME /var/lib/ziplake
 EXPOSE 8181
 ENTRYPOINT ["ziplake"]
 # Beyond loopback, this needs ZIPLAKE_TOKEN.
-CMD ["serve", "--listen", "0.0.0.0:8181", "--log-format", "json"]
+CMD ["serve", "--listen", "0.0.0.0:8181", "--commit-interval", "10s", "--log-format", "json"]

@@ -9,7 +9,7 @@ x-s3-keys: &s3-keys
 services:
   ziplake:
     build: { context: .., dockerfile: deploy/Dockerfile }
-    command: [serve, --listen, "0.0.0.0:8181", --config, /etc/ziplake/ziplake.toml, --log-format, json]
+    command: serve --listen 0.0.0.0:8181 --commit-interval 10s --config /etc/ziplake/ziplake.toml --log-format json
     environment:
       <<: *s3-keys
       AWS_ENDPOINT_URL: http://s3:8333

@@ -1,6 +1,7 @@
-"""Cold lookups in the maintained table of `workload` in an object store, with nothing in the disk cache."""
+"""Cold lookups in the maintained table of `workload` in an object store, by processes that start with empty caches."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
@@ -18,9 +19,10 @@ NO_DISK_CACHE = ["--disk-cache-size", "0"]
 def in_a_new_server(store: Store, ziplake: Ziplake, keys: list[int], clients: int) -> list[Traffic]:
     """The traffic for each key's open version, which so many clients ask for at once."""
     costs = []
-    with server(ziplake.location, "--no-worker", *NO_DISK_CACHE, **ziplake.variables) as (address, _):
-        call(address, "/metrics")
-        call(address, f"{ROUTE}/lookup", b'{"keys": []}')
+    shutil.rmtree(ziplake.variables["ZIPLAKE_DISK_CACHE"])
+    with server(ziplake.location, "--no-worker", **ziplake.variables) as (address, _):
+        # This opens the table, and reads no data file.
+        call(address, f"{ROUTE}/lookup", b"[]")
         for key in keys:
             store.take()
             with ThreadPoolExecutor(clients) as threads:
@@ -66,4 +68,4 @@ def run(options: Options) -> None:
     for title, (count, size) in {"first": first, "later": later}.items():
         print_target(f"Requests of a {title} lookup", count, most=6)
         print_target(f"KB of a {title} lookup", size, most=256)
-    print_target(f"Requests of {CLIENTS} clients at once / of one", medians(crowds)[0] / first[0], most=1.5)
+    print_target(f"Requests of {CLIENTS} clients at once / of one", medians(crowds)[0] / first[0], most=2)

@@ -2,12 +2,11 @@
 
 import time
 
-from dataset import standard
 from measure import Options, require
 from report import megabytes, print_table, print_target
 from s3.store import Store, running
 from serve import metric, server
-from stream import UPDATES_A_PUSH, push_steadily
+from stream import UPDATES_A_PUSH, load, push_steadily
 
 # Dollars for a thousand requests, in Amazon's us-east-1.
 PUT_PRICE, GET_PRICE = 0.005, 0.0004
@@ -15,19 +14,18 @@ SECONDS_A_MONTH = 30 * 86_400
 
 
 def measure(options: Options, store: Store, name: str, *flags: str) -> tuple[float, list[str]]:
-    data, ziplake, seconds = standard(options), store.table(name), options.scaled(300, 10)
-    ziplake("ingest", data.load(), "--key", "id")
-    ziplake("maintain")
+    ziplake, seconds = store.table(name), options.scaled(300, 10)
+    keys, events = load(options, ziplake)
     before = store.size(ziplake)
     with server(ziplake.location, *flags, ZIPLAKE_LOG="error", **ziplake.variables) as (address, _):
         time.sleep(3)
         store.take()
-        pushes, _ = push_steadily(address, data.keys, seconds, 1, UPDATES_A_PUSH)
+        pushes, _ = push_steadily(address, keys, seconds, 1, UPDATES_A_PUSH)
         while metric(address, "pending_events"):
             time.sleep(0.25)
         time.sleep(3)
         traffic = store.take()
-    require(ziplake.status()["events"] == data.keys + pushes * UPDATES_A_PUSH, "events were lost or repeated")
+    require(ziplake.status()["events"] == events + pushes * UPDATES_A_PUSH, "events were lost or repeated")
     dollars = (traffic.costly * PUT_PRICE + traffic.reads * GET_PRICE) / 1000 / seconds * SECONDS_A_MONTH
     counts = [f"{count / pushes:.2f}" for count in (traffic.writes, traffic.listings, traffic.reads)]
     return traffic.costly / pushes, [*counts, f"${dollars:,.0f}", megabytes(store.size(ziplake) - before)]

@@ -6,5 +6,6 @@
 pub mod changes;
 mod exact;
 pub mod manifests;
+pub mod pages;
 pub mod sidecars;
 pub mod values;

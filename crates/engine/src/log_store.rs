@@ -75,6 +75,12 @@ impl LogStore {
         self.0.pushes.add(push, Box::new(done)).then_some(store_all)
     }
 
+    /// Opens the table's log if it is not open, which takes a commit. Storing would do so too, but while all other
+    /// pushes wait; and it reports what goes wrong.
+    pub fn prepare(&self, table: &Table) {
+        _ = Target::of(table);
+    }
+
     /// Stores the pushes in one transaction, and gives the outcome of each.
     pub fn store(&self, group: Vec<Push>) -> Vec<Result<Stored>> {
         match self.store_some(&group) {

@@ -20,6 +20,7 @@ fn run(target: &str, check: fn(&[u8])) {
 fn the_fuzz_checks_hold_for_their_seeds() {
     run("changes", checks::changes::check);
     run("manifests", checks::manifests::check);
+    run("pages", checks::pages::check);
     run("sidecars", checks::sidecars::check);
     run("values", checks::values::check);
 }

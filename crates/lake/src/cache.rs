@@ -85,7 +85,10 @@ pub struct Cache {
 impl Cache {
     pub fn new(bytes: u64) -> Cache {
         let pinnable = (bytes / 4).min(32 << 20);
-        let items = quick_cache::sync::Cache::with_weighter((bytes >> 16).max(16) as usize, bytes - pinnable, Bytes);
+        // No item may be larger than a shard, and a large file's footer takes megabytes. The library makes a shard for
+        // every 32 items that it is told to expect, and grows its tables by itself.
+        let expected_items = (bytes >> 20).max(1) as usize;
+        let items = quick_cache::sync::Cache::with_weighter(expected_items, bytes - pinnable, Bytes);
         Cache {
             capacity: bytes,
             items,

@@ -144,6 +144,11 @@ fn key_bloom<'a>(view: &View, file: &'a TableFile, hash: u64) -> Option<Cow<'a, 
     if view.reader.lake.store.is_remote() && file.entry().bytes() <= FOOTER_READ {
         return None;
     }
+    if file.row_cache.get().is_some_and(|rows| rows.has_copies()) {
+        // Memory is short, and reading a filter would take longer than looking in the row cache.
+        return sidecar::bloom_in_memory(&view.reader, file.entry(), file.id, &view.zipper().key_ids, hash)
+            .map(Cow::Owned);
+    }
     let bloom = sidecar::bloom(&view.reader, file.entry(), file.id, &view.zipper().key_ids, hash)?;
     let is_whole = Block::count(file.entry().rows()).is_none();
     if is_whole && let Some(pinned) = view.reader.lake.cache.pin_index(&bloom, bloom.memory()) {

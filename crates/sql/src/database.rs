@@ -109,10 +109,11 @@ impl Drop for Shared {
     }
 }
 
-fn lower_priority() {
+/// Has the calling thread, and on Linux those that it starts, give way to lookups.
+pub fn lower_priority() {
     // On Linux, a niceness of 9.
     let low = ThreadPriorityValue::try_from(25_u8).map_or(ThreadPriority::Min, ThreadPriority::Crossplatform);
     if let Err(error) = low.set_for_current() {
-        tracing::debug!(%error, "queries keep the priority of lookups");
+        tracing::debug!(%error, "a thread keeps the priority of lookups");
     }
 }

@@ -40,7 +40,7 @@ mod unsupported;
 
 pub use command::Control;
 pub use condition::{filter, parse_condition};
-pub use database::{Database, Options};
+pub use database::{Database, Options, lower_priority};
 pub use datafusion::common::ScalarValue;
 pub use error::{Error, ErrorKind, Position, Result};
 pub use execute::{Canceller, Rows};

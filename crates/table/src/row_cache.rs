@@ -195,7 +195,7 @@ impl FileRows {
         Ok(Some((found.into_iter().map(|(row, _)| row).collect(), rows)))
     }
 
-    fn has_copies(&self) -> bool {
+    pub fn has_copies(&self) -> bool {
         self.copies.read().unwrap_or_else(PoisonError::into_inner).is_some()
     }
 

@@ -37,6 +37,22 @@ pub fn bloom(reader: &Reader, file: &Entry, id: FileId, field_ids: &[i32], hash:
     blob(reader, file, id, field_ids, Block::of(hash, file.rows()))
 }
 
+/// The same, if it need not be read.
+pub fn bloom_in_memory(reader: &Reader, file: &Entry, id: FileId, field_ids: &[i32], hash: u64) -> Option<Arc<Bloom>> {
+    let part = part_of::<Bloom>(field_ids, Block::of(hash, file.rows()));
+    match reader.lake.cache.get::<Found<Bloom>>(id, part).as_deref() {
+        Some(Found::Yes(bloom)) if reader.use_sidecars => Some(bloom.clone()),
+        _ => None,
+    }
+}
+
+#[inline]
+fn part_of<B: Blob>(fields: &[i32], block: Option<Block>) -> Part {
+    let mut name = DefaultHasher::new();
+    (B::KIND, fields).hash(&mut name);
+    Part::Blob(name.finish(), block.map_or(0, |block| block.index))
+}
+
 pub fn bitmaps(reader: &Reader, file: &Entry, field_id: i32) -> Option<Arc<Bitmaps>> {
     blob(reader, file, FileId::of(file.path()), &[field_id], None)
 }
@@ -52,9 +68,7 @@ fn blob<B: Blob + Send + Sync + 'static>(
     if !reader.use_sidecars {
         return None;
     }
-    let mut name = DefaultHasher::new();
-    (B::KIND, fields).hash(&mut name);
-    let part = Part::Blob(name.finish(), block.map_or(0, |block| block.index));
+    let part = part_of::<B>(fields, block);
     match reader.lake.cache.get::<Found<B>>(id, part).as_deref() {
         Some(Found::Yes(blob)) => return Some(blob.clone()),
         Some(Found::No(when)) if is_fresh(reader, *when) => return None,

@@ -5,6 +5,7 @@
 //! and no cursor of the change feed, changes with a flush. The arrival names the log's latest commit, which must have no
 //! events of its own, and then counts on.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use ziplake_history::event::{ARRIVAL_ID, COMMITTED_ID, KIND_ID, LAST_COMMIT, POS
 use ziplake_lake::catalog::log_store::{FLUSHED, Row, STATE};
 use ziplake_lake::file::{Role, conform_batch, in_memory};
 use ziplake_lake::{Entry, Error, Lake, Result};
+use zstd::bulk::Compressor;
 
 use crate::Zipper;
 
@@ -24,6 +26,11 @@ const FLUSH_AT: &str = "ziplake.flush-at";
 const HEARTBEAT: &str = "ziplake.heartbeat";
 /// Files are not merged beyond this, since a push waits for the merge.
 const LARGEST_MERGE: u64 = 8 << 20;
+
+thread_local! {
+    /// Making one takes longer than a small push does.
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+}
 
 /// What a row of the log store holds.
 pub struct StoredEvents {
@@ -45,12 +52,13 @@ impl StoredEvents {
         let mut stream = StreamWriter::try_new_with_options(Vec::new(), &schema, options)?;
         stream.write(&self.events)?;
         let stream = stream.into_inner()?;
-        let compress = || {
-            let mut compressor = zstd::bulk::Compressor::new(1)?;
+        let compress = |compressor: &mut Compressor| {
+            compressor.set_compression_level(1)?;
             compressor.include_checksum(true)?;
             compressor.compress(&stream)
         };
-        let content = compress().map_err(|error| Error::failed("cannot compress events", error))?;
+        let content =
+            COMPRESSOR.with_borrow_mut(compress).map_err(|error| Error::failed("cannot compress events", error))?;
         Ok(Row { arrival: self.arrival, content })
     }
 

@@ -11,7 +11,7 @@ use ziplake_formats::Decoded;
 use ziplake_history::event::{Events, LAST_COMMIT, arrival};
 use ziplake_lake::catalog::log_store::{CLOSED, FLUSHED, OPEN, STATE};
 use ziplake_lake::file::{Role, conform_batch};
-use ziplake_lake::{Change, Entry, Error, Lake, Lease, Result, Staging, Table};
+use ziplake_lake::{Change, Entry, Error, Lake, Lease, LiveFile, Result, Staging, Table};
 use ziplake_table::{Reader, Side, StoredEvents, TableFile, View, Zipper, property};
 
 use crate::key_changes::KeyChanges;
@@ -30,33 +30,34 @@ pub struct Flushed {
     pub bytes: u64,
 }
 
-/// Whether the file has the events of the commit `sequence` itself, whose arrivals bear that number.
-fn is_appended_by(file: &TableFile, sequence: i64) -> bool {
-    file.live.sequence() == sequence && matches!(file.role, Role::Append | Role::Foreign)
+/// Whether the log is open, and no event in it has arrived under its latest commit. `files` are its own, oldest first.
+fn is_ready<'a>(log: &Table, files: impl DoubleEndedIterator<Item = &'a LiveFile>) -> bool {
+    let sequence = log.sequence();
+    let is_latest = (1..LAST_COMMIT).contains(&sequence) && sequence == log.metadata.last_sequence_number();
+    let mut newest = files.rev().take_while(|file| file.sequence() >= sequence);
+    let is_appended = |file: &LiveFile| matches!(Role::of(&file.data), Role::Append | Role::Foreign);
+    log.text(STATE) == Some(OPEN) && is_latest && !newest.any(is_appended)
 }
 
 /// The arrival of the next event in the log store. None if the log must be [opened](open) first.
 pub fn next_arrival(view: &View) -> Option<i64> {
-    let (log, sequence) = (&view.zipper().log, view.zipper().log.sequence());
-    let is_latest = sequence > 0 && sequence < LAST_COMMIT && sequence == log.metadata.last_sequence_number();
-    let mut newest_files = view.files(Side::Log).iter().rev().take_while(|file| file.live.sequence() >= sequence);
-    if log.text(STATE) != Some(OPEN) || !is_latest || newest_files.any(|file| is_appended_by(file, sequence)) {
-        return None;
-    }
+    let log = &view.zipper().log;
     // A flush is a commit, so what it took arrived under an earlier one than this.
-    Some(view.unflushed().next_arrival.max(arrival(sequence, 0)))
+    let next = view.unflushed().next_arrival.max(arrival(log.sequence(), 0));
+    is_ready(log, view.files(Side::Log).iter().map(|file| &file.live)).then_some(next)
 }
 
 /// Gives the log a commit without events, under which those in the log store can arrive. Does nothing while other work
 /// keeps the log closed.
 pub fn open(view: &View) -> Result<()> {
     let (lake, log) = (&view.reader.lake, &view.zipper().log);
-    let was_open = log.text(STATE) == Some(OPEN);
-    if !was_open && lease(lake, log)?.is_none() {
+    let was_closed = log.text(STATE) == Some(CLOSED);
+    if was_closed && lease(lake, log)?.is_none() {
         return Ok(());
     }
     Staging::new(lake, log).commit(|log| {
-        if was_open && log.text(STATE) != Some(OPEN) {
+        // Meanwhile other work may have closed it, or another push opened it.
+        if !was_closed && log.text(STATE) == Some(CLOSED) || is_ready(log, lake.files(log)?.data.iter()) {
             return Ok(Change::default());
         }
         check_commit_limit(log)?;

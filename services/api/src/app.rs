@@ -1,8 +1,10 @@
 //! What all requests share.
 
+use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{Semaphore, watch};
 use ziplake_engine::{Engine, Job, LogStore};
 use ziplake_sources::Sources;
@@ -39,22 +41,22 @@ impl App {
         args: ServeArgs,
         tokens: Tokens,
         sources: Sources,
-    ) -> App {
+    ) -> io::Result<App> {
         let metrics = Arc::new(Metrics::new());
-        App {
+        Ok(App {
             tables: Arc::new(Tables::new(warehouse.clone())),
             bodies: Bodies::new(&args),
             queries: Queries::new(warehouse.clone(), args.sql_options(), metrics.clone()),
             metrics,
             jobs: RecentJobs::default(),
-            turns: Turns::new(),
+            turns: Turns::new()?,
             stopping: watch::Sender::new(false),
             warehouse,
             log_store,
             args,
             tokens,
             sources,
-        }
+        })
     }
 
     pub fn record_job(&self, job: &Job) {
@@ -70,7 +72,7 @@ impl App {
 
 /// Bounds the memory and the processors that pushes and large replies take from lookups.
 pub(crate) struct Turns {
-    pub decode: Arc<Semaphore>,
+    pub decode: ThreadPool,
     /// One at a time: each may take the warehouse's whole memory budget, and two that create one table would race.
     pub ingest: Arc<Semaphore>,
     /// For replies in several parts, each of which holds one part until its client has read it.
@@ -80,9 +82,12 @@ pub(crate) struct Turns {
 }
 
 impl Turns {
-    fn new() -> Turns {
+    fn new() -> io::Result<Turns> {
         let processors = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let turns = |count| Arc::new(Semaphore::new(count));
-        Turns { decode: turns(processors), ingest: turns(1), stream: turns(8), plan: turns(4 * processors) }
+        let decode = ThreadPoolBuilder::new().num_threads(processors).thread_name(|_| "ziplake-decode".to_owned());
+        // Without a handler, a panic would end the process. Its request gets a 500.
+        let decode = decode.panic_handler(drop).build().map_err(io::Error::other)?;
+        Ok(Turns { decode, ingest: turns(1), stream: turns(8), plan: turns(4 * processors) })
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use rayon::ThreadPool;
+use tokio::sync::{Semaphore, oneshot};
+use ziplake_sql::lower_priority;
 
 use crate::failure::{Failure, Reply};
 
@@ -23,4 +25,33 @@ pub(crate) async fn in_turn<T: Send + 'static>(
         work()
     })
     .await
+}
+
+/// As [`in_turn`], with a turn for each thread of `pool`. Those go from one piece of work to the next without waiting
+/// for the async threads, which matters where there are thousands a second.
+pub(crate) async fn on_pool<T: Send + 'static>(
+    pool: &ThreadPool,
+    work: impl FnOnce() -> Reply<T> + Send + 'static,
+) -> Reply<T> {
+    let (span, (sender, outcome)) = (tracing::Span::current(), oneshot::channel());
+    pool.spawn(move || {
+        if !sender.is_closed() {
+            _ = sender.send(span.in_scope(work));
+        }
+    });
+    outcome.await.map_err(Failure::internal)?
+}
+
+/// Runs long work on a thread that gives way to lookups and small pushes. A thread cannot get its priority back, so it
+/// is a new one.
+pub(crate) fn at_low_priority<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
+    let span = tracing::Span::current();
+    let lowered = || {
+        lower_priority();
+        span.in_scope(work)
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().name("ziplake-bulk".to_owned()).spawn_scoped(scope, lowered)?;
+        Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }

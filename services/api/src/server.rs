@@ -15,6 +15,7 @@ use ziplake_sources::Sources;
 use ziplake_worker::Worker;
 
 use crate::app::App;
+use crate::blocking::at_low_priority;
 use crate::error::Error;
 use crate::flusher::Flusher;
 use crate::http::{self, LINGER};
@@ -29,6 +30,11 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Serves until SIGTERM or SIGINT, and then finishes the requests under way.
 pub fn serve(warehouse: Engine, args: ServeArgs) -> Result<(), Error> {
+    // The shared pool does the heavy parts of zips, compactions and large ingests.
+    if let Err(error) = rayon::ThreadPoolBuilder::new().start_handler(|_| ziplake_sql::lower_priority()).build_global()
+    {
+        tracing::debug!(%error, "jobs keep the priority of lookups");
+    }
     let server = Server::start(warehouse, args, Tokens::from_environment()?)?;
     let signalled = server.runtime.block_on(async {
         // Whoever reads the address may signal at once, so the handlers come first.
@@ -87,7 +93,7 @@ impl Server {
         let address = listener.local_addr()?;
         let sources = Sources::new(&warehouse, config.unwrap_or_default(), args.backlog_limit());
         sources.start()?;
-        let app = Arc::new(App::new(warehouse, log_store.clone(), args, tokens, sources));
+        let app = Arc::new(App::new(warehouse, log_store.clone(), args, tokens, sources)?);
         let watcher = thread::Builder::new().name("ziplake-watch".to_owned()).spawn({
             let app = app.clone();
             move || {
@@ -98,7 +104,7 @@ impl Server {
                 }
             }
         })?;
-        let worker = (!app.args.no_worker).then(|| start_worker(&app));
+        let worker = (!app.args.no_worker).then(|| at_low_priority(|| start_worker(&app))).transpose()?;
         let flusher = log_store.map(|log_store| Flusher::start(app.clone(), log_store)).transpose()?;
         let (router, for_http, shared) = (router(&app), tls.as_ref().map(|tls| tls.http.clone()), app.clone());
         let serve_http = move |stream| http::serve(stream, for_http.clone(), router.clone(), shared.clone());

@@ -78,8 +78,9 @@ impl<'a> Flat<'a> {
         bytes: &dyn Fn(Range<u64>) -> Option<&'b [u8]>,
     ) -> Option<ArrayRef> {
         let (codec, count) = (self.chunk.compression(), rows.iter().map(Range::len).sum());
+        let most_bytes = usize::try_from(self.chunk.uncompressed_size()).ok()?;
         if let Some(range) = self.dictionary() {
-            page::read(bytes(range)?, codec, |_, entries, body| picked.take_dictionary(body, entries))?;
+            page::read(bytes(range)?, codec, most_bytes, |_, entries, body| picked.take_dictionary(body, entries))?;
         }
         let (mut nulls, mut valid) = (NullBufferBuilder::new(count), BooleanBufferBuilder::new(0));
         let (mut wanted, mut indices) = (Vec::new(), Vec::new());
@@ -88,7 +89,7 @@ impl<'a> Flat<'a> {
             wanted.extend(
                 inside.iter().map(|rows| rows.start.max(own.start) - own.start..rows.end.min(own.end) - own.start),
             );
-            page::read(bytes(range)?, codec, |kind, page_rows, mut body| {
+            page::read(bytes(range)?, codec, most_bytes, |kind, page_rows, mut body| {
                 (page_rows == own.len()).then_some(())?;
                 if self.chunk.column_descr().max_def_level() > 0 {
                     runs::take_levels(&mut body, page_rows, &mut valid)?;

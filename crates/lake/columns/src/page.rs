@@ -102,8 +102,14 @@ pub(crate) fn write(kind: Kind, count: usize, body: &[u8], codec: Compression, o
     })
 }
 
-/// Gives `take` the page's kind, its count and its unpacked body. `page` must end where the page does.
-pub(crate) fn read(page: &[u8], codec: Compression, take: impl FnOnce(Kind, usize, &[u8]) -> Option<()>) -> Option<()> {
+/// Gives `take` the page's kind, its count and its unpacked body. `page` must end where the page does, and its body
+/// have at most `most_bytes`.
+pub(crate) fn read(
+    page: &[u8],
+    codec: Compression,
+    most_bytes: usize,
+    take: impl FnOnce(Kind, usize, &[u8]) -> Option<()>,
+) -> Option<()> {
     let integer = |header: &mut &[u8]| {
         header.split_off_first().filter(|&&field| field == NEXT_INTEGER)?;
         Some(take_varint(header)? >> 1)
@@ -118,7 +124,7 @@ pub(crate) fn read(page: &[u8], codec: Compression, take: impl FnOnce(Kind, usiz
         return take(kind, count, packed);
     }
     with_codecs(|Codecs { unpacker, scratch, .. }| {
-        let body = room(scratch, size);
+        let body = room(scratch, Some(size).filter(|&size| size <= most_bytes)?);
         let length = match codec {
             Compression::SNAPPY => snap::raw::Decoder::new().decompress(packed, body).ok()?,
             _ => unpacker.get_or_insert_default().decompress_to_buffer(packed, body).ok()?,

@@ -7,7 +7,7 @@ use ziplake_engine::{ErrorKind, Events, Ingest, Input, LogStore, Push, Stored};
 
 use super::admit;
 use crate::app::App;
-use crate::blocking::in_turn;
+use crate::blocking::on_pool;
 use crate::failure::{Failure, Reply};
 use crate::tables::Served;
 
@@ -17,6 +17,14 @@ pub(super) struct Part {
     /// For a push to `namespace.*`.
     source_table: Option<String>,
     events: Events,
+}
+
+impl Part {
+    /// May block.
+    fn new(app: &App, served: Arc<Served>, source_table: Option<String>, events: Events) -> Part {
+        app.log_store.iter().for_each(|log_store| log_store.prepare(&served.table));
+        Part { served, source_table, events }
+    }
 }
 
 pub(super) struct Committed {
@@ -32,7 +40,7 @@ pub(super) async fn decode(app: &Arc<App>, name: &str, input: &Input, options: &
     let (input, mut options) = (input.clone(), options.clone());
     if let Some(namespace) = name.strip_suffix(".*") {
         let (shared, namespace) = (app.clone(), namespace.to_owned());
-        return in_turn(&app.turns.decode, move || decode_namespace(&shared, &namespace, &input, &options)).await;
+        return on_pool(&app.turns.decode, move || decode_namespace(&shared, &namespace, &input, &options)).await;
     }
     let Some(served) = admit::if_exists(app.tables.get(name).await)? else { return Ok(Vec::new()) };
     admit::table(app, &served)?;
@@ -40,9 +48,10 @@ pub(super) async fn decode(app: &Arc<App>, name: &str, input: &Input, options: &
     if options.rules.key == served.table.last_view().key_columns() {
         options.rules.key.clear();
     }
-    in_turn(&app.turns.decode, move || {
+    let shared = app.clone();
+    on_pool(&app.turns.decode, move || {
         let events = served.table.decode(&input, &options)?;
-        Ok(events.map(|events| Part { served, source_table: None, events }).into_iter().collect())
+        Ok(events.map(|events| Part::new(&shared, served, None, events)).into_iter().collect())
     })
     .await
 }
@@ -58,7 +67,7 @@ fn decode_namespace(app: &App, namespace: &str, input: &Input, options: &Ingest)
         };
         admit::table(app, &served)?;
         let Ok(Some(events)) = served.table.decode_share(&share, options) else { return Ok(Vec::new()) };
-        parts.push(Part { served, source_table: Some(share.source_table), events });
+        parts.push(Part::new(app, served, Some(share.source_table), events));
     }
     Ok(parts)
 }

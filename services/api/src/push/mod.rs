@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 use ziplake_engine::{Error, Ingest, Input};
 
 use crate::app::App;
-use crate::blocking::in_turn;
+use crate::blocking::{at_low_priority, in_turn};
 use crate::failure::{Failure, Reply};
 use crate::request::{Parameters, Path};
 use crate::schemas::{Binary, TableParameter};
@@ -79,7 +79,11 @@ pub(crate) async fn push(
         admit::all_targets(&app, &name).await?;
     }
     let turn = app.turns.ingest.clone();
-    in_turn(&turn, move || ingest(&app, &name, input, &options, pushed)).await.map(Json)
+    in_turn(&turn, move || {
+        at_low_priority(|| ingest(&app, &name, input, &options, pushed)).map_err(Failure::internal)?
+    })
+    .await
+    .map(Json)
 }
 
 /// `curl -d @file` drops line breaks. JSON survives that, but CSV becomes a header without rows, and as a dump that

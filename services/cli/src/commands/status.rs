@@ -87,6 +87,9 @@ fn overview(status: &ziplake_engine::Status) -> String {
     }
     let events = count(status.events, "event");
     let mut log = format!("{events} in {}, {} pending", bytes(&status.log_partitions), number(status.pending_events));
+    if status.unflushed_events > 0 {
+        log += &format!(", of which {} wait in the log store", number(status.unflushed_events));
+    }
     if status.skipped_events > 0 {
         log += &format!(", {} skipped as invalid", number(status.skipped_events));
     }
