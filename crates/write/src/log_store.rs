@@ -100,7 +100,16 @@ pub fn to_store<'a>(
     // As a snapshot's time is, so that a later append is never known before these events.
     let committed = (now / 1000).max(zipper.log.metadata.last_updated_ms()) * 1000;
     let events = numbered(&concat_batches(&zipper.events, &batches)?, arrival, committed)?;
-    Ok(StoredEvents { arrival, events, heartbeat, flush_at: now.saturating_add(interval.as_micros() as i64) })
+    Ok(StoredEvents { arrival, events, heartbeat, flush_at: flush_time(&zipper.log, now, interval) })
+}
+
+/// Within `interval` from `now`. Each log has its own moment in the interval, so that the flushes of many tables are
+/// spread over it: a commit makes the pushes that are on their way to that log try again.
+fn flush_time(log: &Table, now: i64, interval: Duration) -> i64 {
+    let interval = (interval.as_micros() as i64).max(1);
+    let moment = (log.metadata.uuid().as_u64_pair().1 % interval as u64) as i64;
+    let wait = (moment - now).rem_euclid(interval);
+    now + if wait < interval / 10 { interval } else { wait }
 }
 
 /// Moves into the log all that the log store holds for it at the time of the call.

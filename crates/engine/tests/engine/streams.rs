@@ -122,7 +122,7 @@ fn with_a_commit_interval_the_log_keeps_a_quarter_of_an_hour_of_snapshots() {
         stream.clock.sleep(3 * SECOND);
         flushes += log_store.due(false).iter().filter_map(|table| log_store.flush(table).unwrap()).count();
     }
-    assert_eq!(flushes, 200);
+    assert!((199..=201).contains(&flushes), "{flushes}");
     let expiry = stream.table.maintain(&look).unwrap().jobs.into_iter().find(|job| job.job == "expire").unwrap();
     // One for every 6 of 900 seconds, and the one before them.
     assert!(expiry.reason.ends_with("beyond the latest 151"), "{}", expiry.reason);
