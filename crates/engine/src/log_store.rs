@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use itertools::Itertools;
-use ziplake_lake::catalog::log_store::LogStore as Rows;
+use ziplake_lake::catalog::log_store::{LogRows, Row};
 use ziplake_lake::{Error, ErrorKind, Lake, Result, TableName};
 use ziplake_maintain::Job;
 use ziplake_table::{StoredEvents, View as State};
@@ -41,8 +41,16 @@ struct Shared {
     lake: Arc<Lake>,
     interval: Duration,
     pushes: GroupCommit<Push, Result<Stored>>,
-    /// The tables that this process has stored events for, each with the time of its next flush.
-    unflushed: Mutex<BTreeMap<TableName, (Table, i64)>>,
+    /// The tables that this process has stored events for, until they are flushed.
+    unflushed: Mutex<BTreeMap<TableName, NextFlush>>,
+}
+
+/// Its times are in microseconds.
+struct NextFlush {
+    table: Table,
+    at: i64,
+    /// The end of the pause after a failure.
+    not_before: i64,
 }
 
 /// A table of a group, in the state on which the group's events are to follow.
@@ -57,7 +65,7 @@ impl LogStore {
     /// Fails if the catalog has no place for one.
     pub fn new(engine: &Engine, interval: Duration) -> Result<LogStore> {
         let lake = engine.lake().clone();
-        rows(&lake)?.set_up()?;
+        log_rows(&lake)?.set_up()?;
         Ok(LogStore(Arc::new(Shared { lake, interval, pushes: GroupCommit::default(), unflushed: Mutex::default() })))
     }
 
@@ -75,9 +83,13 @@ impl LogStore {
         self.0.pushes.add(push, Box::new(done)).then_some(store_all)
     }
 
-    /// Opens the table's log if it is not open, which takes a commit. Storing would do so too, but while all other
-    /// pushes wait; and it reports what goes wrong.
-    pub fn prepare(&self, table: &Table) {
+    /// Whether the table's log is known to be open to the log store. This does no I/O.
+    pub fn is_open(&self, table: &Table) -> bool {
+        table.owner().state().is_some_and(|state| next_arrival(&state).is_some())
+    }
+
+    /// Tries to open it, which takes a commit. Storing would do so too, but while all other pushes wait.
+    pub fn open(&self, table: &Table) {
         _ = Target::of(table);
     }
 
@@ -94,49 +106,46 @@ impl LogStore {
 
     /// Tells for each push whether it is stored.
     fn store_some(&self, group: &[Push]) -> Result<Vec<bool>> {
-        let tables: BTreeMap<_, _> = group.iter().flatten().map(|(table, _)| (table.table_name(), table)).collect();
+        // What is wrong with one table must not hold up the others' pushes, so it is left out from then on. Its own
+        // pushes are appended, which reports the fault.
+        let mut tables: BTreeMap<_, _> = group.iter().flatten().map(|(table, _)| (table.table_name(), table)).collect();
         for attempt in 0..ATTEMPTS {
-            // What is wrong with one table must not fail the others' pushes. Its own are appended, which reports it.
             let target = |(&name, &table)| Some((name, Target::of(table).ok()?));
             let targets: BTreeMap<&TableName, Target> = tables.iter().filter_map(target).collect();
+            tables.retain(|name, _| targets.contains_key(name));
             let takes =
                 |(table, events): &(Table, Events)| targets.get(table.table_name()).is_some_and(|to| to.takes(events));
             let taken = group.iter().map(|push| push.iter().all(takes)).collect_vec();
 
             let parts = group.iter().zip(&taken).filter(|(_, taken)| **taken).flat_map(|(push, _)| push);
             let parts = parts.map(|(table, events)| (table.table_name(), events)).into_group_map();
-            let mut all = Vec::new();
-            for (name, events) in parts {
-                let (target, decoded) = (&targets[name], events.into_iter().flat_map(Events::decoded));
-                let arrival = target.next_arrival.unwrap_or_default();
-                all.push((target, to_store(&target.state, decoded, arrival, self.0.interval)?));
-            }
-            if self.insert(all)? {
-                return Ok(taken);
-            }
-            self.catch_up(&targets, attempt)?;
+            let row = |(name, events): (&TableName, Vec<&Events>)| {
+                targets[name].row(events, self.0.interval).map_err(|_| name.clone())
+            };
+            let (rows, faulty): (Vec<_>, Vec<_>) = parts.into_iter().map(row).partition_result();
+            let faulty = match faulty.is_empty() {
+                true if self.insert(rows)? => return Ok(taken),
+                true => self.catch_up(&targets, attempt)?,
+                false => faulty,
+            };
+            tables.retain(|name, _| !faulty.contains(name));
         }
         Ok(vec![false; group.len()])
     }
 
     /// False if a table has moved on from its state, and nothing is stored.
-    fn insert(&self, all: Vec<(&Target, StoredEvents)>) -> Result<bool> {
-        if all.is_empty() {
-            return Ok(true);
-        }
-        let encoded = all.iter().map(|(target, events)| Ok((&target.state.zipper().log, events.to_row()?)));
-        let encoded = encoded.collect::<Result<Vec<_>>>()?;
-        let inserted = rows(&self.0.lake)?
-            .insert(&encoded)
-            .map_err(|cause| Error::CommitUnknown { table: "the log store".to_owned(), source: cause.into() });
-        if !inserted? {
+    fn insert(&self, all: Vec<(&Target, StoredEvents, Row)>) -> Result<bool> {
+        let (stored, rows): (Vec<_>, Vec<_>) =
+            all.into_iter().map(|(target, events, row)| ((target, events), (&target.state.zipper().log, row))).unzip();
+        let unknown = |cause: Error| Error::CommitUnknown { table: "the log store".to_owned(), source: cause.into() };
+        if !rows.is_empty() && !log_rows(&self.0.lake)?.insert(&rows).map_err(unknown)? {
             return Ok(false);
         }
         let mut noted = Ok(());
-        for (Target { table, state, .. }, events) in all {
+        for (Target { table, state, .. }, events) in stored {
             let flush_at = events.flush_at;
             noted = noted.and(table.owner().note_stored(state, events));
-            self.unflushed().entry(table.table_name().clone()).or_insert_with(|| ((*table).clone(), flush_at));
+            self.schedule(table, flush_at);
         }
         // No other kind of error may follow a commit, since those say that nothing was committed.
         noted
@@ -144,8 +153,9 @@ impl LogStore {
             .map_err(|error| Error::failed("the events are in the log store, but cannot be read yet", error))
     }
 
-    /// Refreshes the tables that have a new commit. If none has, another server has stored events.
-    fn catch_up(&self, targets: &BTreeMap<&TableName, Target>, attempt: u32) -> Result<()> {
+    /// Refreshes the tables that have a new commit. If none has, another server has stored events. Gives the tables
+    /// that cannot be read.
+    fn catch_up(&self, targets: &BTreeMap<&TableName, Target>, attempt: u32) -> Result<Vec<TableName>> {
         let pointers = self.0.lake.catalog.pointers()?;
         let has_moved = |target: &&Target| {
             let log = &target.state.zipper().log;
@@ -156,18 +166,32 @@ impl LogStore {
             self.0.lake.clock.sleep(Duration::from_micros(fastrand::u64(..500 << attempt.min(6))));
             stale = targets.values().collect();
         }
-        for target in stale {
-            target.table.owner().catch_up();
+        let unreadable = stale.into_iter().filter(|target| target.table.owner().refresh().is_err());
+        Ok(unreadable.map(|target| target.table.table_name().clone()).collect())
+    }
+
+    /// Has the table flushed now, without waiting for its interval.
+    pub fn flush_early(&self, table: &Table) {
+        self.schedule(table, self.0.lake.clock.now());
+    }
+
+    fn schedule(&self, table: &Table, flush_at: i64) {
+        let mut unflushed = self.unflushed();
+        match unflushed.get_mut(table.table_name()) {
+            Some(next) => next.at = next.at.min(flush_at),
+            None => {
+                let next = NextFlush { table: table.clone(), at: flush_at, not_before: 0 };
+                unflushed.insert(table.table_name().clone(), next);
+            }
         }
-        Ok(())
     }
 
     /// The tables whose interval has passed, the longest due first; or with `all`, every one that this process has
     /// unflushed events for.
     pub fn due(&self, all: bool) -> Vec<Table> {
         let (now, unflushed) = (self.0.lake.clock.now(), self.unflushed());
-        let due = unflushed.values().filter(|(_, flush_at)| all || *flush_at <= now);
-        due.sorted_by_key(|(_, flush_at)| *flush_at).map(|(table, _)| table.clone()).collect()
+        let due = unflushed.values().filter(|next| all || next.at.max(next.not_before) <= now);
+        due.sorted_by_key(|next| next.at).map(|next| next.table.clone()).collect()
     }
 
     /// Moves a table's events into its log. Gives the report, unless there was nothing to do.
@@ -177,20 +201,21 @@ impl LogStore {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             flushed => flushed,
         };
-        let mut unflushed = self.unflushed();
+        let (now, mut unflushed) = (self.0.lake.clock.now(), self.unflushed());
         let next = match flushed {
-            Ok(_) => table.owner().state().and_then(|state| state.unflushed().flush_at),
-            // Behind the other tables that are due.
-            Err(_) => Some(self.0.lake.clock.now() + RETRY_MICROS),
+            Ok(_) => table.owner().state().and_then(|state| state.unflushed().flush_at).map(|at| (at, 0)),
+            Err(_) => Some((now, now + RETRY_MICROS)),
         };
         match next {
-            Some(flush_at) => unflushed.insert(table.table_name().clone(), (table.clone(), flush_at)),
+            Some((at, not_before)) => {
+                unflushed.insert(table.table_name().clone(), NextFlush { table: table.clone(), at, not_before })
+            }
             None => unflushed.remove(table.table_name()),
         };
         flushed
     }
 
-    fn unflushed(&self) -> MutexGuard<'_, BTreeMap<TableName, (Table, i64)>> {
+    fn unflushed(&self) -> MutexGuard<'_, BTreeMap<TableName, NextFlush>> {
         self.0.unflushed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -209,6 +234,14 @@ impl<'a> Target<'a> {
         Ok(Target { table, next_arrival: next_arrival(&state), state })
     }
 
+    /// The events of some pushes that it [takes](Target::takes), as its next row.
+    fn row(&self, events: Vec<&Events>, interval: Duration) -> Result<(&Self, StoredEvents, Row)> {
+        let (decoded, arrival) = (events.into_iter().flat_map(Events::decoded), self.next_arrival.unwrap_or_default());
+        let stored = to_store(&self.state, decoded, arrival, interval)?;
+        let row = stored.to_row()?;
+        Ok((self, stored, row))
+    }
+
     fn takes(&self, events: &Events) -> bool {
         self.next_arrival.is_some()
             && events.suit(self.state.zipper())
@@ -216,7 +249,7 @@ impl<'a> Target<'a> {
     }
 }
 
-fn rows(lake: &Lake) -> Result<&dyn Rows> {
+fn log_rows(lake: &Lake) -> Result<&dyn LogRows> {
     lake.catalog.log_store().ok_or_else(|| {
         Error::Invalid(format!(
             "{} keeps pushes in the catalog's database until their commit, and a REST catalog has no place for them; \

@@ -130,7 +130,10 @@ impl Owner {
 
     /// The next refresh loads the table afresh.
     pub fn forget(&self) {
-        self.latest().state = None;
+        let mut latest = self.latest();
+        // It counts as a refresh, so that none that is under way puts an older state back.
+        latest.refreshes_begun += 1;
+        (latest.state, latest.refresh) = (None, latest.refreshes_begun);
     }
 
     /// Whether an hour has passed since [`Owner::note_search_for_orphans`].

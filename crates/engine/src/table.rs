@@ -40,7 +40,10 @@ impl Table {
     pub(crate) fn open(owner: Arc<Owner>) -> Result<Table> {
         let state = match owner.refresh() {
             // `verify` and `rebuild` must work on such a table. Its next `view()` fails; until then it is read from its log.
-            Err(error) if error.is_damage() => ziplake_write::without_history(&owner.reader, &owner.name, &error)?,
+            Err(error) if error.is_damage() => {
+                let log = ziplake_write::without_history(&owner.reader, &owner.name, &error)?;
+                log.catch_up_with_log_store().unwrap_or(log)
+            }
             state => state?,
         };
         Ok(Table { owner, last_seen: Arc::new(RwLock::new(state)), cancel: Cancel::default(), memory: None })

@@ -10,7 +10,7 @@ use ziplake_table::{LOG_SUFFIX, View};
 pub type Versions = Arc<BTreeMap<String, String>>;
 
 /// Stands between the pointers in a token and what it says of the log store.
-const LOG_STORE: &str = " and the log store to ";
+const LOG_STORE: &str = " unflushed=";
 
 #[derive(Clone, Default)]
 pub(crate) struct Listing {
@@ -46,7 +46,7 @@ fn list(lake: &Lake) -> Result<Listing> {
         let log = name.with_suffix(LOG_SUFFIX);
         let Some(commits) = pointers.get(&log).map(|log| format!("{history} {log}")) else { continue };
         let (exact, rough) = match stored.get(&log) {
-            Some(last) => (format!("{commits}{LOG_STORE}{last}"), format!("{commits}{LOG_STORE}come")),
+            Some(last) => (format!("{commits}{LOG_STORE}{last}"), format!("{commits}{LOG_STORE}some")),
             None => (commits.clone(), commits),
         };
         of_events.insert(name.to_string(), exact);

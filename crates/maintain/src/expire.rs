@@ -146,15 +146,15 @@ fn warn_of_short_log(reader: &Reader, log: &Table, expiry: &Expiry, kept_ms: i64
     reader.memo.get("the warning of a short log", PAUSE, &*reader.lake.clock, warn).map(drop)
 }
 
-/// With `may_warn`, for a process whose log someone reads.
-pub(crate) fn task(view: &View, side: Side, now_ms: i64, may_warn: bool) -> Result<Option<Task>> {
+/// A worker, which is `patient`, also warns if too few snapshots are left.
+pub(crate) fn task(view: &View, side: Side, now_ms: i64, patient: bool) -> Result<Option<Task>> {
     let table = view.zipper().table(side);
     let expiry = Expiry::of(table)?;
     let due = choose(&expiry, table, now_ms)?;
     if due.references.is_empty() && due.snapshots.is_empty() {
         return Ok(None);
     }
-    if let Some(last_read) = due.last_read_ms.filter(|_| may_warn && side == Side::Log && due.references.is_empty()) {
+    if let Some(last_read) = due.last_read_ms.filter(|_| patient && side == Side::Log && due.references.is_empty()) {
         warn_of_short_log(&view.reader, table, &expiry, now_ms - last_read)?;
     }
     let reason = describe(&expiry, &due);

@@ -23,7 +23,7 @@ const MANY_COMMITS: usize = 250;
 
 /// What is pending, and how it came. Times are in milliseconds.
 #[derive(Debug, Clone, Copy, Default)]
-struct Backlog {
+struct Waiting {
     commits: usize,
     events: u64,
     bytes: u64,
@@ -39,13 +39,13 @@ struct Backlog {
 
 /// How long the pending events should still wait.
 pub(crate) fn time_until_zip(view: &View, timing: ZipTiming, now_ms: i64) -> Duration {
-    let due = Backlog::of(view, now_ms).map_or(now_ms, |backlog| backlog.due(timing));
+    let due = Waiting::of(view, now_ms).map_or(now_ms, |backlog| backlog.due(timing));
     Duration::from_millis(due.saturating_sub(now_ms).try_into().unwrap_or(0))
 }
 
-impl Backlog {
+impl Waiting {
     /// None if there is none, or even its last snapshot has expired.
-    fn of(view: &View, now_ms: i64) -> Option<Backlog> {
+    fn of(view: &View, now_ms: i64) -> Option<Waiting> {
         let (zipper, pending) = (view.zipper(), view.pending_in_log());
         let snapshots = &zipper.log.metadata;
         let [first, last] = [pending.first()?, pending.last()?].map(|file| file.entry().snapshot_id);
@@ -59,7 +59,7 @@ impl Backlog {
         };
         let least_rest = if view.reader.lake.store.is_remote() { REMOTE_REST_MS } else { 0 };
         let last_zip = zipper.history.ancestry().find_map(zip_time).filter(|_| !zipper.stale);
-        Some(Backlog {
+        Some(Waiting {
             commits: pending.chunk_by(|a, b| a.live.sequence() == b.live.sequence()).count(),
             events: pending.iter().map(|file| file.entry().rows()).sum(),
             bytes: pending.iter().map(|file| file.entry().bytes()).sum(),
@@ -104,7 +104,7 @@ mod tests {
     const TIMING: ZipTiming =
         ZipTiming { commits: 16, bytes: 32 << 20, delay: Duration::from_secs(1), max_delay: Duration::from_secs(60) };
     /// Ten commits a second for five seconds, after a zip that calls for a rest of twenty.
-    const STREAM: Backlog = Backlog {
+    const STREAM: Waiting = Waiting {
         commits: 50,
         events: 2500,
         bytes: 1 << 20,
@@ -118,23 +118,23 @@ mod tests {
     #[test]
     fn a_costly_zip_waits_for_its_rest_or_for_a_pause_in_the_stream() {
         assert_eq!(STREAM.due(TIMING), 6_000);
-        assert_eq!(Backlog { last_commit: 19_900, ..STREAM }.due(TIMING), 20_000);
-        assert_eq!(Backlog { gap: 3_000, ..STREAM }.due(TIMING), 11_000);
-        assert_eq!(Backlog { is_growing: true, ..STREAM }.due(TIMING), 20_000);
+        assert_eq!(Waiting { last_commit: 19_900, ..STREAM }.due(TIMING), 20_000);
+        assert_eq!(Waiting { gap: 3_000, ..STREAM }.due(TIMING), 11_000);
+        assert_eq!(Waiting { is_growing: true, ..STREAM }.due(TIMING), 20_000);
     }
 
     #[test]
     fn no_event_waits_beyond_the_longest_delay() {
-        let costly = Backlog { is_growing: true, rested: 500_000, ..STREAM };
+        let costly = Waiting { is_growing: true, rested: 500_000, ..STREAM };
         assert_eq!(costly.due(TIMING), 60_000);
         assert_eq!(costly.due(ZipTiming { max_delay: Duration::ZERO, ..TIMING }), 0);
     }
 
     #[test]
     fn a_cheap_zip_or_a_large_backlog_does_not_wait() {
-        assert_eq!(Backlog { rested: 0, commits: 1, ..STREAM }.due(TIMING), 1_000);
-        assert_eq!(Backlog { events: MANY_EVENTS, ..STREAM }.due(TIMING), 0);
-        assert_eq!(Backlog { commits: MANY_COMMITS, ..STREAM }.due(TIMING), 0);
-        assert_eq!(Backlog { commits: 1, bytes: TIMING.bytes, ..STREAM }.due(TIMING), 0);
+        assert_eq!(Waiting { rested: 0, commits: 1, ..STREAM }.due(TIMING), 1_000);
+        assert_eq!(Waiting { events: MANY_EVENTS, ..STREAM }.due(TIMING), 0);
+        assert_eq!(Waiting { commits: MANY_COMMITS, ..STREAM }.due(TIMING), 0);
+        assert_eq!(Waiting { commits: 1, bytes: TIMING.bytes, ..STREAM }.due(TIMING), 0);
     }
 }

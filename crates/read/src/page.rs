@@ -98,7 +98,8 @@ impl PageSearch<'_> {
         reader.check_may_read()?;
         let known = file.row_cache.get_or_init(Arc::default);
         let misses = known.count_miss(page.start);
-        let copies = misses > 1 && reader.row_cache.has_room_for(known, page_bytes as u64, reader.lake.clock.now());
+        let copies = misses > 1
+            && reader.row_cache.has_room_for(known, view.shape(), page_bytes as u64, reader.lake.clock.now());
         if !copies && misses % MISSES_FOR_MEMORY != 1 && !reader.lake.store.is_remote() {
             let rows = self.live_rows(&*keys_alone(view, file, page)?)?;
             return (!rows.is_empty()).then(|| Ok(found(&rows, self.read(&rows)?))).transpose();

@@ -77,12 +77,17 @@ impl RowCache {
     }
 
     /// Whether a page of this file would be taken, whose copy has at most about so many bytes. Idle files make room.
-    pub fn has_room_for(&self, file: &FileRows, bytes: u64, now: i64) -> bool {
+    pub fn has_room_for(&self, file: &FileRows, shape: u64, bytes: u64, now: i64) -> bool {
         if cfg!(not(unix)) || self.capacity == 0 || self.has_failed.load(Relaxed) {
             return false;
         }
         file.last_used.store(now, Relaxed);
+        // Copies with other columns can never be read again.
+        let outdated = file.copies.write().unwrap_or_else(PoisonError::into_inner).take_if(|own| own.shape != shape);
         let (has_copies, mut files) = (file.has_copies(), self.files());
+        if outdated.map(drop).is_some() {
+            files.retain(|other| !std::ptr::eq(other.as_ptr(), file));
+        }
         let has_room = |files: usize| self.bytes() + bytes <= self.capacity && (has_copies || files < MOST_FILES);
         if !has_room(files.len()) {
             files.retain(|other| other.upgrade().is_some_and(|other| other.stays(now)));

@@ -65,7 +65,9 @@ impl StoredEvents {
     fn from_row(Row { arrival, content }: &Row, zipper: &Zipper) -> Result<StoredEvents> {
         let damaged = |cause: &dyn std::fmt::Display| {
             let log = &zipper.log.name;
-            Error::Corrupt(format!("the row {arrival} of {log} in the catalog's ziplake_log_store is damaged: {cause}"))
+            Error::Corrupt(format!(
+                "the row {arrival} of {log} in the catalog's ziplake_log_store is damaged: {cause}; deleting it gives up its events"
+            ))
         };
         let stream = zstd::decode_all(&content[..]).map_err(|error| damaged(&error))?;
         let mut stream = StreamReader::try_new(&stream[..], None).map_err(|error| damaged(&error))?;

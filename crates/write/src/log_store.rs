@@ -10,9 +10,10 @@ use arrow::compute::{concat_batches, min};
 use ziplake_formats::Decoded;
 use ziplake_history::event::{Events, LAST_COMMIT, arrival};
 use ziplake_lake::catalog::log_store::{CLOSED, FLUSHED, OPEN, STATE};
-use ziplake_lake::file::{Role, conform_batch};
+use ziplake_lake::file::{Role, batch_bytes, conform_batch};
 use ziplake_lake::{Change, Entry, Error, Lake, Lease, LiveFile, Result, Staging, Table};
 use ziplake_table::{Reader, Side, StoredEvents, TableFile, View, Zipper, property};
+use ziplake_wording::option;
 
 use crate::key_changes::KeyChanges;
 use crate::numbering::{check_commit_limit, numbered};
@@ -21,6 +22,11 @@ use crate::{SortingWriter, layout, table_writer};
 
 /// How long a log stays closed for a process that has died.
 const LEASE_TTL: Duration = Duration::from_secs(10);
+
+/// A table whose unflushed events take so much memory is flushed at once. Every process that opens it holds them all.
+const FLUSH_BYTES: u64 = 16 << 20;
+/// Beyond this, as when flushes fail, its pushes are appended.
+const MOST_BYTES: u64 = 4 * FLUSH_BYTES;
 
 /// What a flush has committed.
 #[derive(Debug, Clone, Copy, Default)]
@@ -71,9 +77,14 @@ fn lease(lake: &Lake, log: &Table) -> Result<Option<Lease>> {
     Lease::acquire(lake, &format!("log-store/{}", log.metadata.uuid()), LEASE_TTL)
 }
 
-/// Whether the log store can take these events. Some need a look at the log, which only an append has.
+/// Whether the log store can take these events. Some are too large, and some need a look at the log, which only an
+/// append has.
 pub fn can_store(view: &View, decoded: &[Decoded]) -> Result<bool> {
     let (zipper, key_changes) = (view.zipper(), KeyChanges::new(&view.zipper().log));
+    let bytes: usize = decoded.iter().map(|decoded| batch_bytes(&decoded.events)).sum();
+    if bytes as u64 > FLUSH_BYTES || view.unflushed().bytes() > MOST_BYTES {
+        return Ok(false);
+    }
     for Decoded { events, .. } in decoded {
         let events = Events::of(events)?;
         let is_too_old = min(events.times).is_some_and(|earliest| Some(earliest) < zipper.frozen);
@@ -100,7 +111,9 @@ pub fn to_store<'a>(
     // As a snapshot's time is, so that a later append is never known before these events.
     let committed = (now / 1000).max(zipper.log.metadata.last_updated_ms()) * 1000;
     let events = numbered(&concat_batches(&zipper.events, &batches)?, arrival, committed)?;
-    Ok(StoredEvents { arrival, events, heartbeat, flush_at: flush_time(&zipper.log, now, interval) })
+    let is_full = view.unflushed().bytes() + batch_bytes(&events) as u64 > FLUSH_BYTES;
+    let flush_at = if is_full { now } else { flush_time(&zipper.log, now, interval) };
+    Ok(StoredEvents { arrival, events, heartbeat, flush_at })
 }
 
 /// Within `interval` from `now`. Each log has its own moment in the interval, so that the flushes of many tables are
@@ -185,6 +198,19 @@ pub(crate) fn flush_overtaken(view: &View) -> Result<bool> {
     Ok(is_overtaken)
 }
 
+/// Refuses work that must not miss an event, if this process cannot see those in the log store.
+pub(crate) fn check_reachable(lake: &Lake, log: &Table) -> Result<()> {
+    match log.text(STATE).is_none() || lake.catalog.shows_every_event() {
+        true => Ok(()),
+        false => Err(Error::Invalid(format!(
+            "{} may have events in the log store, which this REST catalog does not show; give {} the URL of the \
+             SQLite or PostgreSQL catalog behind it",
+            log.name,
+            option("catalog")
+        ))),
+    }
+}
+
 /// Keeps servers from opening a log again, until it is dropped. That only saves work: [`check_closed`] decides.
 #[must_use]
 pub struct Closed {
@@ -197,6 +223,7 @@ pub fn close(view: &View) -> Result<(Closed, View)> {
     if log.text(STATE).is_none() {
         return Ok((Closed { _lease: None }, view.clone()));
     }
+    check_reachable(lake, log)?;
     let closed = Closed { _lease: lease(lake, log)? };
     let change = Change { properties: [(STATE.to_owned(), CLOSED.to_owned())].into(), ..Change::default() };
     with_fresh_view(view, |view| Staging::new(lake, &view.zipper().log).commit(|_| Ok(change.clone())))?;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use ziplake_engine::{LogStore, Table};
+use ziplake_engine::{ErrorKind, LogStore, Table};
 
 use crate::app::App;
 
@@ -37,14 +37,15 @@ impl Flusher {
         Ok(Flusher { threads: (0..THREADS).map(start).collect::<Result<_, _>>()?, shared })
     }
 
-    /// Flushes what is left, once the last push has been answered. After a failure the rest stays in the log store,
-    /// for the next worker.
+    /// Flushes what is left, once the last push has been answered. If the store or the catalog is down, the rest
+    /// stays in the log store, for the next worker.
     pub fn finish(self) -> thread::Result<()> {
         self.threads.into_iter().try_for_each(JoinHandle::join)?;
         let left = self.shared.log_store.due(true);
         thread::scope(|scope| {
             for tables in left.chunks(left.len().div_ceil(THREADS).max(1)) {
-                scope.spawn(|| tables.iter().all(|table| self.shared.flush(table)));
+                let is_down = |table| self.shared.flush(table) == Some(ErrorKind::Unavailable);
+                scope.spawn(move || tables.iter().any(is_down));
             }
         });
         Ok(())
@@ -68,8 +69,8 @@ impl Shared {
         }
     }
 
-    /// False if it failed.
-    fn flush(&self, table: &Table) -> bool {
+    /// Gives the kind of its failure.
+    fn flush(&self, table: &Table) -> Option<ErrorKind> {
         let flushed = self.log_store.flush(table);
         match &flushed {
             Ok(job) => job.iter().for_each(|job| self.app.record_job(job)),
@@ -77,6 +78,6 @@ impl Shared {
                 tracing::error!(table = table.name(), %error, "a flush failed; its events stay in the log store")
             }
         }
-        flushed.is_ok()
+        flushed.err().map(|error| error.kind())
     }
 }

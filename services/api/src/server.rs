@@ -81,6 +81,8 @@ pub struct Server {
 impl Server {
     pub fn start(warehouse: Engine, args: ServeArgs, tokens: Tokens) -> Result<Server, Error> {
         let config = args.config.as_deref().map(ziplake_sources::Config::read).transpose().map_err(Error::Invalid)?;
+        // The threads that wait for an object store start with their first use, and inherit that user's priority.
+        warehouse.lake().store.overlap(|| ());
         let log_store = args.commit_interval.map(|interval| LogStore::new(&warehouse, interval)).transpose();
         let log_store = log_store.map_err(|error| Error::Invalid(error.to_string()))?;
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("ziplake-http").enable_all().build()?;

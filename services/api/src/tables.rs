@@ -16,6 +16,8 @@ use crate::throttle::Throttle;
 
 /// How often the catalog is asked about the commits of other processes.
 const POLL: Duration = Duration::from_millis(200);
+/// Many busy tables make a listing both slow and frequent. The pause after one is so many times as long as it took.
+const REST_FACTOR: u32 = 10;
 
 pub(crate) struct Tables {
     warehouse: Engine,
@@ -112,7 +114,9 @@ impl Tables {
         if self.open.read().unwrap_or_else(PoisonError::into_inner).is_empty() {
             return;
         }
-        match self.warehouse.versions() {
+        let (began, versions) = (Instant::now(), self.warehouse.versions());
+        let took = began.elapsed();
+        match versions {
             Ok(versions)
                 if seen.versions.as_ref().is_some_and(|known| Arc::ptr_eq(known, &versions))
                     && !self.has_new.swap(false, Relaxed) => {}
@@ -129,6 +133,7 @@ impl Tables {
                 std::thread::sleep(5 * POLL);
             }
         }
+        std::thread::sleep(POLL.min(took * REST_FACTOR));
     }
 
     /// If it is not, it catches up on a thread of its own, so that a table whose files stall leaves no other stale.

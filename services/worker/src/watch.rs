@@ -9,6 +9,8 @@ use ziplake_engine::{Engine, Versions};
 const POLL: Duration = Duration::from_millis(250);
 /// A burst of commits costs one catalog query for each such span, not one for each commit.
 const GATHER: Duration = Duration::from_millis(20);
+/// Or for so many times as long as the query takes, as it may with many tables.
+const REST_FACTOR: u32 = 10;
 /// A cause whose text differs each time, as by a request's id, does not flood the log.
 const WARNING_PAUSE: Duration = Duration::from_secs(10);
 
@@ -26,7 +28,8 @@ pub(crate) fn run(warehouse: &Engine, stop: &AtomicBool, mut report: impl FnMut(
     // The last warning of an outage. Its first cause may be no more than a broken connection, so a new one is told too.
     let mut warned: Option<(String, Instant)> = None;
     while !stop.load(Ordering::Relaxed) {
-        let tokens = warehouse.commit_versions();
+        let (began, tokens) = (Instant::now(), warehouse.commit_versions());
+        let pause = (began.elapsed() * REST_FACTOR).clamp(GATHER, POLL);
         match &tokens {
             Ok(_) if warned.take().is_some() => {
                 tracing::info!("the catalog answers again");
@@ -47,7 +50,7 @@ pub(crate) fn run(warehouse: &Engine, stop: &AtomicBool, mut report: impl FnMut(
                 report(News::Tokens(tokens));
             }
         }
-        thread::sleep(GATHER);
-        commits = warehouse.await_commit(commits, POLL - GATHER);
+        thread::sleep(pause);
+        commits = warehouse.await_commit(commits, POLL - pause);
     }
 }

@@ -192,3 +192,47 @@ fn a_worker_flushes_only_what_its_server_has_left_overdue() {
     assert_eq!((jobs(0), shop.view().unflushed_events()), (vec![], 1));
     assert_eq!((jobs(2), shop.view().pending_events()), (vec!["flush".to_owned(), "zip".to_owned()], 0));
 }
+
+#[test]
+fn a_table_that_cannot_be_read_holds_up_no_other() {
+    let shop = Shop::of_names();
+    let pets = shop.warehouse.create("shop.pets", "id bigint, name string", &keyed("id")).unwrap();
+    let (users, log_store) = (shop.table(), LogStore::new(&shop.warehouse, Duration::from_secs(3600)).unwrap());
+    [&users, &pets].into_iter().for_each(|table| log_store.open(table));
+    let group = vec![part(&pets, "1,Rex,2025-01-01"), part(&users, "1,Ana,2025-01-01")];
+
+    let other = elsewhere(&shop).table("shop.pets").unwrap();
+    other.append(&[part(&other, "2,Tom,2025-01-01").remove(0).1]).unwrap();
+    shop.files("shop/pets__changes/metadata").iter().for_each(|file| std::fs::remove_file(file).unwrap());
+    assert!(matches!(log_store.store(group)[..], [Ok(Stored::No(_)), Ok(Stored::Yes)]));
+}
+
+#[test]
+fn many_bytes_are_flushed_before_the_interval_ends_and_more_are_appended() {
+    let shop = Shop::of_names();
+    let (table, log_store) = (shop.table(), LogStore::new(&shop.warehouse, Duration::from_secs(3600)).unwrap());
+    let store = |megabytes: usize| {
+        let lines = (0..megabytes).map(|id| format!("{id},{},2025-01-01\n", "x".repeat(1 << 20))).collect::<String>();
+        matches!(log_store.store(vec![part(&table, &lines)])[..], [Ok(Stored::Yes)])
+    };
+    assert!(!store(17));
+    assert!(store(9) && log_store.due(false).is_empty());
+    assert!(store(9));
+    assert_eq!(log_store.flush(&log_store.due(false)[0]).unwrap().unwrap().rows, 18);
+    assert!(log_store.due(true).is_empty());
+}
+
+#[test]
+fn a_damaged_row_is_an_error_that_verify_names() {
+    let shop = Shop::of_names();
+    store(&shop, "1,Ana,2025-01-01");
+    let (rows, view) = (shop.warehouse.lake().catalog.log_store().unwrap(), shop.view());
+    let log = &view.state().zipper().log;
+    let mut row = rows.rows_after(log, 0).unwrap().unwrap().remove(0);
+    row.arrival += 1;
+    row.content[100] ^= 1;
+    assert!(rows.insert(&[(log, row)]).unwrap());
+    assert!(shop.table().view().is_err_and(|error| error.is_damage()));
+    let faults = shop.warehouse.verify(TABLE).unwrap();
+    assert!(faults.len() == 1 && faults[0].fault.contains("ziplake_log_store is damaged"), "{faults:?}");
+}

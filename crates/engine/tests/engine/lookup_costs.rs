@@ -52,6 +52,12 @@ fn the_row_cache_answers_for_pages_that_do_not_stay_in_memory_and_keeps_to_its_b
     let tight = with_row_cache(&shop, 300_000);
     bytes_of_last_round(&tight, &lines);
     assert!((1..=300_000).contains(&tight.counters().row_cache_bytes), "{:?}", tight.counters());
+
+    // A new column outdates the copies, which must not keep the room from new ones.
+    shop.ingest_with("id,name,city,_event_time\n-1,new,Oslo,2025-03-01\n", |_| {});
+    let hits = tight.counters().row_cache_hits;
+    bytes_of_last_round(&tight, &lines);
+    assert!(tight.counters().row_cache_hits > hits);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use iceberg::TableUpdate;
 use iceberg::spec::TableMetadata;
 use uuid::Uuid;
 
-use crate::catalog::log_store::LogStore;
+use crate::catalog::log_store::LogRows;
 use crate::{Error, Result, Table, TableName};
 
 /// The catalog's name, which other engines need in order to see its tables.
@@ -119,8 +119,13 @@ pub trait Catalog: Send + Sync {
     fn drop_namespace(&self, namespace: &str) -> Result<bool>;
 
     /// None if the catalog has no place for one.
-    fn log_store(&self) -> Option<&dyn LogStore> {
+    fn log_store(&self) -> Option<&dyn LogRows> {
         None
+    }
+
+    /// Whether it has the log store, or is a ziplake server, which flushes a log before it hands it out.
+    fn shows_every_event(&self) -> bool {
+        self.log_store().is_some()
     }
 
     /// None if another holder has the lease. A catalog without leases grants them all.

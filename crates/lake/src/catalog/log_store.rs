@@ -16,6 +16,9 @@ pub const CLOSED: &str = "closed";
 /// On the log: the arrival of the last row that was flushed.
 pub const FLUSHED: &str = "ziplake.state.flushed";
 
+/// In the configuration of a REST catalog that flushes a log whenever a ziplake loads it.
+pub const FLUSHES_ON_LOAD: &str = "ziplake.flushes-on-load";
+
 /// Some events of one log.
 #[derive(Debug, Clone)]
 pub struct Row {
@@ -24,7 +27,8 @@ pub struct Row {
     pub content: Vec<u8>,
 }
 
-pub trait LogStore: Send + Sync {
+/// The rows of all logs, as a catalog keeps them.
+pub trait LogRows: Send + Sync {
     /// Must come before the first insert.
     fn set_up(&self) -> Result<()>;
 

@@ -100,6 +100,7 @@ fn inspect(reader: &Reader, name: &TableName) -> Result<Findings> {
     if findings.is_empty() {
         findings = damage(check_versions(&view))?.unwrap_or_else(|error| vec![(error, mend_of(&view, Side::History))]);
     }
+    findings.extend(damage(view.catch_up_with_log_store())?.err().map(|error| (error, Mend::Backup)));
     for side in SIDES {
         for part in unreadable::find(&reader.lake, view.zipper().table(side))? {
             findings.push((part.error, if part.removal.is_some() { Mend::Maintain } else { Mend::Backup }));

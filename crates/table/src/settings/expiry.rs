@@ -10,7 +10,7 @@ use crate::settings::maintenance::count;
 const READERS_TIME_MS: i64 = 3_600_000;
 /// How much of a log another engine's stream needs, to outlast a restart.
 pub const STREAM_READERS_TIME_MS: i64 = 15 * 60_000;
-/// Each commit writes all snapshots again. So many cover that time at the shortest commit interval.
+/// Each commit writes all snapshots again. So many cover that time at a commit interval of one second.
 const MOST_SNAPSHOTS_FOR_STREAMS: usize = 1500;
 
 pub struct Expiry {

@@ -49,6 +49,7 @@ pub fn erase(view: &View, key: &Keys, text: &[&str]) -> Result<Erased> {
             )));
         }
     }
+    log_store::check_reachable(&view.reader.lake, &view.zipper().log)?;
     log_store::flush(view)?;
     let mut erased = Erased::default();
     if let Some(rejects) = &rejects {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
+use ziplake_lake::catalog::log_store::FLUSHES_ON_LOAD;
 
 use crate::app::App;
 
@@ -46,5 +47,5 @@ pub(crate) fn router() -> Router<Arc<App>> {
 }
 
 async fn config() -> Json<Value> {
-    Json(json!({"defaults": {}, "overrides": {}, "endpoints": ENDPOINTS}))
+    Json(json!({"defaults": {FLUSHES_ON_LOAD: "true"}, "overrides": {}, "endpoints": ENDPOINTS}))
 }

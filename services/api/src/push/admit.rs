@@ -33,6 +33,10 @@ pub(super) fn table(app: &App, served: &Served) -> Reply<()> {
     } else {
         return served.throttle.admit(0, app.args.max_rate);
     };
+    // No worker can zip what still waits in the log store.
+    if let Some(log_store) = app.log_store.as_ref().filter(|_| served.table.last_view().unflushed_events() > 0) {
+        log_store.flush_early(&served.table);
+    }
     let table = served.table.name();
     let remedy = match app.args.no_worker {
         true => format!("this server has --no-worker, so run `ziplake worker` or `ziplake maintain {table}`"),

@@ -19,14 +19,6 @@ pub(super) struct Part {
     events: Events,
 }
 
-impl Part {
-    /// May block.
-    fn new(app: &App, served: Arc<Served>, source_table: Option<String>, events: Events) -> Part {
-        app.log_store.iter().for_each(|log_store| log_store.prepare(&served.table));
-        Part { served, source_table, events }
-    }
-}
-
 pub(super) struct Committed {
     pub table: String,
     pub source_table: Option<String>,
@@ -48,10 +40,9 @@ pub(super) async fn decode(app: &Arc<App>, name: &str, input: &Input, options: &
     if options.rules.key == served.table.last_view().key_columns() {
         options.rules.key.clear();
     }
-    let shared = app.clone();
     on_pool(&app.turns.decode, move || {
         let events = served.table.decode(&input, &options)?;
-        Ok(events.map(|events| Part::new(&shared, served, None, events)).into_iter().collect())
+        Ok(events.map(|events| Part { served, source_table: None, events }).into_iter().collect())
     })
     .await
 }
@@ -67,7 +58,7 @@ fn decode_namespace(app: &App, namespace: &str, input: &Input, options: &Ingest)
         };
         admit::table(app, &served)?;
         let Ok(Some(events)) = served.table.decode_share(&share, options) else { return Ok(Vec::new()) };
-        parts.push(Part::new(app, served, Some(share.source_table), events));
+        parts.push(Part { served, source_table: Some(share.source_table), events });
     }
     Ok(parts)
 }
@@ -104,6 +95,10 @@ pub(super) async fn commit(app: &App, parts: Vec<Part>) -> Reply<Vec<Option<Comm
 
 /// The client may be gone before the outcome is known. For that reason, a group commits on a thread of its own.
 async fn store(log_store: &LogStore, push: Push) -> Reply<Stored> {
+    for (table, _) in push.iter().filter(|(table, _)| !log_store.is_open(table)) {
+        let (log_store, table) = (log_store.clone(), table.clone());
+        tokio::task::spawn_blocking(move || log_store.open(&table)).await.map_err(Failure::internal)?;
+    }
     let (sender, outcome) = oneshot::channel();
     if let Some(store_all) = log_store.store_in_group(push, |result| drop(sender.send(result))) {
         tokio::task::spawn_blocking(store_all);

@@ -67,3 +67,11 @@ fn a_ziplake_behind_the_rest_catalog_sees_pushes_but_cannot_have_an_interval_of_
     let refusal = Server::start(behind, args(&AN_HOUR), Tokens::default()).err().unwrap().to_string();
     assert!(refusal.contains("a REST catalog has no place for them"), "{refusal}");
 }
+
+#[test]
+fn a_table_that_is_refused_pushes_is_flushed_at_once() {
+    let service = Service::start(&[AN_HOUR[0], AN_HOUR[1], "--max-pending", "2"], Tokens::default());
+    service.push([upsert(1, 1, "Ana"), upsert(2, 1, "Ben")]).ok();
+    service.push([upsert(3, 1, "Cy")]).refused(429, "not zipped yet");
+    eventually(|| service.push([upsert(3, 1, "Cy")]).status == 200);
+}

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use iceberg::spec::{Operation, SnapshotRef};
-use ziplake_lake::catalog::log_store::LogStore;
+use ziplake_lake::catalog::log_store::LogRows;
 use ziplake_lake::catalog::{Catalog, Current, Proposal, Site};
 use ziplake_lake::{CommitOutcome, Result, Table, TableName};
 
@@ -75,7 +75,7 @@ impl Catalog for Link {
         })
     }
 
-    fn log_store(&self) -> Option<&dyn LogStore> {
+    fn log_store(&self) -> Option<&dyn LogRows> {
         Some(self)
     }
 

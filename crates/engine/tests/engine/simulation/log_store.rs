@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use ziplake_lake::catalog::log_store::{LogStore, Row};
+use ziplake_lake::catalog::log_store::{LogRows, Row};
 use ziplake_lake::{Result, Table, TableName};
 
 use super::catalog::COMMIT_RISK;
 use super::link::{Link, Mishap, outage};
 use super::world::{GRACE, Insert, Request};
 
-impl LogStore for Link {
+impl LogRows for Link {
     fn set_up(&self) -> Result<()> {
         Ok(())
     }

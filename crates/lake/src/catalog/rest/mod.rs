@@ -39,6 +39,10 @@ impl Catalog for Rest {
         true
     }
 
+    fn shows_every_event(&self) -> bool {
+        self.routes.flushes_on_load
+    }
+
     fn pointers(&self) -> Result<BTreeMap<TableName, String>> {
         let pointer = |name: &TableName| {
             // `snapshots=refs` would shorten the answer, but Iceberg's server fails it if an old snapshot has statistics.

@@ -7,6 +7,7 @@ use url::Url;
 
 use super::client::Client;
 use super::credentials::{CREDENTIAL, Credentials, TOKEN};
+use crate::catalog::log_store::FLUSHES_ON_LOAD;
 use crate::catalog::rest::transport::Transport;
 use crate::{Error, Result, TableName};
 
@@ -16,6 +17,8 @@ pub(super) struct Routes {
     /// Ends in `/v1`, or in the prefix after it.
     root: Url,
     pub separator: String,
+    /// Whether the server says that it flushes a log before it hands it out.
+    pub flushes_on_load: bool,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +61,9 @@ pub(super) fn connect(url: &Url) -> Result<(Client, Routes)> {
         root.set_path(&format!("{}/{}", root.path(), prefix.trim_matches('/')));
     }
     let separator = url::form_urlencoded::parse(setting("namespace-separator").unwrap_or_default().as_bytes()).next();
-    Ok((client, Routes { root, separator: separator.map_or("\x1f".to_owned(), |(text, _)| text.into_owned()) }))
+    let separator = separator.map_or("\x1f".to_owned(), |(text, _)| text.into_owned());
+    let flushes_on_load = setting(FLUSHES_ON_LOAD) == Some("true");
+    Ok((client, Routes { root, separator, flushes_on_load }))
 }
 
 fn has_user(url: &Url) -> bool {

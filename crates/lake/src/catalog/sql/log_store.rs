@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::database::{Database, Statement, Value};
 use crate::catalog::interface::NAME;
-use crate::catalog::log_store::{LogStore, Row};
+use crate::catalog::log_store::{LogRows, Row};
 use crate::{Result, Table, TableName};
 
 const LAYOUT: &str = "CREATE TABLE IF NOT EXISTS ziplake_log_store (
@@ -71,7 +71,8 @@ impl SqlLogStore {
             "INSERT INTO ziplake_log_store (catalog_name, table_namespace, table_name, arrival, content)
              SELECT t.catalog_name, column1, column2, column4, column5 FROM (VALUES ({})) AS new, iceberg_tables t
              WHERE t.catalog_name = $1 AND t.table_namespace = column1 AND t.table_name = column2
-                 AND t.metadata_location = column3 {}
+                 AND t.metadata_location = column3
+             ORDER BY column1, column2 {}
              ON CONFLICT DO NOTHING",
             (0..rows).map(row).join("), ("),
             self.database.lock_clause()
@@ -79,7 +80,7 @@ impl SqlLogStore {
     }
 }
 
-impl LogStore for SqlLogStore {
+impl LogRows for SqlLogStore {
     fn set_up(&self) -> Result<()> {
         if self.exists()? { Ok(()) } else { self.database.set_up(&[LAYOUT]) }
     }

@@ -17,7 +17,7 @@ use itertools::Itertools;
 use self::database::{Database, Statement};
 use self::log_store::SqlLogStore;
 use crate::catalog::interface::{Catalog, Claim, Current, NAME, Proposal, Site, Wake};
-use crate::catalog::log_store::{LogStore, rows_to_delete};
+use crate::catalog::log_store::{LogRows, rows_to_delete};
 use crate::{CommitOutcome, Error, Result, Table, TableName};
 
 const LAYOUT: [&str; 2] = [
@@ -217,7 +217,7 @@ impl Catalog for Sql {
         self.database.change(&[Statement::new(clear, &[NAME, namespace]).decisive()])
     }
 
-    fn log_store(&self) -> Option<&dyn LogStore> {
+    fn log_store(&self) -> Option<&dyn LogRows> {
         Some(&self.log_store)
     }
 
