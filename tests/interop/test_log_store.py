@@ -111,8 +111,9 @@ def test_two_servers_share_the_tables_and_the_feed_of_each_has_every_push(lake):
 def test_other_engines_see_a_push_once_it_is_flushed(ziplake):
     ziplake("create", USERS, "--key", "id", "--columns", "id bigint, name string")
     with ziplake.serving("--commit-interval", "1h", "--no-worker") as url:
-        for name in ("Ana", "Anna"):
-            requests.post(f"{url}/api/v1/tables/{USERS}/events", json={"id": 1, "name": name}).raise_for_status()
+        for day, name in enumerate(("Ana", "Anna"), 1):
+            route = f"{url}/api/v1/tables/{USERS}/events?at=2025-01-0{day}"
+            requests.post(route, json={"id": 1, "name": name}).raise_for_status()
         assert ziplake.iceberg(LOG).scan().to_arrow().num_rows == 0
         assert [job["job"] for job in ziplake.report("maintain", USERS)][:2] == ["flush", "zip"]
         feed = requests.get(f"{url}/api/v1/tables/{USERS}/changes").json()["events"]

@@ -126,7 +126,9 @@ def test_requests_of_a_lookup(ziplake, proxy):
 
     def requests_for_a_new_page(fault):
         with ziplake.serving("--no-worker", "--disk-cache-size", "0") as url:
+            # The first reads the file's footer, and the second its bloom filter.
             lookup(url, 1)
+            lookup(url, 5_000)
             proxy.take()
             proxy.fault = fault
             assert lookup(url, 15_000)["name"] == names[15_000]
