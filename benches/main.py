@@ -86,7 +86,6 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all but {', '.join([*OTHERS, *GROUPS])}")
     parser.add_argument("--scale", type=float, default=1, help="a factor on each size, such as 0.02 for a quick run")
     parser.add_argument("--keep", action="store_true", help="leave the warehouses, for profiling")
-    parser.add_argument("--chart", action="store_true", help="run nothing; draw docs/performance.svg from the results")
     parser.add_argument(
         "--beside",
         type=lambda text: text.split(",") if text else [],
@@ -105,13 +104,11 @@ def arguments() -> argparse.Namespace:
     )
     given = parser.parse_args()
     names = [name for word in given.names for name in GROUPS.get(word, [word])]
-    given.names = [] if given.chart else list(dict.fromkeys(names or DEFAULT))
+    given.names = list(dict.fromkeys(names or DEFAULT))
     for word in {*given.names} - BENCHMARKS.keys() | {*given.beside} - workload.TITLES.keys():
         parser.error(f"unknown name: {word}")
     if given.scale <= 0 or given.zip_every <= 0 or not 0 <= given.updates < 1:
         parser.error("--scale and --zip-every must be above 0, and --updates from 0 to under 1")
-    if given.chart and given.scale != 1:
-        parser.error("docs/performance.svg is drawn only from results at scale 1")
     for binary, users in (BINARY, BENCHMARKS.keys()), (PROBE, PROBED):
         if users & {*given.names} and not binary.is_file():
             parser.error(f"no binary at {binary}")
@@ -147,11 +144,6 @@ def main() -> None:
     home = ROOT / f"target/bench/scale-{given.scale:g}"
     saved = home / "results.json"
     results = json.loads(saved.read_text()) if saved.exists() else {}
-    if given.chart:
-        if missing := [name for name in DEFAULT if name not in results]:
-            sys.exit(f"there are no results yet for: {' '.join(missing)}")
-        (ROOT / "docs/performance.svg").write_text(chart.draw(targets(results, [*DEFAULT]), MACHINE))
-        return
 
     print(f"{BINARY}, scale {given.scale:g}, {MACHINE}")
     (home / "inputs").mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 import itertools
 import random
 import ssl
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -145,6 +146,22 @@ def test_requests_of_a_lookup(ziplake, proxy):
             together.wait()
 
     assert requests_for_a_new_page(wait_for_all) == pages and not together.broken
+
+
+def test_lookups_that_miss_at_the_same_time_share_their_requests(ziplake, proxy):
+    events = noise(20_000, 64)
+    ziplake.ingest(events, "--disk-cache-size", 0)
+    ziplake("maintain", USERS, "--force", "--disk-cache-size", 0)
+
+    with ziplake.serving("--no-worker", "--disk-cache-size", "0") as url, ThreadPoolExecutor(8) as threads:
+        lookup(url, 1)
+        proxy.take()
+        # Slow replies, so that every lookup has asked before one comes.
+        proxy.fault = lambda request: time.sleep(1)
+        names = {row["name"] for row in threads.map(lookup, [url] * 8, [15_000] * 8)}
+        sent = Counter(proxy.take())
+    assert names == {events["name"][15_000].as_py()}
+    assert {request.method for request in sent} == {"HEAD", "GET"} and set(sent.values()) == {1}
 
 
 def test_the_disk_cache_is_bounded_and_survives_damage(ziplake):

@@ -10,7 +10,8 @@ use ziplake_lake::{Error, ErrorKind, Lake, Result, TableName};
 use ziplake_maintain::Job;
 use ziplake_table::{StoredEvents, View as State};
 use ziplake_wording::option;
-use ziplake_write::log_store::{can_store, next_arrival, open, to_store};
+use ziplake_write::log_rows::{can_store, to_store};
+use ziplake_write::log_store::{next_arrival, open};
 
 use crate::engine::Engine;
 use crate::events::Events;

@@ -23,6 +23,7 @@ mod import;
 mod ingest;
 mod key_changes;
 mod layout;
+pub mod log_rows;
 pub mod log_store;
 mod masking;
 mod moves;

@@ -1,4 +1,4 @@
-//! Events into the [log store](ziplake_lake::catalog::log_store), and from there into the log.
+//! Opens and closes a log to the [log store](ziplake_lake::catalog::log_store), and flushes that into it.
 //!
 //! A log is *open* while the log store may take events for it. Work that must know every event of a log when it commits,
 //! such as a rewrite under other columns, closes the log first. Pushes are then plain appends, until a server opens it
@@ -6,27 +6,19 @@
 
 use std::time::Duration;
 
-use arrow::compute::{concat_batches, min};
-use ziplake_formats::Decoded;
-use ziplake_history::event::{Events, LAST_COMMIT, arrival};
+use ziplake_history::event::{LAST_COMMIT, arrival};
 use ziplake_lake::catalog::log_store::{CLOSED, FLUSHED, OPEN, STATE};
-use ziplake_lake::file::{Role, batch_bytes, conform_batch};
+use ziplake_lake::file::Role;
 use ziplake_lake::{Change, Entry, Error, Lake, Lease, LiveFile, Result, Staging, Table};
-use ziplake_table::{Reader, Side, StoredEvents, TableFile, View, Zipper, property};
+use ziplake_table::{Reader, Side, TableFile, View, Zipper, property};
 use ziplake_wording::option;
 
-use crate::key_changes::KeyChanges;
-use crate::numbering::{check_commit_limit, numbered};
+use crate::numbering::check_commit_limit;
 use crate::retry::with_fresh_view;
 use crate::{SortingWriter, layout, table_writer};
 
 /// How long a log stays closed for a process that has died.
 const LEASE_TTL: Duration = Duration::from_secs(10);
-
-/// A table whose unflushed events take so much memory is flushed at once. Every process that opens it holds them all.
-const FLUSH_BYTES: u64 = 16 << 20;
-/// Beyond this, as when flushes fail, its pushes are appended.
-const MOST_BYTES: u64 = 4 * FLUSH_BYTES;
 
 /// What a flush has committed.
 #[derive(Debug, Clone, Copy, Default)]
@@ -75,54 +67,6 @@ pub fn open(view: &View) -> Result<()> {
 
 fn lease(lake: &Lake, log: &Table) -> Result<Option<Lease>> {
     Lease::acquire(lake, &format!("log-store/{}", log.metadata.uuid()), LEASE_TTL)
-}
-
-/// Whether the log store can take these events. Some are too large, and some need a look at the log, which only an
-/// append has.
-pub fn can_store(view: &View, decoded: &[Decoded]) -> Result<bool> {
-    let (zipper, key_changes) = (view.zipper(), KeyChanges::new(&view.zipper().log));
-    let bytes: usize = decoded.iter().map(|decoded| batch_bytes(&decoded.events)).sum();
-    if bytes as u64 > FLUSH_BYTES || view.unflushed().bytes() > MOST_BYTES {
-        return Ok(false);
-    }
-    for Decoded { events, .. } in decoded {
-        let events = Events::of(events)?;
-        let is_too_old = min(events.times).is_some_and(|earliest| Some(earliest) < zipper.frozen);
-        if is_too_old || key_changes.has_work_in(&events) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
-}
-
-/// Makes one row of events that [`can_store`] has passed, to arrive from [`next_arrival`] on.
-pub fn to_store<'a>(
-    view: &View,
-    decoded: impl Iterator<Item = &'a Decoded>,
-    arrival: i64,
-    interval: Duration,
-) -> Result<StoredEvents> {
-    let (zipper, now) = (view.zipper(), view.reader.lake.clock.now());
-    let (mut batches, mut heartbeat) = (Vec::new(), None);
-    for decoded in decoded {
-        batches.push(conform_batch(&decoded.events, &zipper.events)?);
-        heartbeat = heartbeat.max(decoded.heartbeat);
-    }
-    // As a snapshot's time is, so that a later append is never known before these events.
-    let committed = (now / 1000).max(zipper.log.metadata.last_updated_ms()) * 1000;
-    let events = numbered(&concat_batches(&zipper.events, &batches)?, arrival, committed)?;
-    let is_full = view.unflushed().bytes() + batch_bytes(&events) as u64 > FLUSH_BYTES;
-    let flush_at = if is_full { now } else { flush_time(&zipper.log, now, interval) };
-    Ok(StoredEvents { arrival, events, heartbeat, flush_at })
-}
-
-/// Within `interval` from `now`. Each log has its own moment in the interval, so that the flushes of many tables are
-/// spread over it: a commit makes the pushes that are on their way to that log try again.
-fn flush_time(log: &Table, now: i64, interval: Duration) -> i64 {
-    let interval = (interval.as_micros() as i64).max(1);
-    let moment = (log.metadata.uuid().as_u64_pair().1 % interval as u64) as i64;
-    let wait = (moment - now).rem_euclid(interval);
-    now + if wait < interval / 10 { interval } else { wait }
 }
 
 /// Moves into the log all that the log store holds for it at the time of the call.

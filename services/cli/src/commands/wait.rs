@@ -60,7 +60,11 @@ impl Wait {
         let Some(watermark) = watermark.filter(|&watermark| watermark >= until) else {
             let (waited, until) = (humantime::format_duration(self.timeout), time(until));
             let stands = watermark.map_or("there is none yet".into(), |at| format!("it is {}", time(at)));
-            let hint = match table.last_view().pending_events() {
+            let view = table.last_view();
+            let hint = match view.pending_events() {
+                _ if view.unflushed_events() > 0 => {
+                    "; pushes wait in the log store until the server's commit interval ends, or `ziplake maintain` runs"
+                }
                 0 => "; if the table is quiet, its source must send heartbeats with the database's own time",
                 _ => "; events are pending: is a worker running?",
             };

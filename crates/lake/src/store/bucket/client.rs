@@ -1,20 +1,20 @@
 //! Single requests to an object store, with their time-outs and retries. Each is safe to repeat.
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use opendal::layers::{RetryEvent, RetryLayer, TimeoutLayer};
 use opendal::options::{ReadOptions, WriteOptions};
 use opendal::{ErrorKind, Metadata, Operator};
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::Semaphore;
 
 use super::connect::connect;
 use super::failure::{cause, failure};
 use super::location::Location;
 use super::ranges::PIECE;
+use super::under_way::UnderWay;
 use crate::{Error, Result};
 
 /// S3 wants parts of at least 5 MiB, and some of its kin want all but the last of one size.
@@ -44,8 +44,8 @@ pub(super) struct Client {
     /// Makes one attempt.
     pub once: Operator,
     requests: Semaphore,
-    /// Those under way.
-    reads: Mutex<HashMap<Read, Arc<OnceCell<Result<Bytes>>>>>,
+    reads: UnderWay<Read, Result<Bytes>>,
+    stats: UnderWay<String, Result<Metadata>>,
 }
 
 impl Client {
@@ -65,7 +65,8 @@ impl Client {
             slow: within(SLOW).layer(retry),
             once: within(QUICK),
             requests: Semaphore::new(MOST_REQUESTS),
-            reads: Mutex::default(),
+            reads: UnderWay::new(),
+            stats: UnderWay::new(),
         }))
     }
 
@@ -81,20 +82,13 @@ impl Client {
     }
 
     pub async fn stat(&self, key: &str) -> Result<Metadata> {
-        self.send("read", key, self.quick.stat(key)).await
+        self.stats.share(&key.to_owned(), self.send("read", key, self.quick.stat(key))).await
     }
 
-    /// Exactly the range, and with a `tag` only from that version of the object. Those who ask for the same at the same
-    /// time share one request.
+    /// Exactly the range, and with a `tag` only from that version of the object.
     pub async fn get(self: Arc<Self>, key: String, range: Range<u64>, tag: Option<String>) -> Result<Bytes> {
-        let (read, under_way) = ((key, range, tag), || self.reads.lock().unwrap_or_else(PoisonError::into_inner));
-        let reply = under_way().entry(read.clone()).or_default().clone();
-        let fetch = async || {
-            let bytes = self.fetch(read.clone()).await;
-            under_way().remove(&read);
-            bytes
-        };
-        reply.get_or_init(fetch).await.clone()
+        let read = (key, range, tag);
+        self.reads.share(&read, self.fetch(read.clone())).await
     }
 
     async fn fetch(&self, (key, range, tag): Read) -> Result<Bytes> {

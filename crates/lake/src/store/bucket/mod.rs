@@ -5,6 +5,7 @@ mod connect;
 mod failure;
 mod location;
 mod ranges;
+mod under_way;
 mod upload;
 
 use std::ops::Range;
