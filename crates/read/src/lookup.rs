@@ -12,7 +12,7 @@ use ziplake_lake::{Error, Part, Result};
 use ziplake_table::{Origin, Side, TableFile, Validity, View};
 
 use crate::key_versions::versions_of;
-use crate::page::{Found, PageSearch};
+use crate::page::PageSearch;
 use crate::probe::{is_in_range, key_pages, may_hold};
 use crate::refold::refold_keys;
 use crate::spans::Place;
@@ -58,17 +58,14 @@ pub fn get(view: &View, key: &[u8], at: Instant) -> Result<Option<Row>> {
     let files = view.files(Side::History).iter().filter(in_time).filter(|file| is_in_range(file, key));
     let search = |view: &View, (file, likely): (&TableFile, bool)| {
         let pages = key_pages(view, file)?;
+        let wanted = |batch: &RecordBatch, place: u32, row: u32| {
+            prefetch_text(batch, place as usize);
+            valid(batch, place as usize) && !removed.contains(&Origin { file: file.index, row })
+        };
         for page in pages.of(key).map(|page| &pages.rows[page]) {
-            let Some(Found { batch, rows }) =
-                PageSearch { view, file, page, keys: &[key], likely, at: Some(at) }.run()?
-            else {
-                continue;
-            };
-            for (row, place) in rows {
-                prefetch_text(&batch, place as usize);
-                if valid(&batch, place as usize) && !removed.contains(&Origin { file: file.index, row }) {
-                    return Ok(Some(Row { batch, row: place as usize }));
-                }
+            let search = PageSearch { view, file, page, keys: &[key], likely, at: Some(at) };
+            if let Some((batch, place)) = search.first(wanted)? {
+                return Ok(Some(Row { batch, row: place as usize }));
             }
         }
         Ok(None)

@@ -61,6 +61,24 @@ impl PageSearch<'_> {
         }
     }
 
+    /// The first live row that is `wanted`, as a batch and a place in it. `wanted` is given those, and the row's number
+    /// in the file. With the page in memory this allocates nothing, which a warm lookup would notice.
+    #[inline]
+    pub fn first(&self, wanted: impl Fn(&RecordBatch, u32, u32) -> bool) -> Result<Option<(Arc<RecordBatch>, u32)>> {
+        let Some(page) = page_in_memory(self.view, self.file, self.page) else {
+            let Some(Found { batch, rows }) = self.after_miss()? else { return Ok(None) };
+            let first = rows.into_iter().find(|&(row, place)| wanted(&batch, place, row));
+            return Ok(first.map(|(_, place)| (batch, place)));
+        };
+        for place in self.keys.iter().flat_map(|key| page.keys.find(key)) {
+            let row = self.page.start + place;
+            if !self.view.deleted(self.file)?.contains(row) && wanted(&page.rows, place, row) {
+                return Ok(Some((page.rows.clone(), place)));
+            }
+        }
+        Ok(None)
+    }
+
     #[inline]
     fn in_page(&self, page: &Page) -> Result<Option<Found>> {
         let rows = self.live_rows(&page.keys)?.into_iter().map(|row| (row, row - self.page.start)).collect_vec();
