@@ -121,3 +121,13 @@ def test_other_engines_see_a_push_once_it_is_flushed(ziplake):
     rows = log.scan().to_arrow().sort_by("_event_arrival").to_pylist()
     assert [(row["name"], row["_event_arrival"]) for row in rows] == [(e["name"], e["_event_arrival"]) for e in feed]
     assert log.current_snapshot().summary.operation.value == "append"
+
+
+def test_wait_names_the_log_store_while_pushes_are_there(ziplake):
+    ziplake("create", USERS, "--key", "id", "--columns", "id bigint")
+    wait = ("wait", USERS, "--until", "2025-06-01", "--timeout", "0s")
+    with ziplake.serving("--commit-interval", "1h", "--no-worker") as url:
+        requests.post(f"{url}/api/v1/tables/{USERS}/events?at=2025-01-01", json={"id": 1}).raise_for_status()
+        assert "pushes wait in the log store" in ziplake.refused(*wait, ZIPLAKE_LOG="error")
+    ziplake("maintain", USERS)
+    assert "its source must send heartbeats" in ziplake.refused(*wait, ZIPLAKE_LOG="error")
