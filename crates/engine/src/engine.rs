@@ -13,6 +13,7 @@ use ziplake_write::namespace::Share;
 use ziplake_write::{Checkpoint, Request};
 
 use crate::config::Config;
+use crate::failures::{self, Failures};
 use crate::namespace;
 use crate::options::{Ingest, Rules};
 use crate::owner::Owner;
@@ -29,6 +30,7 @@ pub struct Engine {
     reader: Reader,
     owners: Arc<Owners>,
     listing: Arc<LastListing>,
+    failures: Arc<Failures>,
 }
 
 impl Engine {
@@ -48,12 +50,18 @@ impl Engine {
         let memory = usize::try_from(config.memory_bytes).unwrap_or(usize::MAX).min(1 << 40);
         let mut reader = Reader::new(Arc::new(lake), memory);
         reader.row_cache = Arc::new(config.row_cache());
-        Engine { owners: Arc::new(Owners::new(reader.clone())), reader, listing: Arc::default() }
+        let failures = Arc::new(Failures::new(reader.lake.clone()));
+        Engine { owners: Arc::new(Owners::new(reader.clone())), reader, listing: Arc::default(), failures }
     }
 
     /// For work on plain Iceberg tables. Zipper tables are reached through their owners.
     pub fn lake(&self) -> &Arc<Lake> {
         &self.reader.lake
+    }
+
+    /// Where workers and sources note what is failing.
+    pub fn failures(&self) -> &Failures {
+        &self.failures
     }
 
     /// About the most memory that one job should take.
@@ -83,6 +91,14 @@ impl Engine {
     /// As [`Engine::versions`], but of the pushes that the log store takes, only the first after a flush changes a token.
     pub fn commit_versions(&self) -> Result<Versions> {
         Ok(self.listing.current(self.lake())?.of_commits)
+    }
+
+    /// Fails unless the catalog and the store both answer.
+    pub fn probe(&self) -> Result<()> {
+        let store = &self.lake().store;
+        self.versions()?;
+        // Unlike a missing file, an empty listing shows that the bucket is there and may be read.
+        store.list(&format!("{}/{}", store.root(), failures::FOLDER)).map(drop)
     }
 
     /// Waits until this process has made or heard of more than `seen` commits, or for `patience`; returns their number.

@@ -7,11 +7,14 @@
 //! Internal to ziplake; its API may change in any release. The types that the `ziplake` crate exports as they are
 //! belong to its stable API.
 
+pub mod access;
 mod column_changes;
 mod config;
 mod engine;
 mod events;
+pub mod failures;
 mod group_commit;
+pub mod health;
 mod join;
 mod log_store;
 mod lookups;
@@ -26,6 +29,7 @@ pub mod source;
 pub mod spelling;
 mod table;
 mod text;
+mod timeline;
 mod versions;
 mod view;
 mod zip_inline;
@@ -42,6 +46,7 @@ pub use report::{Counters, Ingested, Zipped};
 pub use sink::Sink;
 pub use table::Table;
 pub use text::{format_column, write_json};
+pub use timeline::{Marks, Timeline};
 pub use versions::Versions;
 pub use view::{Changes, Key, Row, View};
 pub use ziplake_formats::{Batches, Input};

@@ -20,8 +20,6 @@ use crate::table::Table;
 
 /// How often a group is tried while other commits keep coming first. After that its pushes are appended.
 const ATTEMPTS: u32 = 32;
-/// The pause after a flush that failed.
-const RETRY_MICROS: i64 = 5_000_000;
 
 /// A push's events for each of its tables.
 pub type Push = Vec<(Table, Events)>;
@@ -63,6 +61,9 @@ struct Target<'a> {
 }
 
 impl LogStore {
+    /// The pause after a flush that failed.
+    pub const RETRY: Duration = Duration::from_secs(5);
+
     /// Fails if the catalog has no place for one.
     pub fn new(engine: &Engine, interval: Duration) -> Result<LogStore> {
         let lake = engine.lake().clone();
@@ -205,7 +206,7 @@ impl LogStore {
         let (now, mut unflushed) = (self.0.lake.clock.now(), self.unflushed());
         let next = match flushed {
             Ok(_) => table.owner().state().and_then(|state| state.unflushed().flush_at).map(|at| (at, 0)),
-            Err(_) => Some((now, now + RETRY_MICROS)),
+            Err(_) => Some((now, now + LogStore::RETRY.as_micros() as i64)),
         };
         match next {
             Some((at, not_before)) => {

@@ -10,7 +10,7 @@ pub use ziplake_formats::{
 pub use ziplake_history::event::{Kind, Op};
 use ziplake_lake::{Clock, Result, SystemClock, TableName};
 use ziplake_table::Side;
-pub use ziplake_table::{SOURCE_SUFFIX, SourceRecord};
+pub use ziplake_table::{PARKED, SOURCE_SUFFIX, SourceRecord};
 pub use ziplake_write::Checkpoint;
 use ziplake_write::input_error;
 

@@ -298,13 +298,21 @@ impl Table {
     /// The indexes and the sort order that the table's queries call for. With `apply` it gets that order.
     pub fn advise(&self, apply: bool) -> Result<Advice> {
         let mut advice = with_fresh_view(&self.state(), ziplake_maintain::advice::advise)?;
-        if let Some(sort) = advice.sort.clone().filter(|_| apply) {
+        if apply {
+            self.apply(&mut advice)?;
+        }
+        Ok(advice)
+    }
+
+    /// Gives the table the sort order of `advice`, if that has one.
+    pub fn apply(&self, advice: &mut Advice) -> Result<()> {
+        if let Some(sort) = advice.sort.clone() {
             let mut change = Alter::default();
             change.set.insert(property::SORT.to_owned(), sort);
             self.alter(&change)?;
             advice.applied = true;
         }
-        Ok(advice)
+        Ok(())
     }
 
     /// Reads all of the table, and returns what is wrong with it.

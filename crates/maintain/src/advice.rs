@@ -24,6 +24,8 @@ const MOST_SORT_COLUMNS: usize = 3;
 pub struct Advice {
     /// The columns that are filtered on or indexed, the most used first.
     pub columns: Vec<ColumnAdvice>,
+    /// The order that the table has now, as `ziplake.sort` spells it.
+    pub present: String,
     /// A value for `ziplake.sort`; None if the present order should stay.
     pub sort: Option<String>,
     /// Why that order, or why none.
@@ -72,7 +74,8 @@ pub fn advise(view: &View) -> Result<Advice> {
     let ids = zipper.versions.fields().iter().filter_map(|field| ziplake_history::event::field_id(field));
     let columns = ids.filter_map(describe).sorted_by_key(|(_, advice)| Reverse(advice.queries)).collect_vec();
     let (sort, reason) = sort_order(zipper, &columns, usage.queries)?;
-    Ok(Advice { columns: columns.into_iter().map(|(_, advice)| advice).collect(), sort, reason, applied: false })
+    let (columns, present) = (columns.into_iter().map(|(_, advice)| advice).collect(), Sort::of(zipper)?.text(zipper));
+    Ok(Advice { columns, present, sort, reason, applied: false })
 }
 
 fn index_reason(index: Option<&Index>, counts: ColumnUsage) -> String {
@@ -97,15 +100,14 @@ fn sort_order(zipper: &Zipper, columns: &[(usize, ColumnAdvice)], queries: u64) 
     let hot = columns.iter().filter(|(_, advice)| is_hot(advice) && is_usable(advice)).take(MOST_SORT_COLUMNS);
     let (chosen, uses): (Vec<usize>, Vec<String>) =
         hot.map(|(column, advice)| (*column, format!("{} on {}", advice.queries, advice.column))).unzip();
-    let names = |columns: &[usize]| columns.iter().map(|&column| zipper.versions.field(column).name()).join(",");
-    let (text, best) = match chosen[..] {
+    let best = match chosen[..] {
         [] => {
             let rule = format!("{HOT_QUERIES} filters on it, in at least one query of {SHARE}");
             return Ok((None, format!("no column is worth sorting by yet; that takes {rule}")));
         }
-        [only] if only == zipper.rules.key[0] => (names(&zipper.rules.key), Sort::Key),
-        [_] => (names(&chosen), Sort::Columns(chosen)),
-        _ => (format!("zorder({})", names(&chosen)), Sort::ZOrder(chosen)),
+        [only] if only == zipper.rules.key[0] => Sort::Key,
+        [_] => Sort::Columns(chosen),
+        _ => Sort::ZOrder(chosen),
     };
     let uses = format!("of {queries} queries, there were filters in {}", uses.join(" and "));
     // A change in the columns' ranking alone is not worth rewriting the table.
@@ -116,6 +118,8 @@ fn sort_order(zipper: &Zipper, columns: &[(usize, ColumnAdvice)], queries: u64) 
     };
     Ok(match serves {
         true => (None, format!("{uses}; the present order serves them")),
-        false => (Some(text), format!("{uses}; this order lets them skip files, and rewrites the history once")),
+        false => {
+            (Some(best.text(zipper)), format!("{uses}; this order lets them skip files, and rewrites the history once"))
+        }
     })
 }

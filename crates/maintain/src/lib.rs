@@ -24,5 +24,5 @@ mod zip_timing;
 
 pub use job::Job;
 pub use run::{LOOK_AGAIN, Maintained, Options, flush, is_overgrown, maintain, trim_log, zip_if_due};
-pub use status::{Column, Partition, SourceStatus, Status, status};
+pub use status::{Column, Partition, SourceStatus, Status, source_status, status};
 pub use verify::{Fault, verify};

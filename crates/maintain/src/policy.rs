@@ -70,6 +70,11 @@ impl Policy {
         Spread { files: sizes.len(), mean, variance, deviation: (variance + (target - mean).powi(2)) / target.powi(2) }
     }
 
+    /// How many commits have added small files that no compaction has taken yet.
+    pub fn commits(&self, files: &[File]) -> usize {
+        files.iter().filter(|file| self.is_small(file.bytes)).filter_map(|file| file.commit).unique().count()
+    }
+
     /// The work that is due in a partition. No file is in two pieces of it.
     pub fn decide(&self, files: &[File], month_has_ended: bool, force: bool) -> Vec<Work> {
         let those = |test: &dyn Fn(&File) -> bool| files.iter().positions(test).collect_vec();
@@ -109,7 +114,7 @@ impl Policy {
     fn small_files(&self, files: &[File]) -> Option<(Vec<usize>, String)> {
         let small = files.iter().positions(|file| self.is_small(file.bytes)).collect_vec();
         if self.0.trigger == Trigger::Commits {
-            let commits = small.iter().filter_map(|&at| files[at].commit).unique().count();
+            let commits = self.commits(files);
             return (commits >= self.0.commits && small.len() > 1)
                 .then(|| (small, format!("{commits} commits since the last compaction")));
         }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use ziplake_lake::Result;
 use ziplake_read::skipped_events;
 use ziplake_table::{Settings, Side, SourceRecord, Unflushed, View, property};
-use ziplake_write::type_name;
+use ziplake_write::{rejects, type_name};
 
 use crate::index::Indexes;
 use crate::partitions::{Members, partitions};
@@ -40,10 +40,18 @@ pub struct Status {
     pub skipped_events: u64,
     /// Zipped events that were put in the order of their source's log, against their times.
     pub reordered_events: u64,
+    /// Bad records that were set aside, and have been neither replayed nor cleared.
+    pub rejected: u64,
+    /// Keys that were erased with a bar, and whose events are left out.
+    pub barred_keys: u64,
     pub watermark: Option<DateTime<Utc>>,
     /// The database that the table follows, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceStatus>,
+    /// What has small files compacted: `variance`, `commits` or `off`.
+    pub trigger: String,
+    /// Under `commits`, how many of them in a partition do.
+    pub trigger_commits: u64,
     /// The deviation at which a partition with `min_files` small files is compacted.
     pub threshold: f64,
     pub min_files: u64,
@@ -69,16 +77,15 @@ pub struct SourceStatus {
     pub behind: Option<String>,
 }
 
-impl SourceStatus {
-    fn of(record: &SourceRecord, table: &str) -> SourceStatus {
-        let unlisted = (!record.current.contains(table)).then(|| "no longer followed".to_owned());
-        SourceStatus {
-            name: record.source.clone(),
-            position: record.position.clone(),
-            complete_through: record.complete_through.and_then(DateTime::from_timestamp_micros),
-            retained_bytes: record.retained_bytes,
-            behind: record.behind.get(table).cloned().or(unlisted),
-        }
+/// What a source's record says of one of its tables.
+pub fn source_status(record: &SourceRecord, table: &str) -> SourceStatus {
+    let unlisted = (!record.current.contains(table)).then(|| "no longer followed".to_owned());
+    SourceStatus {
+        name: record.source.clone(),
+        position: record.position.clone(),
+        complete_through: record.complete_through.and_then(DateTime::from_timestamp_micros),
+        retained_bytes: record.retained_bytes,
+        behind: record.behind.get(table).cloned().or(unlisted),
     }
 }
 
@@ -98,6 +105,8 @@ pub struct Partition {
     pub files: u64,
     /// Those under three quarters of the target size. `mean`, `variance` and `deviation` are of their sizes.
     pub small_files: u64,
+    /// The commits that added the small files which no compaction has written.
+    pub commits: u64,
     pub delete_files: u64,
     pub indexed_files: u64,
     /// With the deleted ones.
@@ -127,6 +136,7 @@ pub fn status(view: &View, source: Option<&SourceRecord>, now: i64) -> Result<St
                 partition: label,
                 files: files.len() as u64,
                 small_files: spread.files as u64,
+                commits: Policy(policy).commits(&files) as u64,
                 delete_files: deletes.len() as u64,
                 indexed_files: planned.iter().filter(|file| !unindexed.contains(file.entry().path())).count() as u64,
                 rows: files.iter().map(|file| file.rows).sum(),
@@ -151,6 +161,8 @@ pub fn status(view: &View, source: Option<&SourceRecord>, now: i64) -> Result<St
         let all: BTreeSet<&str> = own.chain(left_out.iter().map(String::as_str)).collect();
         rules.insert("exclude-columns".to_owned(), Vec::from_iter(all).join(","));
     }
+    let dropped = zipper.log.text(property::DROPPED_COLUMNS);
+    rules.extend(dropped.map(|names| ("dropped-columns".to_owned(), names.to_owned())));
     let look =
         Options { dry_run: true, force: false, patient: false, orphans: false, is_looked_after: false, clock: &|| now };
     let watermark = source.map_or_else(|| zipper.watermark(), |source| source.watermark(view))?;
@@ -173,7 +185,11 @@ pub fn status(view: &View, source: Option<&SourceRecord>, now: i64) -> Result<St
         skipped_events: skipped_events(view, view.files(Side::Log))?,
         reordered_events: zipper.reordered_events(),
         watermark: watermark.and_then(DateTime::from_timestamp_micros),
-        source: source.map(|source| SourceStatus::of(source, &zipper.name().to_string())),
+        source: source.map(|source| source_status(source, &zipper.name().to_string())),
+        rejected: rejects::count(&view.reader.lake, zipper.name())?,
+        barred_keys: zipper.log.property(property::BARRED_KEYS)?.unwrap_or_default(),
+        trigger: policy.trigger.name().to_owned(),
+        trigger_commits: policy.commits as u64,
         threshold: policy.threshold,
         min_files: policy.min_files as u64,
         target_file_bytes: policy.target_bytes,

@@ -92,3 +92,15 @@ pub fn from_snapshots(log: &Table, commit: i64) -> i64 {
     let later = log.metadata.snapshots().filter(|snapshot| snapshot.sequence_number() >= commit);
     later.map(|snapshot| snapshot.timestamp_ms()).min().unwrap_or(log.metadata.last_updated_ms())
 }
+
+/// When the oldest event that waits for a zip was committed, in microseconds. None if there is none.
+pub fn pending_since(view: &View) -> Option<i64> {
+    let log = &view.zipper().log;
+    let since = |file: &TableFile| match commit_span(view, file) {
+        // A history that is to be made again has waited since that was asked for, not since its events came.
+        _ if view.zipper().stale => log.metadata.last_updated_ms().saturating_mul(1000),
+        (i64::MIN, _) => from_snapshots(log, file.live.sequence()).saturating_mul(1000),
+        (first, _) => first,
+    };
+    view.pending().iter().map(since).min()
+}

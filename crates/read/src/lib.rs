@@ -3,6 +3,7 @@
 //!
 //! Internal to ziplake; its API may change in any release.
 
+mod arrivals;
 pub mod committed;
 mod connector_files;
 mod diff;
@@ -30,6 +31,7 @@ mod tail;
 mod timelines;
 pub mod usage;
 
+pub use arrivals::{Arrival, arrivals};
 pub use diff::{Diff, diff};
 pub use feed::changes;
 pub use fetch::{fetch_rows, probe, probe_stored};

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use itertools::Itertools;
 use ziplake_engine::Engine;
+use ziplake_engine::access::{Access, Hidden};
 use ziplake_history::Instant;
 use ziplake_table::{SourceRecord, View, property};
 
@@ -17,6 +18,8 @@ pub(crate) const HISTORY_SUFFIX: &str = "__history";
 
 pub(crate) struct Catalog {
     pub engine: Engine,
+    /// A table that it may not read does not exist here.
+    pub access: Arc<Access>,
     /// These outlast the catalog.
     pub shapes: Arc<Shapes>,
     names: Remembered<Arc<[String]>>,
@@ -27,12 +30,18 @@ pub(crate) struct Catalog {
 #[derive(Clone)]
 pub(crate) struct TableState {
     pub view: View,
+    pub hidden: Hidden,
     /// Set if the table has events after the instant through which all of its source's tables are complete. Reads stop
     /// there, so that they show whole transactions.
     pub complete_through: Option<Instant>,
 }
 
 impl TableState {
+    /// Those of `columns` that a query may name.
+    pub fn visible(&self, columns: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        columns.into_iter().filter(|&column| !self.hidden.contains(column)).collect()
+    }
+
     /// Where a time in microseconds lies on the history's time line. None stands for the present.
     pub fn instant(&self, time: Option<i64>) -> Instant {
         let rules = &self.view.zipper().rules;
@@ -42,9 +51,10 @@ impl TableState {
 }
 
 impl Catalog {
-    pub fn new(engine: Engine, shapes: Arc<Shapes>) -> Catalog {
+    pub fn new(engine: Engine, access: Arc<Access>, shapes: Arc<Shapes>) -> Catalog {
         Catalog {
             engine,
+            access,
             shapes,
             names: Remembered::default(),
             tables: Remembered::default(),
@@ -54,7 +64,7 @@ impl Catalog {
 
     /// Of the zipper tables, in order.
     pub fn names(&self) -> Result<Arc<[String]>> {
-        self.names.get("", || Ok(self.engine.tables()?.into()))
+        self.names.get("", || Ok(self.engine.tables()?.into_iter().filter(|name| self.access.may_read(name)).collect()))
     }
 
     /// By its exact name; or else the only table with that name in another letter case or, if it has no namespace, in
@@ -78,14 +88,15 @@ impl Catalog {
         };
         match names.iter().filter(is_alike).at_most_one() {
             Ok(Some(table)) => Ok(table.clone()),
-            Ok(None) => {
-                Err(Error::new(ErrorKind::UnknownTable, format!("there is no table {name}; SHOW TABLES lists them")))
-            }
+            Ok(None) => Err(unknown_table(name)),
             Err(several) => Err(Error::invalid(format!("{name} could mean {}", several.take(5).join(" or ")))),
         }
     }
 
     fn open(&self, name: &str) -> Result<TableState> {
+        if !self.access.may_read(&ziplake_engine::source::full_name(name)?) {
+            return Err(unknown_table(name));
+        }
         let table = self.engine.table(name)?;
         let source = table.last_view().state().zipper().log.text(property::FOLLOWS).map(str::to_owned);
         let load =
@@ -96,8 +107,15 @@ impl Catalog {
         let complete = record.and_then(|record| record.complete_for(&table.name()));
         let latest = view.pending().iter().map(|file| file.span.1).chain(view.zipper().position.latest).max();
         let complete_through = complete.filter(|&complete| latest > Some(complete));
-        Ok(TableState { complete_through: complete_through.map(|time| view.zipper().rules.instant(time)), view })
+        let complete_through = complete_through.map(|time| view.zipper().rules.instant(time));
+        let hidden = self.access.hidden(view.zipper());
+        let hidden = hidden.map_err(|cause| Error::new(ErrorKind::Forbidden, cause.to_string()))?;
+        Ok(TableState { complete_through, hidden, view })
     }
+}
+
+fn unknown_table(name: &str) -> Error {
+    Error::new(ErrorKind::UnknownTable, format!("there is no table {name}; SHOW TABLES lists them"))
 }
 
 /// Values by name, of which the first that is loaded stays. No lock is held while one loads.

@@ -8,6 +8,7 @@ use thread_priority::{ThreadPriority, ThreadPriorityValue};
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::Semaphore;
 use ziplake_engine::Engine;
+use ziplake_engine::access::Access;
 
 use crate::catalog::Catalog;
 use crate::context::BUILT_IN;
@@ -49,8 +50,8 @@ pub(crate) struct Shared {
     /// For the queries that run or wait.
     pub admitted: Arc<Semaphore>,
     pub running: Arc<Semaphore>,
-    /// With the change token from just before it was made.
-    last_catalog: Mutex<Option<(String, Arc<Catalog>)>>,
+    /// One for each kind of access that has asked, with the change token from just before they were made.
+    last_catalogs: Mutex<(String, Vec<Arc<Catalog>>)>,
     shapes: Arc<Shapes>,
     runtime: Option<Runtime>,
 }
@@ -80,7 +81,7 @@ impl Database {
                 queries.saturating_mul(1 + WAITING_PER_RUNNING).min(Semaphore::MAX_PERMITS),
             )),
             running: Arc::new(Semaphore::new(queries.min(Semaphore::MAX_PERMITS))),
-            last_catalog: Mutex::default(),
+            last_catalogs: Mutex::default(),
             shapes: Arc::default(),
             runtime: Some(runtime),
             engine,
@@ -91,12 +92,19 @@ impl Database {
 
 impl Shared {
     /// One that has every commit made before the call. While nothing commits, that takes one question to the catalog.
-    pub fn catalog(&self) -> Result<Arc<Catalog>> {
-        let fresh = || Arc::new(Catalog::new(self.engine.clone(), self.shapes.clone()));
+    pub fn catalog(&self, access: &Arc<Access>) -> Result<Arc<Catalog>> {
+        let fresh = || Arc::new(Catalog::new(self.engine.clone(), access.clone(), self.shapes.clone()));
         let Some(token) = self.engine.lake().catalog.change_token()? else { return Ok(fresh()) };
-        let mut last = self.last_catalog.lock().unwrap_or_else(PoisonError::into_inner);
-        let current = last.take().filter(|(known, _)| *known == token).unwrap_or_else(|| (token, fresh()));
-        Ok(last.insert(current).1.clone())
+        let mut last = self.last_catalogs.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.0 != token {
+            *last = (token, Vec::new());
+        }
+        if let Some(known) = last.1.iter().find(|known| known.access == *access) {
+            return Ok(known.clone());
+        }
+        let catalog = fresh();
+        last.1.push(catalog.clone());
+        Ok(catalog)
     }
 }
 

@@ -161,7 +161,7 @@ fn history_of(relations: &Relations, names: &Names, name: &ObjectName, zone: Tz)
         return Err(refusal());
     }
     let (Relation::Current(table, _) | Relation::History(table)) = relations.get(&path)? else { return Err(refusal()) };
-    let versions = Versions::history(table, zone);
+    let versions = Versions::history(table, zone)?;
     let zipper = versions.zipper();
     let full_name = [zipper.name().namespace().to_owned(), format!("{}{HISTORY_SUFFIX}", zipper.name().table())];
     let history = History {

@@ -8,6 +8,7 @@ use chrono_tz::Tz;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast;
+use ziplake_engine::access::Access;
 
 use crate::catalog::Catalog;
 use crate::command::{self, Command};
@@ -24,6 +25,7 @@ use crate::{parameters, result};
 
 pub struct Session {
     database: Database,
+    access: Arc<Access>,
     settings: Settings,
     /// In a transaction of repeatable reads, the states of the tables that it has read.
     pinned: Option<Arc<Catalog>>,
@@ -59,7 +61,13 @@ impl Prepared {
 
 impl Session {
     pub fn new(database: &Database) -> Session {
+        Session::with_access(database, Arc::new(Access::to_read_everything()))
+    }
+
+    /// A session that knows only the tables and columns which `access` may read.
+    pub fn with_access(database: &Database, access: Arc<Access>) -> Session {
         Session {
+            access,
             database: database.clone(),
             settings: Settings::default(),
             pinned: None,
@@ -154,7 +162,7 @@ impl Session {
     }
 
     fn scope(&self, stop: &Stop) -> Result<Scope<'_>> {
-        let catalog = self.pinned.clone().map_or_else(|| self.database.0.catalog(), Ok)?;
+        let catalog = self.pinned.clone().map_or_else(|| self.database.0.catalog(&self.access), Ok)?;
         let reads_files = self.database.0.options.reads_files;
         Ok(Scope { catalog, settings: &self.settings, reads_files, cancel: stop.for_reads() })
     }
@@ -175,7 +183,7 @@ impl Session {
                 tag
             }
             Command::Isolate { level, repeatable, tag } => {
-                self.pinned = repeatable.then(|| self.database.0.catalog()).transpose()?;
+                self.pinned = repeatable.then(|| self.database.0.catalog(&self.access)).transpose()?;
                 self.settings.begin(level);
                 tag
             }

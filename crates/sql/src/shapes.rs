@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::datatypes::Fields;
 use ziplake_engine::Engine;
 use ziplake_table::Zipper;
 
@@ -11,20 +10,12 @@ use crate::error::Result;
 
 const READERS: usize = 8;
 
-pub(crate) struct Shape {
-    pub current: Fields,
-    pub history: Fields,
-    pub log: Fields,
-    /// Among the current columns.
-    pub key: Vec<usize>,
-}
-
 /// By table. One that cannot be read is left out, so that it does not hide the others.
-pub(crate) type ByTable = HashMap<String, Arc<Shape>>;
+pub(crate) type ByTable = HashMap<String, Arc<Zipper>>;
 
 /// Each with its table's version.
 #[derive(Default)]
-pub(crate) struct Shapes(Mutex<HashMap<String, (String, Arc<Shape>)>>);
+pub(crate) struct Shapes(Mutex<HashMap<String, (String, Arc<Zipper>)>>);
 
 impl Shapes {
     pub fn current(&self, engine: &Engine) -> Result<ByTable> {
@@ -48,15 +39,6 @@ impl Shapes {
     }
 }
 
-fn load(engine: &Engine, name: &str) -> ziplake_lake::Result<Shape> {
-    let zipper = Zipper::load(&engine.lake().for_owner(), &name.parse()?)?;
-    let history = zipper.versions.fields().clone();
-    let validity = [zipper.valid_from(), zipper.valid_to()];
-    let current = history.iter().enumerate().filter(|(at, _)| !validity.contains(at)).map(|(_, field)| field.clone());
-    Ok(Shape {
-        current: current.collect(),
-        log: zipper.events.fields().clone(),
-        key: zipper.rules.key.clone(),
-        history,
-    })
+fn load(engine: &Engine, name: &str) -> ziplake_lake::Result<Zipper> {
+    Zipper::load(&engine.lake().for_owner(), &name.parse()?)
 }

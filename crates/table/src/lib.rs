@@ -33,7 +33,7 @@ pub use settings::{
     Compaction, Expiry, IndexSettings, MOST_DIMENSIONS, Settings, Sort, Trigger, ZipTiming, max_deleted,
 };
 pub use sidecar::sidecar_path;
-pub use source_record::{SOURCE_SUFFIX, SourceRecord};
+pub use source_record::{PARKED, SOURCE_SUFFIX, SourceRecord};
 pub use tail::Tail;
 pub use unflushed::{StoredEvents, Unflushed};
 pub use view::{Backlog, View};

@@ -19,6 +19,9 @@ pub const RULES: [&str; 10] =
 /// The rules that keep values out of a table. Only the tables that use them have these properties.
 pub const MASKS: [&str; 2] = [EXCLUDE_COLUMNS, HASH_COLUMNS];
 
+/// A setting on the log: the names of the columns that were dropped, whose values in later inputs are passed over.
+pub const DROPPED_COLUMNS: &str = "ziplake.dropped-columns";
+
 /// A setting on both tables. It bears on the history, which is made anew when the log's changes.
 pub const SKEW: &str = "ziplake.skew";
 
@@ -101,6 +104,14 @@ pub const FOLLOWS: &str = "ziplake.state.follows";
 pub const SOURCE_RECORD: &str = "ziplake.state.source-record";
 /// On the log: the file with the digests of the inputs that it took long ago.
 pub const TAKEN_FILE: &str = "ziplake.state.taken-file";
+
+/// On the log: the file with the keyed hashes of the keys that the table no longer takes, and their number.
+pub const BARRED_FILE: &str = "ziplake.state.barred-file";
+pub const BARRED_KEYS: &str = "ziplake.state.barred-keys";
+/// On the log: the erasures that have begun and not ended, each as the file that says what it erases.
+pub const ERASURES: &str = "ziplake.state.erasures";
+/// On the log: the names that the table had before it was renamed.
+pub const FORMER_NAMES: &str = "ziplake.state.former-names";
 
 /// Whether a property is a setting that names columns, in its value or in its own name.
 pub fn names_columns(property: &str) -> bool {

@@ -11,6 +11,8 @@ use ziplake_lake::{Error, Lake, Result, Table, TableName};
 use crate::{View, property};
 
 pub const SOURCE_SUFFIX: &str = "__source";
+/// Starts the reason why a table is behind, if a fault has parked it. A colon and the cause follow.
+pub const PARKED: &str = "parked";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct SourceRecord {
@@ -46,10 +48,21 @@ impl SourceRecord {
         log.text(property::FOLLOWS).map_or(Ok(None), |name| SourceRecord::find(lake, &name.parse()?))
     }
 
+    /// The tables that a fault has parked, each with its cause.
+    pub fn parked(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.behind
+            .iter()
+            .filter_map(|(table, reason)| Some((&table[..], reason.strip_prefix(PARKED)?.strip_prefix(": ")?)))
+    }
+
+    pub fn is_detached(&self) -> bool {
+        self.progress["is_detached"] == true
+    }
+
     /// The time through which one of the source's tables has every transaction, unless it is behind. A source that is
     /// detached says nothing of what its tables have taken since.
     pub fn complete_for(&self, table: &str) -> Option<i64> {
-        self.complete_through.filter(|_| self.current.contains(table) && self.progress["is_detached"] != true)
+        self.complete_through.filter(|_| self.current.contains(table) && !self.is_detached())
     }
 
     /// The watermark of one of the source's tables, whose `view` must be no older than this record.

@@ -31,7 +31,7 @@ pub mod namespace;
 mod namespace_rules;
 mod numbering;
 mod rebuild;
-mod rejects;
+pub mod rejects;
 mod rename_table;
 mod renamed;
 mod request;

@@ -8,7 +8,7 @@ use iceberg::arrow::arrow_schema_to_schema;
 use ziplake_formats::Reject;
 use ziplake_history::event::{UTC, timestamptz, with_id};
 use ziplake_lake::file::{Batches, Layout, Role, TableWriter};
-use ziplake_lake::{Change, Error, LiveFile, Result, Staging, TableName};
+use ziplake_lake::{Change, Error, Lake, LiveFile, Result, Staging, TableName};
 use ziplake_read::Sink;
 use ziplake_sort::Spool;
 use ziplake_table::{REJECTS_SUFFIX, Reader, ranges};
@@ -109,4 +109,10 @@ pub fn rejects_in(reader: &Reader, file: &LiveFile) -> Result<Batches> {
     let deleted = reader.deleted(file)?;
     let rows = ranges((0..file.data.rows() as u32).filter(|&row| !deleted.contains(row)));
     reader.read(&file.data, &rejects_schema(), &rows)
+}
+
+/// How many rejects a zipper table has.
+pub fn count(lake: &Lake, table: &TableName) -> Result<u64> {
+    let Some(rejects) = lake.find(&table.with_suffix(REJECTS_SUFFIX))? else { return Ok(0) };
+    Ok(lake.files(&rejects)?.data.iter().map(|file| file.data.rows() - file.deleted_rows()).sum())
 }

@@ -1,14 +1,18 @@
 //! Gives a zipper table another name. Only the catalog changes; the files stay in their folders.
 
-use ziplake_lake::{Error, Lake, Result, TableName};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use ziplake_lake::{Change, Error, Lake, Result, Staging, Table, TableName};
 use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX, property};
 use ziplake_wording::operation;
 
 /// Renames the table with its log and its rejects. If the catalog renames one table at a time and this is interrupted,
 /// the same call finishes it.
-pub fn rename_table(lake: &Lake, from: &TableName, to: &TableName) -> Result<()> {
+pub fn rename_table(lake: &Arc<Lake>, from: &TableName, to: &TableName) -> Result<()> {
     check_name(to)?;
     let renames = remaining(lake, from, to)?;
+    keep_former_name(lake, from)?;
     if !lake.catalog.rename_all(&renames)? {
         // Says which name is gone or taken, if one still is.
         remaining(lake, from, to)?;
@@ -16,6 +20,20 @@ pub fn rename_table(lake: &Lake, from: &TableName, to: &TableName) -> Result<()>
     }
     lake.announce();
     Ok(())
+}
+
+/// A column that a token hides under the old name must stay hidden. A table too damaged to open can still be renamed.
+fn keep_former_name(lake: &Arc<Lake>, name: &TableName) -> Result<()> {
+    let log = match lake.find(&name.with_suffix(LOG_SUFFIX)) {
+        Err(error) if error.is_damage() => None,
+        found => found?,
+    };
+    let with_name = |log: &Table| {
+        let name = name.to_string();
+        let names = property::list(log.text(property::FORMER_NAMES)).chain([name.as_str()]).unique().join(",");
+        Ok(Change { properties: [(property::FORMER_NAMES.to_owned(), names)].into(), ..Change::default() })
+    };
+    log.map_or(Ok(()), |log| Staging::new(lake, &log).commit(with_name).map(drop))
 }
 
 fn check_name(name: &TableName) -> Result<()> {

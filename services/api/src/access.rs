@@ -1,98 +1,33 @@
-//! Who may do what: the two bearer tokens, and without them, this machine's own programs and pages.
+//! Who is calling: the bearer of a token, or on a server without tokens, this machine's own programs and pages.
 
-use std::env::{self, VarError};
 use std::net::IpAddr;
+use std::time::SystemTime;
 
-use axum::Json;
-use axum::extract::Request;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
-use subtle::ConstantTimeEq;
 use utoipa::ToSchema;
+use ziplake_engine::Time;
 
-use crate::console;
-use crate::error::Error;
 use crate::failure::{Failure, Reply};
+use crate::tokens::{Caller, Tokens, WRITE};
 
-pub(crate) const HEALTH: &str = "/healthz";
-pub(crate) const LOOKUP: &str = "/api/v1/tables/{table}/lookup";
-pub(crate) const SQL: &str = "/api/v1/sql";
 pub(crate) const TOKEN: &str = "/api/v1/token";
 
-const WRITE: &str = "ZIPLAKE_TOKEN";
-const READ: &str = "ZIPLAKE_READ_TOKEN";
-
-/// Not `Debug`, so that no log can hold a token.
-#[derive(Default)]
-pub struct Tokens {
-    write: Option<String>,
-    read: Option<String>,
-}
-
-impl Tokens {
-    pub fn new(write: Option<String>, read: Option<String>) -> Result<Tokens, Error> {
-        for (name, token) in [(WRITE, &write), (READ, &read)] {
-            if token.as_ref().is_some_and(|token| token.is_empty() || !token.bytes().all(|c| c.is_ascii_graphic())) {
-                return Err(malformed(name));
-            }
-        }
-        if write.is_some() && write == read {
-            return Err(Error::Invalid(format!("{WRITE} and {READ} are the same, so readers could write")));
-        }
-        Ok(Tokens { write, read })
+/// `route` is the pattern that the request matched.
+pub(crate) fn identify(tokens: &Tokens, route: &str, headers: &HeaderMap) -> Reply<Caller> {
+    if !tokens.required() {
+        return local(headers).map(|()| Caller::anyone());
     }
-
-    pub(crate) fn from_environment() -> Result<Tokens, Error> {
-        let variable = |name| match env::var(name) {
-            Ok(token) => Ok(Some(token).filter(|token| !token.is_empty())),
-            Err(VarError::NotPresent) => Ok(None),
-            Err(VarError::NotUnicode(_)) => Err(malformed(name)),
-        };
-        Tokens::new(variable(WRITE)?, variable(READ)?)
-    }
-
-    pub(crate) fn required(&self) -> bool {
-        self.write.is_some() || self.read.is_some()
-    }
-
-    /// Those that may read, which is all that SQL does.
-    pub(crate) fn of_readers(&self) -> impl Iterator<Item = &str> {
-        self.write.iter().chain(&self.read).map(String::as_str)
-    }
-
-    /// `route` is the pattern that the request matched.
-    pub(crate) fn admit(&self, route: &str, request: &Request) -> Reply<()> {
-        if route == HEALTH || console::serves(route) {
-            return Ok(());
-        }
-        let headers = request.headers();
-        if !self.required() {
-            return local(headers);
-        }
-        let given = match route {
-            TOKEN => client_secret(headers),
-            _ => credentials(headers, "Bearer").map(str::to_owned),
-        };
-        let is = |token: &Option<String>| match (token, &given) {
-            (Some(token), Some(given)) => bool::from(token.as_bytes().ct_eq(given.as_bytes())),
-            _ => false,
-        };
-        let reads = matches!(*request.method(), Method::GET | Method::HEAD) || matches!(route, LOOKUP | SQL | TOKEN);
-        match (is(&self.write), is(&self.read)) {
-            (true, _) => Ok(()),
-            (_, true) if reads => Ok(()),
-            (_, true) => Err(Failure::forbidden(format!("this token may only read; writing takes {WRITE}"))),
-            _ if given.is_some() => Err(unauthorized("the token is wrong")),
-            _ => Err(unauthorized("this server needs a token: send the header `Authorization: Bearer TOKEN`")),
-        }
-    }
-}
-
-fn malformed(variable: &str) -> Error {
-    Error::Invalid(format!("{variable} must be printable ASCII, without spaces or line breaks"))
+    let given = match route {
+        TOKEN => client_secret(headers),
+        _ => credentials(headers, "Bearer").map(str::to_owned),
+    };
+    let missing = || unauthorized("this server needs a token: send the header `Authorization: Bearer TOKEN`");
+    tokens.bearer(&given.ok_or_else(missing)?).cloned().ok_or_else(|| unauthorized("the token is wrong"))
 }
 
 fn unauthorized(message: &str) -> Failure {
@@ -154,4 +89,34 @@ pub(crate) async fn token(headers: HeaderMap) -> Reply {
     let access_token = client_secret(&headers).ok_or_else(|| unauthorized("send a client secret"))?;
     let grant = Grant { access_token, token_type: "bearer", expires_in: 3600 };
     Ok(([(header::CACHE_CONTROL, "no-store")], Json(grant)).into_response())
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Session {
+    /// The token's name; null on a server without tokens.
+    token: Option<String>,
+    /// Patterns of the tables that it may read.
+    read: Vec<String>,
+    /// Of those that it may write.
+    write: Vec<String>,
+    /// Of the columns that are hidden from it.
+    hide: Vec<String>,
+    /// By the server's clock.
+    #[schema(value_type = String)]
+    now: Time,
+    version: &'static str,
+}
+
+/// What the caller's token may do
+#[utoipa::path(get, path = "/api/v1/session", tag = "operations",
+    responses((status = 200, description = "The token's rights", body = Session)))]
+pub(crate) async fn session(Extension(Caller { token, access }): Extension<Caller>) -> Json<Session> {
+    Json(Session {
+        token: token.as_deref().map(str::to_owned),
+        read: access.read.clone(),
+        write: access.write.clone(),
+        hide: access.hide.clone(),
+        now: SystemTime::now().into(),
+        version: env!("CARGO_PKG_VERSION"),
+    })
 }

@@ -6,16 +6,18 @@ use std::sync::Arc;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{Semaphore, watch};
+use ziplake_engine::health::{Monitor, Overview};
 use ziplake_engine::{Engine, Job, LogStore};
 use ziplake_sources::Sources;
 
-use crate::access::Tokens;
 use crate::args::ServeArgs;
 use crate::bodies::Bodies;
 use crate::queries::Queries;
+use crate::readings::Readings;
 use crate::recent_jobs::RecentJobs;
 use crate::recorder::Metrics;
 use crate::tables::Tables;
+use crate::tokens::Tokens;
 
 pub(crate) struct App {
     pub warehouse: Engine,
@@ -28,6 +30,10 @@ pub(crate) struct App {
     pub metrics: Arc<Metrics>,
     pub queries: Queries,
     pub jobs: RecentJobs,
+    /// Of every table's health.
+    pub overviews: Readings<Overview>,
+    /// Of whether the catalog and the store answer.
+    pub probes: Readings<()>,
     pub turns: Turns,
     pub sources: Sources,
     /// True from the start of a shutdown.
@@ -43,7 +49,10 @@ impl App {
         sources: Sources,
     ) -> io::Result<App> {
         let metrics = Arc::new(Metrics::new());
+        let (mut monitor, probed) = (Monitor::new(&warehouse), warehouse.clone());
         Ok(App {
+            overviews: Readings::new(move || monitor.read()),
+            probes: Readings::new(move || probed.probe()),
             tables: Arc::new(Tables::new(warehouse.clone())),
             bodies: Bodies::new(&args),
             queries: Queries::new(warehouse.clone(), args.sql_options(), metrics.clone()),

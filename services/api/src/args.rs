@@ -32,7 +32,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "DURATION", value_parser = commit_interval)]
     pub commit_interval: Option<Duration>,
 
-    /// A TOML file that declares the PostgreSQL, MySQL and Kafka sources to read
+    /// A TOML file that declares the PostgreSQL, MySQL and Kafka sources to read, and tokens for some tables
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 

@@ -2,20 +2,23 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
+use axum::{Extension, Json};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep_until};
 use utoipa::ToSchema;
 use ziplake_engine::View;
+use ziplake_engine::access::Hidden;
 
 use crate::app::App;
 use crate::failure::{Failure, Reply};
 use crate::lookup::KnownAt;
+use crate::permissions::hidden;
 use crate::request::{Parameters, Path};
 use crate::rows::json_array;
 use crate::schemas::{Row, TableParameter};
+use crate::tokens::Caller;
 
 const PAGE: usize = 1000;
 
@@ -38,6 +41,7 @@ pub(crate) struct Page {
     responses((status = 200, description = "A page; an empty one if the wait ran out", body = Page)))]
 pub(crate) async fn changes(
     State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
     Path(table): Path<String>,
     mut given: Parameters,
 ) -> Reply<Json<Page>> {
@@ -57,8 +61,8 @@ pub(crate) async fn changes(
         let served = app.tables.get(&table).await?;
         // Before the read, so that a commit between the read and the wait is not missed.
         let mut refreshed = served.refreshed.subscribe();
-        let known_at = known_at.clone();
-        let read = move |view: &View| read_page(&*known_at.apply(view)?, after, limit);
+        let (known_at, access) = (known_at.clone(), caller.access.clone());
+        let read = move |view: &View| read_page(&*known_at.apply(view)?, after, limit, &hidden(&access, view)?);
         let (count, next, page) = served.read(read).await?;
         if count > 0 {
             return Ok(Json(page));
@@ -74,8 +78,9 @@ pub(crate) async fn changes(
 }
 
 /// The number of events, the cursor after them, and the page.
-fn read_page(view: &View, after: u64, limit: usize) -> Reply<(usize, u64, Page)> {
+fn read_page(view: &View, after: u64, limit: usize, hidden: &Hidden) -> Reply<(usize, u64, Page)> {
     let changes = view.changes(after, limit)?;
-    let events = serde_json::from_slice(&json_array(&changes.events, |_| true)?).map_err(Failure::internal)?;
+    let events = json_array(&hidden.remove_from(changes.events.clone()), |_| true)?;
+    let events = serde_json::from_slice(&events).map_err(Failure::internal)?;
     Ok((changes.events.num_rows(), changes.next, Page { events, next: changes.next.to_string() }))
 }

@@ -13,6 +13,7 @@ use crate::app::App;
 const TICK: Duration = Duration::from_millis(50);
 /// A flush mostly waits for its store, and one that stalls must not hold up the other tables.
 const THREADS: usize = 4;
+const JOB: &str = "flush";
 
 pub(crate) struct Flusher {
     shared: Arc<Shared>,
@@ -73,9 +74,15 @@ impl Shared {
     fn flush(&self, table: &Table) -> Option<ErrorKind> {
         let flushed = self.log_store.flush(table);
         match &flushed {
-            Ok(job) => job.iter().for_each(|job| self.app.record_job(job)),
+            Ok(job) => {
+                job.iter().for_each(|job| self.app.record_job(job));
+                self.app.warehouse.failures().clear(&table.name(), JOB);
+            }
             Err(error) => {
-                tracing::error!(table = table.name(), %error, "a flush failed; its events stay in the log store")
+                tracing::error!(table = table.name(), %error, "a flush failed; its events stay in the log store");
+                if !*self.app.stopping.borrow() {
+                    self.app.warehouse.failures().record(&table.name(), JOB, &error.to_string(), LogStore::RETRY);
+                }
             }
         }
         flushed.err().map(|error| error.kind())

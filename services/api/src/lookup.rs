@@ -3,18 +3,21 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use utoipa::IntoParams;
-use ziplake_engine::{Key, View};
+use ziplake_engine::{Key, View, write_json};
 
 use crate::app::App;
 use crate::failure::{Failure, Reply};
 use crate::lookup_reply::LookupReply;
+use crate::permissions::hidden_beside_key;
 use crate::probes::{Probe, Probes};
 use crate::request::{Body, Parameters, Path};
 use crate::rows::{ARROW, JSON, json_array, reply};
 use crate::schemas::{Binary, KeyParameter, Row, TableParameter};
+use crate::tokens::Caller;
 
 #[derive(Clone, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -43,14 +46,25 @@ impl KnownAt {
     responses(
         (status = 200, description = "The row", body = Row),
         (status = 404, description = "`NoSuchRowException`, or `NoSuchTableException`")))]
-pub(crate) async fn row(State(app): State<Arc<App>>, Path(table): Path<String>, mut given: Parameters) -> Reply {
+pub(crate) async fn row(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Path(table): Path<String>,
+    mut given: Parameters,
+) -> Reply {
     let (parts, at) = (given.all("key"), given.one("at")?.map(restore_plus));
     let known_at = KnownAt::take(&mut given)?;
     given.finish()?;
     let read = move |view: &View| {
+        let hidden = hidden_beside_key(&caller.access, view)?;
         let at = at.as_deref().map(|at| view.time(at)).transpose()?;
         match known_at.apply(view)?.get(&key(view, &parts)?, at)? {
-            Some(row) => Ok(reply(JSON, row.to_json()?)),
+            Some(row) if hidden.is_empty() => Ok(reply(JSON, row.to_json()?)),
+            Some(row) => {
+                let mut json = Vec::new();
+                write_json(&hidden.remove_from(row.to_batch()), &mut json)?;
+                Ok(reply(JSON, json))
+            }
             None => Err(Failure::new(StatusCode::NOT_FOUND, "NoSuchRowException", "the key has no row at that time")),
         }
     };
@@ -61,12 +75,18 @@ pub(crate) async fn row(State(app): State<Arc<App>>, Path(table): Path<String>, 
 #[utoipa::path(get, path = "/api/v1/tables/{table}/history", tag = "read",
     params(TableParameter, KeyParameter, KnownAt),
     responses((status = 200, description = "The versions; none for an unknown key", body = [Row])))]
-pub(crate) async fn history(State(app): State<Arc<App>>, Path(table): Path<String>, mut given: Parameters) -> Reply {
+pub(crate) async fn history(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    Path(table): Path<String>,
+    mut given: Parameters,
+) -> Reply {
     let (parts, known_at) = (given.all("key"), KnownAt::take(&mut given)?);
     given.finish()?;
     let read = move |view: &View| {
+        let hidden = hidden_beside_key(&caller.access, view)?;
         let versions = known_at.apply(view)?.history(&key(view, &parts)?)?;
-        Ok(reply(JSON, json_array(&versions, |_| true)?))
+        Ok(reply(JSON, json_array(&hidden.remove_from(versions), |_| true)?))
     };
     app.tables.get(&table).await?.read(read).await
 }
@@ -84,6 +104,7 @@ pub(crate) async fn history(State(app): State<Arc<App>>, Path(table): Path<Strin
         (status = 413, description = "Over `--max-batch` keys or `--max-body` bytes")))]
 pub(crate) async fn lookup(
     State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
     Path(table): Path<String>,
     mut given: Parameters,
     headers: HeaderMap,
@@ -94,15 +115,16 @@ pub(crate) async fn lookup(
     let arrow = headers.get(header::CONTENT_TYPE).is_some_and(|media| media.as_bytes().starts_with(ARROW.as_bytes()));
     let limit = app.args.max_batch;
     let read = move |view: &View| {
+        let hidden = hidden_beside_key(&caller.access, view)?;
         let parse = if arrow { Probes::from_arrow } else { Probes::from_json };
         let probes = parse(&body, &view.key_columns(), limit)?;
-        LookupReply::start(&*known_at.apply(view)?, &probes, arrow)
+        LookupReply::start(&*known_at.apply(view)?, &probes, arrow, hidden)
     };
     let started = app.tables.get(&table).await?.read(read).await?;
     Ok(reply(if arrow { ARROW } else { JSON }, started.into_body(&app.turns.stream).await?))
 }
 
-fn key(view: &View, parts: &[String]) -> ziplake_engine::Result<Key> {
+pub(crate) fn key(view: &View, parts: &[String]) -> ziplake_engine::Result<Key> {
     view.key(&parts.iter().map(String::as_str).collect::<Vec<_>>())
 }
 

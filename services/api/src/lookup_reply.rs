@@ -7,6 +7,7 @@ use arrow::ipc::writer::StreamWriter;
 use axum::body::Body;
 use futures_util::stream;
 use tokio::sync::Semaphore;
+use ziplake_engine::access::Hidden;
 use ziplake_engine::{Found, Lookups, View};
 
 use crate::blocking::blocking;
@@ -18,6 +19,7 @@ const PART_BYTES: usize = 8 << 20;
 
 pub(crate) struct LookupReply {
     lookups: Lookups,
+    hidden: Hidden,
     /// None for JSON.
     arrow: Option<StreamWriter<Vec<u8>>>,
     /// The first part, which is the whole reply if `lookups` is done.
@@ -27,12 +29,14 @@ pub(crate) struct LookupReply {
 
 impl LookupReply {
     /// Reads the first part, so that most failures still get a status of their own.
-    pub fn start(view: &View, probes: &Probes, arrow: bool) -> Reply<LookupReply> {
+    pub fn start(view: &View, probes: &Probes, arrow: bool, hidden: Hidden) -> Reply<LookupReply> {
         let mut lookups = Lookups::new(view, &probes.keys, probes.at.as_ref(), PART_BYTES)?;
         let first = lookups.next_part()?;
-        let arrow = arrow.then(|| StreamWriter::try_new(Vec::new(), first.rows.schema_ref()));
+        let arrow =
+            arrow.then(|| StreamWriter::try_new(Vec::new(), hidden.remove_from(first.rows.clone()).schema_ref()));
         Ok(LookupReply {
             lookups,
+            hidden,
             arrow: arrow.transpose().map_err(Failure::internal)?,
             first: Some(first),
             has_begun: false,
@@ -62,7 +66,8 @@ impl LookupReply {
     }
 
     fn next_bytes(&mut self) -> Reply<Vec<u8>> {
-        let part = self.first.take().map_or_else(|| self.lookups.next_part(), Ok)?;
+        let mut part = self.first.take().map_or_else(|| self.lookups.next_part(), Ok)?;
+        part.rows = self.hidden.remove_from(part.rows);
         let (is_first, is_last) = (!std::mem::replace(&mut self.has_begun, true), self.lookups.is_done());
         if let Some(writer) = &mut self.arrow {
             writer

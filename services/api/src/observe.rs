@@ -1,16 +1,20 @@
 //! What monitoring asks for: liveness, and the metrics for Prometheus.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use axum::extract::State;
 use metrics::{counter, describe_counter, describe_gauge, gauge, with_local_recorder};
 use metrics_exporter_prometheus::PrometheusBuilder;
+use ziplake_engine::Time;
+use ziplake_engine::access::Access;
+use ziplake_engine::health::{Overview, Worker};
 
 use crate::app::App;
 use crate::failure::Reply;
 use crate::rows::reply;
 
-const PATIENCE_FOR_NEW_TABLES: std::time::Duration = std::time::Duration::from_millis(200);
+const PATIENCE_FOR_NEW_TABLES: Duration = Duration::from_millis(200);
 
 /// Liveness
 #[utoipa::path(get, path = "/healthz", tag = "operations", security(()),
@@ -24,7 +28,9 @@ pub(crate) async fn health() -> &'static str {
     responses((status = 200, description = "Prometheus's text format", body = String)))]
 pub(crate) async fn metrics(State(app): State<Arc<App>>) -> Reply {
     // All figures come from memory. A table that cannot be opened at once is in a later scrape.
-    if let Ok(Err(error)) = tokio::time::timeout(PATIENCE_FOR_NEW_TABLES, app.tables.clone().open_all()).await {
+    let opening = tokio::time::timeout(PATIENCE_FOR_NEW_TABLES, app.tables.clone().open_all());
+    let (opened, overview) = tokio::join!(opening, app.overviews.get(PATIENCE_FOR_NEW_TABLES));
+    if let Ok(Err(error)) = opened {
         tracing::warn!(%error, "cannot list the tables");
     }
     // A recorder for this one scrape, so that a dropped table leaves no series behind.
@@ -32,7 +38,8 @@ pub(crate) async fn metrics(State(app): State<Arc<App>>) -> Reply {
     with_local_recorder(&present, || {
         record_reads(&app);
         record_tables(&app);
-        crate::sources::record(&app);
+        overview.value.iter().for_each(|overview| record_health(&app, overview));
+        crate::sources::record(&app, overview.value.as_deref());
     });
     Ok(reply("text/plain; version=0.0.4; charset=utf-8", app.metrics.render() + &present.handle().render()))
 }
@@ -55,6 +62,28 @@ fn record_reads(app: &App) {
     gauge!("ziplake_cache_bytes").set(totals.cache_bytes as f64);
     describe_gauge!("ziplake_row_cache_bytes", "Bytes of the row cache on the local disk");
     gauge!("ziplake_row_cache_bytes").set(totals.row_cache_bytes as f64);
+}
+
+fn record_health(app: &App, overview: &Overview) {
+    let age = |time: Time| (Time::from(SystemTime::now()) - time).as_seconds_f64().max(0.0);
+    describe_gauge!("ziplake_overview_age_seconds", "Time since the catalog and the store last answered a scrape");
+    gauge!("ziplake_overview_age_seconds").set(age(overview.as_of));
+    if overview.worker != Worker::Unknown {
+        describe_gauge!("ziplake_worker_running", "1 if any process runs a worker on this warehouse");
+        gauge!("ziplake_worker_running").set(u8::from(overview.worker == Worker::Running));
+    }
+    for health in overview.tables(&app.warehouse.failures().own(), &Access::to_read_everything()) {
+        let has = |kind| f64::from(health.problems.iter().any(|problem| problem.kind == kind));
+        for (name, help, value) in [
+            ("ziplake_rejected_records", "Bad records that are neither replayed nor cleared", health.rejected as f64),
+            ("ziplake_job_failing", "1 while a table's maintenance, zip or flush fails", has("job")),
+            ("ziplake_table_unreadable", "1 while a table cannot be opened", has("unreadable")),
+            ("ziplake_erasure_unfinished", "1 from the start of an erasure to its end", has("erasure")),
+        ] {
+            describe_gauge!(name, help);
+            gauge!(name, "table" => health.table.clone()).set(value);
+        }
+    }
 }
 
 fn record_tables(app: &App) {

@@ -7,7 +7,7 @@ use utoipa::{Modify, OpenApi};
 
 use crate::failure::ErrorReply;
 use crate::rows::JSON;
-use crate::{access, feed, lookup, observe, operate, push, sources, sql};
+use crate::{access, feed, lookup, observe, operate, overview, push, readiness, sources, sql, timeline};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -19,7 +19,7 @@ use crate::{access, feed, lookup, observe, operate, push, sources, sql};
     paths(
         lookup::row, lookup::history, lookup::lookup, feed::changes, push::push, operate::list, operate::status,
         operate::jobs, operate::advice, operate::apply_advice, sources::list, access::token, observe::health,
-        observe::metrics, sql::query
+        observe::metrics, sql::query, timeline::timeline, overview::overview, access::session, readiness::ready
     ),
     components(schemas(ErrorReply)),
     security(("token" = [])),

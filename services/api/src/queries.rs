@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use ziplake_engine::Engine;
+use ziplake_engine::access::Access;
 use ziplake_sql::{Database, Error, ErrorKind, Options, Session};
 
 use crate::recorder::Metrics;
@@ -21,13 +22,13 @@ impl Queries {
         Queries { engine, options, database: Mutex::default(), metrics }
     }
 
-    pub fn session(&self) -> Result<Session, Error> {
+    pub fn session(&self, access: Arc<Access>) -> Result<Session, Error> {
         let mut database = self.database.lock().unwrap_or_else(PoisonError::into_inner);
         let database = match &mut *database {
             Some(started) => started,
             none => none.insert(Database::new(self.engine.clone(), self.options.clone())?),
         };
-        Ok(Session::new(database))
+        Ok(Session::with_access(database, access))
     }
 
     pub fn begin(&self, protocol: &'static str) -> Account {

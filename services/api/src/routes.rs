@@ -11,10 +11,17 @@ use axum::routing::{get, post};
 use axum::{Router, middleware};
 use tracing::Instrument;
 
-use crate::access::{HEALTH, LOOKUP, SQL, TOKEN};
+use crate::access::TOKEN;
 use crate::app::App;
-use crate::failure::Failure;
-use crate::{access, catalog, console, feed, lookup, observe, openapi, operate, push, sources, sql};
+use crate::failure::{Failure, Reply};
+use crate::permissions::{LOOKUP, SQL};
+use crate::{
+    access, catalog, console, feed, lookup, observe, openapi, operate, overview, permissions, push, readiness, sources,
+    sql, timeline,
+};
+
+const HEALTH: &str = "/healthz";
+const READY: &str = "/readyz";
 
 pub(crate) fn router(app: &Arc<App>) -> Router {
     Router::new()
@@ -22,15 +29,19 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         .route("/api/v1/tables/{table}", get(operate::status))
         .route("/api/v1/tables/{table}/row", get(lookup::row))
         .route("/api/v1/tables/{table}/history", get(lookup::history))
+        .route("/api/v1/tables/{table}/timeline", get(timeline::timeline))
         .route(LOOKUP, post(lookup::lookup))
         .route("/api/v1/tables/{table}/events", post(push::push))
         .route("/api/v1/tables/{table}/changes", get(feed::changes))
         .route("/api/v1/tables/{table}/jobs", get(operate::jobs))
         .route("/api/v1/tables/{table}/advice", get(operate::advice).post(operate::apply_advice))
         .route("/api/v1/sources", get(sources::list))
+        .route("/api/v1/overview", get(overview::overview))
+        .route("/api/v1/session", get(access::session))
         .route(SQL, post(sql::query))
         .route(TOKEN, post(access::token))
         .route(HEALTH, get(observe::health))
+        .route(READY, get(readiness::ready))
         .route("/metrics", get(observe::metrics))
         .route("/openapi.json", get(openapi::describe))
         .merge(catalog::router())
@@ -47,8 +58,8 @@ async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Re
     let route = matched.as_ref().map_or("unknown", MatchedPath::as_str);
     // Without the query, which holds keys.
     let span = tracing::info_span!("request", method = %request.method(), path = request.uri().path());
-    let mut response = match app.tokens.admit(route, &request) {
-        Ok(()) => next.run(request).instrument(span.clone()).await,
+    let mut response = match admit(&app, matched.as_ref().map(MatchedPath::as_str), request).await {
+        Ok(request) => next.run(request).instrument(span.clone()).await,
         Err(failure) => failure.into_response(),
     };
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
@@ -57,6 +68,18 @@ async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Re
     tracing::debug!(parent: &span, status = status.as_u16(), seconds, "answered");
     app.metrics.answered(route, status, seconds);
     response
+}
+
+/// Gives the request back with its caller, whom the handlers ask for.
+async fn admit(app: &App, route: Option<&str>, request: Request) -> Reply<Request> {
+    if route.is_some_and(|route| matches!(route, HEALTH | READY) || console::serves(route)) {
+        return Ok(request);
+    }
+    let (mut parts, body) = request.into_parts();
+    let caller = access::identify(&app.tokens, route.unwrap_or_default(), &parts.headers)?;
+    permissions::check(&caller.access, route, &mut parts).await?;
+    parts.extensions.insert(caller);
+    Ok(Request::from_parts(parts, body))
 }
 
 async fn no_route(uri: Uri) -> Failure {

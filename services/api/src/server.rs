@@ -79,8 +79,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(warehouse: Engine, args: ServeArgs, tokens: Tokens) -> Result<Server, Error> {
+    pub fn start(warehouse: Engine, args: ServeArgs, mut tokens: Tokens) -> Result<Server, Error> {
         let config = args.config.as_deref().map(ziplake_sources::Config::read).transpose().map_err(Error::Invalid)?;
+        if let Some(path) = &args.config {
+            tokens.add_from(path)?;
+            tokens.warn_of_unknown_tables(&warehouse.tables().unwrap_or_default());
+        }
         // The threads that wait for an object store start with their first use, and inherit that user's priority.
         warehouse.lake().store.overlap(|| ());
         let log_store = args.commit_interval.map(|interval| LogStore::new(&warehouse, interval)).transpose();

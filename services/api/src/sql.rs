@@ -4,10 +4,14 @@ use std::io;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
 use arrow::ipc::writer::StreamWriter;
+use axum::Extension;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
 use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+use ziplake_engine::source::type_name;
 use ziplake_sql::{Control, Error, ErrorKind, Outcome, Rows, Session};
 
 use crate::app::App;
@@ -17,6 +21,7 @@ use crate::queries::Account;
 use crate::request::{Body, Parameters};
 use crate::rows::{ARROW, JSON, json_array, reply};
 use crate::schemas::{Binary, Row};
+use crate::tokens::Caller;
 
 /// The rows of an SQL query
 ///
@@ -25,7 +30,8 @@ use crate::schemas::{Binary, Row};
 #[utoipa::path(post, path = "/api/v1/sql", tag = "read",
     params(
         ("at" = Option<String>, Query, description = "The time at which current tables are read"),
-        ("known_at" = Option<String>, Query, description = "Count only the events that were committed by this time")),
+        ("known_at" = Option<String>, Query, description = "Count only the events that were committed by this time"),
+        ("columns" = Option<bool>, Query, description = "In JSON, give an object with `columns` (each a `name` and a `type`) and `rows`")),
     request_body(content = String, content_type = "text/plain", example = "SELECT count(*) FROM shop.users"),
     responses(
         (status = 200, description = "The rows; in Arrow if `Accept` names it",
@@ -33,8 +39,15 @@ use crate::schemas::{Binary, Row};
         (status = 400, description = "The query is at fault; `position` may say where"),
         (status = 429, description = "Too many queries run and wait"),
         (status = 504, description = "The query took longer than `--sql-timeout`")))]
-pub(crate) async fn query(State(app): State<Arc<App>>, mut given: Parameters, headers: HeaderMap, body: Body) -> Reply {
+pub(crate) async fn query(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    mut given: Parameters,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply {
     let times = [("ziplake.at", given.one("at")?), ("ziplake.known_at", given.one("known_at")?)];
+    let lists_columns = given.flag("columns")?;
     given.finish()?;
     if times.iter().any(|(_, time)| time.as_ref().is_some_and(|time| time.trim().is_empty())) {
         return Err(Failure::invalid("at and known_at take a time; leave them out for the present"));
@@ -42,12 +55,14 @@ pub(crate) async fn query(State(app): State<Arc<App>>, mut given: Parameters, he
     let is_arrow = accepts_arrow(&headers);
     let mut account = app.queries.begin("http");
     let turns = app.turns.plan.clone();
-    let started =
-        in_turn(&turns, move || Ok(app.queries.session().and_then(|session| start(session, &times, &body.0))));
+    let started = in_turn(&turns, move || {
+        Ok(app.queries.session(caller.access).and_then(|session| start(session, &times, &body.0)))
+    });
     let rows = account.check(started.await?)?;
     let format = match is_arrow {
         true => Format::Arrow(Box::new(StreamWriter::try_new(Vec::new(), &rows.schema()).map_err(Failure::internal)?)),
-        false => Format::Json { has_rows: false },
+        false if lists_columns => Format::Json { before: Some(with_columns(&rows.schema())), after: "]}" },
+        false => Format::Json { before: Some("[".to_owned()), after: "]" },
     };
 
     // The first rows are awaited here, so that most failures still get a status of their own.
@@ -58,6 +73,13 @@ pub(crate) async fn query(State(app): State<Arc<App>>, mut given: Parameters, he
     });
     let body = axum::body::Body::from_stream(stream::iter([Ok(first)]).chain(rest));
     Ok(reply(if is_arrow { ARROW } else { JSON }, body))
+}
+
+/// The start of a reply that lists its columns before its rows.
+fn with_columns(schema: &Schema) -> String {
+    let columns =
+        schema.fields().iter().map(|field| json!({"name": field.name(), "type": type_name(field.data_type())}));
+    format!(r#"{{"columns":{},"rows":["#, Value::from_iter(columns))
 }
 
 /// The first of the two types that `Accept` names decides.
@@ -106,7 +128,11 @@ impl Answer {
 }
 
 enum Format {
-    Json { has_rows: bool },
+    /// What comes before the first row, until that is written, and after the last.
+    Json {
+        before: Option<String>,
+        after: &'static str,
+    },
     Arrow(Box<StreamWriter<Vec<u8>>>),
 }
 
@@ -114,12 +140,10 @@ impl Format {
     fn write(&mut self, batch: &RecordBatch) -> Reply<Vec<u8>> {
         match self {
             Format::Json { .. } if batch.num_rows() == 0 => Ok(Vec::new()),
-            Format::Json { has_rows } => {
+            Format::Json { before, .. } => {
                 let mut json = json_array(batch, |_| true)?;
                 json.pop();
-                if std::mem::replace(has_rows, true) {
-                    json[0] = b',';
-                }
+                json.splice(..1, before.take().as_deref().unwrap_or(",").bytes());
                 Ok(json)
             }
             Format::Arrow(writer) => {
@@ -134,7 +158,7 @@ impl Format {
 
     fn end(self) -> Reply<Vec<u8>> {
         match self {
-            Format::Json { has_rows } => Ok(if has_rows { "]" } else { "[]" }.into()),
+            Format::Json { before, after } => Ok((before.unwrap_or_default() + after).into()),
             Format::Arrow(writer) => writer.into_inner().map_err(Failure::internal),
         }
     }

@@ -5,11 +5,12 @@ use std::mem;
 use std::path::Path;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use toml::Spanned;
 use ziplake_engine::Ingest;
 
-use crate::Source;
 use crate::database::TableRules;
+use crate::{Source, config_file};
 
 #[derive(Default)]
 pub struct Config {
@@ -30,6 +31,9 @@ pub(crate) struct Declared {
 struct File {
     #[serde(default)]
     sources: BTreeMap<Spanned<String>, Entry>,
+    /// The server reads these. A command that only follows the sources does not need their secrets.
+    #[serde(rename = "tokens")]
+    _tokens: Option<IgnoredAny>,
 }
 
 /// One flat struct, since serde's `flatten` neither refuses unknown keys nor keeps their lines.
@@ -85,31 +89,16 @@ enum OnError {
 
 impl Config {
     pub fn read(path: &Path) -> Result<Config, String> {
-        let text = std::fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        Config::parse(&text).map_err(|(at, cause)| {
-            let line = 1 + text.bytes().take(at).filter(|&byte| byte == b'\n').count();
-            format!("{}:{line}: {cause}", path.display())
-        })
+        config_file::read(path, Config::parse)
     }
 
-    /// Fails with a byte offset and a cause. toml's own display would quote the line, and any password on it.
-    fn parse(text: &str) -> Result<Config, (usize, String)> {
-        let file: File = toml::from_str(text)
-            .map_err(|error| (error.span().map_or(0, |span| span.start), without_value(error.message())))?;
+    fn parse(text: &str) -> Result<Config, config_file::Fault> {
+        let file: File = config_file::from_toml(text)?;
         let declare = |(name, entry): (Spanned<String>, Entry)| {
             let (at, name) = (name.span().start, name.into_inner());
             entry.declare(&name).map_err(|cause| (at, format!("the source {name}: {cause}")))
         };
         Ok(Config { sources: file.sources.into_iter().map(declare).collect::<Result<_, _>>()? })
-    }
-}
-
-/// serde quotes text that stands where a section or a list should, and that may be a URL with a password.
-fn without_value(message: &str) -> String {
-    match message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected ")) {
-        Some((_, expected)) if expected.starts_with("struct ") => "expected a section, not text".to_owned(),
-        Some((_, expected)) => format!("expected {expected}, not text"),
-        None => message.to_owned(),
     }
 }
 

@@ -203,6 +203,11 @@ impl<'a> Feed<'a> {
         self.running.enter(Phase::Failed, Some(cause));
     }
 
+    /// Says that the source has got on since it last failed.
+    pub fn clear_failure(&self) {
+        self.running.clear_failure();
+    }
+
     pub fn count_failure(&self) {
         self.running.status().failures += 1;
     }

@@ -3,6 +3,7 @@
 //! Internal to ziplake; its API may change in any release.
 
 mod config;
+pub mod config_file;
 mod database;
 mod database_source;
 mod error;
@@ -32,7 +33,7 @@ use feed::{BatchEnd, Feed};
 pub use mysql::fuzz_binlog;
 #[doc(hidden)]
 pub use postgres::decode_for_fuzzing as fuzz_postgres;
-use secret::Secret;
+pub use secret::Secret;
 use source::Source;
 use status::Standing;
 pub use status::{DatabaseStatus, Loading, Parked, Phase, Status};

@@ -2,11 +2,12 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use ziplake_engine::failures::SOURCE;
 use ziplake_engine::{Backlog, Engine, Ingest, Lease};
 
-use crate::status::{Phase, Status};
+use crate::status::{LastLag, Phase, Status};
 
 /// How long a dead server keeps a source from the others.
 pub(crate) const LEASE: Duration = Duration::from_secs(15);
@@ -62,6 +63,12 @@ impl Running {
         if status.state != phase && phase != Phase::Failed {
             tracing::info!(cause, "the source is {}", phase.name());
         }
+        if phase == Phase::Failed && (status.state != Phase::Failed || status.lag_seconds.is_some()) {
+            let (records, seconds) = (status.lag_records, status.lag_seconds.unwrap_or_default());
+            status.last_lag = Some(LastLag { records, seconds, failed_at: Instant::now() });
+        }
+        // A server that stands by must not take back the failure of the one that has the source.
+        let has_recovered = phase == Phase::Running || status.state == Phase::Failed && phase != Phase::Failed;
         if phase == Phase::Standby {
             status.position = None;
         }
@@ -70,5 +77,20 @@ impl Running {
             (status.lag_records, status.lag_seconds) = (None, None);
         }
         (status.state, status.cause) = (phase, cause);
+        drop(status);
+        if has_recovered {
+            self.clear_failure();
+        }
+    }
+
+    /// Tells every process of the warehouse, for `status` and the console.
+    pub fn fail(&self, cause: String, next_try_in: Duration) {
+        self.status().failures += 1;
+        self.enter(Phase::Failed, Some(cause.clone()));
+        self.warehouse.failures().record(&self.name, SOURCE, &cause, next_try_in);
+    }
+
+    pub fn clear_failure(&self) {
+        self.warehouse.failures().clear(&self.name, SOURCE);
     }
 }

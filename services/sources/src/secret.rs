@@ -6,7 +6,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 #[derive(Clone)]
-pub(crate) struct Secret {
+pub struct Secret {
     variable: String,
     value: String,
 }

@@ -1,6 +1,6 @@
 //! What a source shows of itself to operators.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use serde::{Serialize, Serializer};
@@ -49,6 +49,9 @@ pub struct Status {
     pub position: Option<String>,
     pub lag_records: Option<u64>,
     pub lag_seconds: Option<f64>,
+    /// The lag as it was last measured, kept while the source is failed.
+    #[serde(skip)]
+    pub last_lag: Option<LastLag>,
     /// Totals since this process started.
     pub events: u64,
     pub rejected: u64,
@@ -56,6 +59,23 @@ pub struct Status {
     /// Only for a source that follows a database.
     #[serde(flatten)]
     pub database: Option<DatabaseStatus>,
+}
+
+impl Status {
+    /// In records and in seconds. A failed source reads nothing, so its last lag grows with the time since.
+    pub fn lag_for_alerts(&self) -> (Option<u64>, Option<f64>) {
+        match self.last_lag.filter(|_| self.state == Phase::Failed && self.lag_seconds.is_none()) {
+            Some(last) => (last.records, Some(last.seconds + last.failed_at.elapsed().as_secs_f64())),
+            None => (self.lag_records, self.lag_seconds),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct LastLag {
+    pub records: Option<u64>,
+    pub seconds: f64,
+    pub failed_at: Instant,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]

@@ -109,8 +109,7 @@ impl Supervisor {
                 Err(error) => {
                     let cause = error.to_string();
                     tracing::error!("{cause} (trying again in {})", humantime::format_duration(pause));
-                    self.source.status().failures += 1;
-                    self.source.enter(Phase::Failed, Some(cause));
+                    self.source.fail(cause, pause);
                 }
             }
             self.source.stop.wait(pause);

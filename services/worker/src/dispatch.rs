@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use ziplake_engine::schedule::{Outcome, Schedule, Task};
 
+use crate::leases::show_presence;
 use crate::task::Runner;
 use crate::watch::{self, News};
 
@@ -25,6 +26,7 @@ pub(crate) fn run(runner: &Runner, concurrency: usize) {
     let started = Instant::now();
 
     thread::scope(|scope| {
+        scope.spawn(|| show_presence(&runner.warehouse, &runner.stop));
         scope.spawn(|| {
             watch::run(&runner.warehouse, &runner.stop, |news| send(Event::News(news)));
             send(Event::Stop);
@@ -45,7 +47,14 @@ pub(crate) fn run(runner: &Runner, concurrency: usize) {
                     runner.forget_all_but(|table| tokens.contains_key(table));
                     schedule.observe(&tokens, started.elapsed());
                 }
-                Ok(Event::Finished(task, result)) => finish(&mut schedule, &task, result, started.elapsed()),
+                Ok(Event::Finished(task, result)) => {
+                    if let Some((error, pause)) = finish(&mut schedule, &task, result, started.elapsed()) {
+                        // The store may be what has failed, and must not hold up the schedule.
+                        let (failures, job) = (runner.warehouse.failures(), task.kind.to_string());
+                        let record = move || failures.record(&task.table, &job, &error, pause);
+                        drop(thread::Builder::new().name("ziplake-worker".into()).spawn_scoped(scope, record));
+                    }
+                }
                 Ok(Event::Stop) => break,
                 Err(_) => {}
             }
@@ -53,10 +62,16 @@ pub(crate) fn run(runner: &Runner, concurrency: usize) {
     });
 }
 
-fn finish(schedule: &mut Schedule, task: &Task, result: Result<Outcome, String>, now: Duration) {
+/// After a failure, gives its error and the pause before the next try.
+fn finish(
+    schedule: &mut Schedule,
+    task: &Task,
+    result: Result<Outcome, String>,
+    now: Duration,
+) -> Option<(String, Duration)> {
     let outcome = *result.as_ref().unwrap_or(&Outcome::Failed);
     // A task on a table that has been dropped is bound to fail, and gets no retry to announce.
-    if let (Some(pause), Err(error)) = (schedule.finish(task, outcome, now), result) {
-        tracing::error!(table = task.table, error, retry_seconds = pause.as_secs(), "{} failed", task.kind);
-    }
+    let (pause, error) = schedule.finish(task, outcome, now).zip(result.err())?;
+    tracing::error!(table = task.table, error, retry_seconds = pause.as_secs(), "{} failed", task.kind);
+    Some((error, pause))
 }

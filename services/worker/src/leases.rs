@@ -5,8 +5,27 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
 
-use ziplake_engine::{Lease, Table};
+use ziplake_engine::health::WORKER_LEASE;
+use ziplake_engine::{Engine, Lease, Table};
+
+/// For so long, a worker that has died may still seem to run.
+const PRESENCE: Duration = Duration::from_secs(30);
+const STOP_POLL: Duration = Duration::from_millis(100);
+
+/// Until `stop` is set, holds the lease by which `status` tells that a worker runs, or stands ready to take it over.
+pub(crate) fn show_presence(warehouse: &Engine, stop: &AtomicBool) {
+    let (mut lease, mut asked) = (None, None::<Instant>);
+    while !stop.load(Relaxed) {
+        if !lease.as_ref().is_some_and(Lease::is_held) && asked.is_none_or(|asked| asked.elapsed() > PRESENCE / 10) {
+            drop(lease.take());
+            lease = warehouse.lease(WORKER_LEASE, PRESENCE).ok().flatten();
+            asked = Some(Instant::now());
+        }
+        std::thread::sleep(STOP_POLL);
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Leases {

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ziplake_engine::schedule::{Kind, Outcome, Task};
 use ziplake_engine::{Engine, Job, Maintain, Table};
+use ziplake_wording::operation;
 
 use crate::leases::Leases;
 
@@ -37,11 +39,22 @@ impl Runner {
         if !matches!(result, Ok(Ok(_))) {
             self.forget_all_but(|table| table != task.table);
         }
-        match result {
-            Ok(Err(_)) if self.is_dropped(&task.table) => Ok(Outcome::Done { next: None }),
-            Ok(result) => result.map_err(|error| error.to_string()),
-            Err(_) => Err("it panicked".to_owned()),
+        let outcome = match result {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(_)) if self.is_dropped(&task.table) => Outcome::Done { next: None },
+            Ok(Err(error)) if error.is_damage() => {
+                return Err(format!("{error}; {} says what mends it", operation("verify", Some(&task.table), &[])));
+            }
+            Ok(Err(error)) => return Err(error.to_string()),
+            Err(_) => return Err("it panicked".to_owned()),
+        };
+        if matches!(outcome, Outcome::Done { .. }) && !self.stop.load(Relaxed) {
+            // Maintenance begins with a zip, so its success ends a failure of either.
+            for kind in [Kind::Zip, task.kind] {
+                self.warehouse.failures().clear(&task.table, &kind.to_string());
+            }
         }
+        Ok(outcome)
     }
 
     fn is_dropped(&self, table: &str) -> bool {

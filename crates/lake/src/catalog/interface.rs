@@ -133,6 +133,11 @@ pub trait Catalog: Send + Sync {
         Ok(Some(Box::new(())))
     }
 
+    /// Whether anyone has the lease. None if the catalog has no leases.
+    fn is_claimed(&self, _lease: &str) -> Result<Option<bool>> {
+        Ok(None)
+    }
+
     /// Tells other processes of a commit, if the catalog has a way. It is only a hint, so it cannot fail.
     fn announce(&self) {}
 

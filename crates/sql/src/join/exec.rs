@@ -44,7 +44,7 @@ impl ExtensionPlanner for Planner {
     ) -> common::Result<Option<Arc<dyn ExecutionPlan>>> {
         let (Some(join), [facts]) = (node.as_any().downcast_ref::<TemporalJoin>(), inputs) else { return Ok(None) };
         let physical = |expr| planner.create_physical_expr(expr, join.facts.schema(), state);
-        let added = Arc::new(join.table.schema.project(&join.columns)?);
+        let added = Arc::new(join.table.schema_of(&join.columns)?);
         let fields = facts.schema().fields().iter().chain(added.fields()).cloned().collect_vec();
         let mut table = join.table.table.clone();
         table.view.reader.memory = self.memory;

@@ -35,7 +35,7 @@ impl TemporalJoin {
         time: Expr,
         keeps_unmatched: bool,
     ) -> Result<TemporalJoin> {
-        let added = DFSchema::try_from_qualified_schema(TableReference::bare(OWN), &table.schema.project(&columns)?)?;
+        let added = DFSchema::try_from_qualified_schema(TableReference::bare(OWN), &table.schema_of(&columns)?)?;
         let schema = Arc::new(facts.schema().join(&added)?);
         Ok(TemporalJoin { facts, table, columns, keys, time, keeps_unmatched, schema })
     }

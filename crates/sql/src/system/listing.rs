@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::{DataType, Schema};
 use itertools::Itertools;
 use ziplake_engine::Engine;
+use ziplake_engine::access::Access;
 use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX};
 
 use super::names::{self, INFORMATION_SCHEMA, PG_CATALOG, quoted};
@@ -75,6 +76,7 @@ pub(super) struct Listing {
     pub relations: Vec<Relation>,
     by_oid: HashMap<i64, usize>,
     engine: Engine,
+    access: Arc<Access>,
     known_shapes: Arc<Shapes>,
     shapes: OnceLock<Result<ByTable>>,
 }
@@ -124,6 +126,7 @@ impl Listing {
             by_oid: relations.iter().enumerate().map(|(at, relation)| (relation.oid, at)).collect(),
             settings: settings.clone(),
             engine: catalog.engine.clone(),
+            access: catalog.access.clone(),
             known_shapes: catalog.shapes.clone(),
             shapes: OnceLock::new(),
             namespaces,
@@ -157,25 +160,36 @@ impl Listing {
     pub fn columns_of<'a>(&self, relation: &'a Relation) -> Result<Vec<Column<'a>>> {
         let shapes =
             self.shapes.get_or_init(|| self.known_shapes.current(&self.engine)).as_ref().map_err(Clone::clone)?;
-        let Some(shape) = shapes.get(&format!("{}.{}", relation.namespace, relation.table)) else {
+        let Some(zipper) = shapes.get(&format!("{}.{}", relation.namespace, relation.table)) else {
             return Ok(Vec::new());
         };
-        let fields: Fields = match relation.kind {
-            Kind::Current | Kind::Key => shape.current.clone(),
-            Kind::History => shape.history.clone(),
-            Kind::Log => shape.log.clone(),
-            Kind::Rejects => ziplake_write::rejects_schema().fields().clone(),
+        let Ok(hidden) = self.access.hidden(zipper) else { return Ok(Vec::new()) };
+        let (all, validity) = (|schema: &Schema| 0..schema.fields().len(), [zipper.valid_from(), zipper.valid_to()]);
+        let rejects = ziplake_write::rejects_schema();
+        let (schema, mut shown) = match relation.kind {
+            Kind::Current | Kind::Key => {
+                (&zipper.versions, all(&zipper.versions).filter(|at| !validity.contains(at)).collect_vec())
+            }
+            Kind::History => (&zipper.versions, all(&zipper.versions).collect()),
+            Kind::Log => (&zipper.events, all(&zipper.events).collect()),
+            Kind::Rejects => (&rejects, all(&rejects).collect()),
         };
-        let column = |at: usize| Column {
+        shown.retain(|&at| relation.kind == Kind::Rejects || !hidden.contains(at));
+        let column = |(place, &at): (usize, &usize)| Column {
             relation,
-            number: at as i64 + 1,
-            name: fields[at].name().clone(),
-            data_type: fields[at].data_type().clone(),
-            is_key: !relation.is_view() && shape.key.contains(&at),
+            number: place as i64 + 1,
+            name: schema.field(at).name().clone(),
+            data_type: schema.field(at).data_type().clone(),
+            is_key: !relation.is_view() && zipper.rules.key.contains(&at),
         };
+        let columns = || shown.iter().enumerate();
         Ok(match relation.kind {
-            Kind::Key => shape.key.iter().copied().map(column).collect(),
-            _ => (0..fields.len()).map(column).collect(),
+            // A part of a key is no key.
+            Kind::Key => {
+                let parts = zipper.rules.key.iter().map(|part| columns().find(|(_, at)| *at == part).map(column));
+                parts.collect::<Option<_>>().unwrap_or_default()
+            }
+            _ => columns().map(column).collect(),
         })
     }
 

@@ -16,16 +16,21 @@ use ziplake_table::{Side, View};
 
 use super::parts::{Batches, Part, PartsExec, in_zone};
 use crate::catalog::TableState;
+use crate::error::Result;
 use crate::prune;
 
 pub(super) struct Log {
     view: View,
+    /// For each column of `schema`, its index among the log's.
+    columns: Vec<usize>,
     schema: SchemaRef,
 }
 
 impl Log {
-    pub fn new(table: TableState, zone: Tz) -> Log {
-        Log { schema: in_zone(&table.view.zipper().events, zone), view: table.view }
+    pub fn new(table: TableState, zone: Tz) -> Result<Log> {
+        let events = &table.view.zipper().events;
+        let columns = table.visible(0..events.fields().len());
+        Ok(Log { schema: in_zone(&events.project(&columns)?, zone), columns, view: table.view })
     }
 }
 
@@ -51,8 +56,9 @@ impl TableProvider for Log {
         _: Option<usize>,
     ) -> common::Result<Arc<dyn ExecutionPlan>> {
         let (view, zipper) = (self.view.clone(), self.view.zipper());
-        let columns = Arc::new(projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect()));
-        let schema = Arc::new(self.schema.project(&columns)?);
+        let chosen = projection.cloned().unwrap_or_else(|| (0..self.columns.len()).collect());
+        let schema = Arc::new(self.schema.project(&chosen)?);
+        let columns: Arc<Vec<usize>> = Arc::new(chosen.iter().map(|&at| self.columns[at]).collect());
         let condition = Arc::new(prune::condition(filters, &|name| Some(zipper.events.fields().find(name)?.1.clone())));
         let files = view.files(Side::Log);
         let rows = files.iter().map(|file| file.entry().rows() as usize).sum();

@@ -68,8 +68,12 @@ impl Scope<'_> {
             return Ok(Relation::Log(self.table(table)?));
         }
         if let Some(table) = name.strip_suffix(REJECTS_SUFFIX) {
-            let table = self.catalog.find(table)?.view.zipper().name().to_string();
-            return Ok(Relation::Rejects(self.catalog.engine.clone(), table));
+            let view = self.catalog.find(table)?.view;
+            if self.catalog.access.hides_text_of(&view.zipper().log) {
+                let message = format!("{name} may hold values of the columns that this token hides");
+                return Err(Error::new(ErrorKind::Forbidden, message));
+            }
+            return Ok(Relation::Rejects(self.catalog.engine.clone(), view.zipper().name().to_string()));
         }
         // A source may have a table of such a name itself, and then `t FOR SYSTEM_TIME` still reads that of `t`.
         match name.strip_suffix(HISTORY_SUFFIX).map(|table| self.table(table)) {
@@ -112,8 +116,8 @@ impl Relation {
     pub fn provider(&self, zone: Tz) -> Result<Arc<dyn TableProvider>> {
         Ok(match self.clone() {
             Relation::Current(table, at) => Arc::new(Versions::current(table, at, zone)?),
-            Relation::History(table) => Arc::new(Versions::history(table, zone)),
-            Relation::Log(table) => Arc::new(log::Log::new(table, zone)),
+            Relation::History(table) => Arc::new(Versions::history(table, zone)?),
+            Relation::Log(table) => Arc::new(log::Log::new(table, zone)?),
             Relation::Rejects(engine, table) => Arc::new(rejects(engine, table, zone)),
             Relation::File(file) => Arc::new(file.table(zone)),
             Relation::System(rows) => Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
 use arrow::compute::cast;
 use arrow::compute::kernels::zip::zip;
-use arrow::datatypes::{DataType, Int64Type, SchemaRef};
+use arrow::datatypes::{DataType, Int64Type, Schema, SchemaRef};
 use async_trait::async_trait;
 use chrono_tz::Tz;
 use datafusion::catalog::{Session, TableProvider};
@@ -46,14 +46,21 @@ pub(crate) fn current_columns(zipper: &Zipper) -> Vec<usize> {
 
 impl Versions {
     pub fn current(table: TableState, at: Option<i64>, zone: Tz) -> Result<Versions> {
-        let columns = current_columns(table.view.zipper());
+        let columns = table.visible(current_columns(table.view.zipper()));
         let schema = in_zone(&table.view.zipper().versions.project(&columns)?, zone);
         Ok(Versions { when: When::At(table.instant(at)), columns, schema, table })
     }
 
-    pub fn history(table: TableState, zone: Tz) -> Versions {
-        let schema = in_zone(&table.view.zipper().versions, zone);
-        Versions { when: When::Always, columns: (0..schema.fields().len()).collect(), schema, table }
+    pub fn history(table: TableState, zone: Tz) -> Result<Versions> {
+        let columns = table.visible(0..table.view.zipper().versions.fields().len());
+        let schema = in_zone(&table.view.zipper().versions.project(&columns)?, zone);
+        Ok(Versions { when: When::Always, columns, schema, table })
+    }
+
+    /// The schema of some of its columns, which are given by their indices among the history's.
+    pub fn schema_of(&self, columns: &[usize]) -> common::Result<Schema> {
+        let places = columns.iter().filter_map(|column| self.columns.iter().position(|own| own == column));
+        Ok(self.schema.project(&places.collect_vec())?)
     }
 
     pub fn zipper(&self) -> &Zipper {
@@ -63,7 +70,9 @@ impl Versions {
     /// Turns the time of `FOR SYSTEM_TIME AS OF` into a value of this history's validity columns. As for `--at`, one
     /// without an offset is in the table's zone, and one after the open versions' end finds them.
     pub fn as_of_function(&self) -> ScalarUDF {
-        let (table, validity) = (self.table.clone(), self.schema.field(self.zipper().valid_from()).data_type().clone());
+        // Only the source's columns can be hidden, and they come first.
+        let start = self.schema.field(self.columns.partition_point(|&column| column < self.zipper().valid_from()));
+        let (table, validity) = (self.table.clone(), start.data_type().clone());
         unary(as_of_function_name(self.zipper()), validity.clone(), move |times| {
             let instants: Int64Array = micros(times, &table)?.unary(|time| table.instant(Some(time)));
             // Arrow casts to a date only from the narrower integer.

@@ -9,6 +9,16 @@ pub enum Trigger {
     Off,
 }
 
+impl Trigger {
+    pub fn name(self) -> &'static str {
+        match self {
+            Trigger::Variance => "variance",
+            Trigger::Commits => "commits",
+            Trigger::Off => "off",
+        }
+    }
+}
+
 impl FromStr for Trigger {
     type Err = &'static str;
 

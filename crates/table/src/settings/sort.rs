@@ -53,6 +53,16 @@ impl Sort {
         }
     }
 
+    /// As the setting spells it.
+    pub fn text(&self, zipper: &Zipper) -> String {
+        let names = |columns: &[usize]| columns.iter().map(|&column| zipper.versions.field(column).name()).join(",");
+        match self {
+            Sort::Key => names(&zipper.rules.key),
+            Sort::Columns(columns) => names(columns),
+            Sort::ZOrder(columns) => format!("zorder({})", names(columns)),
+        }
+    }
+
     /// Goes into the names of the files in this order, so it is the same in every release, and after a rename.
     pub fn fingerprint(&self, zipper: &Zipper) -> u32 {
         let ids = self.columns().iter().filter_map(|&column| field_id(zipper.versions.field(column))).join(",");

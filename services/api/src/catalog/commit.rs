@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::StatusCode;
 use iceberg::spec::{FormatVersion, Schema, SortOrder, TableMetadata, TableMetadataBuilder, UnboundPartitionSpec};
@@ -11,11 +12,12 @@ use serde::Deserialize;
 use ziplake_lake::{CommitOutcome, Lake, Table, TableName};
 
 use super::zipper::Client;
-use super::{folders, tables, zipper};
+use super::{folders, rights, tables, zipper};
 use crate::app::App;
 use crate::catalog::common::{existing_name, malformed, with_lake};
 use crate::failure::{Failure, Reply};
 use crate::request::{Body, Path};
+use crate::tokens::Caller;
 
 /// A lost race whose winner broke no requirement is tried again here, which spares the client its own retry.
 const ATTEMPTS: usize = 10;
@@ -28,12 +30,14 @@ struct Commit {
 
 pub(super) async fn commit(
     State(app): State<Arc<App>>,
+    Extension(Caller { access, .. }): Extension<Caller>,
     Path((namespace, table)): Path<(String, String)>,
     client: Client,
     body: Body,
 ) -> Reply {
     with_lake(app, move |lake| {
         let (name, commit) = (existing_name(&namespace, &table)?, body.json::<Commit>()?);
+        rights::check_nothing_is_hidden(lake, &access, &name)?;
         let creates = commit.requirements.contains(&TableRequirement::NotExist);
         tables::describe(&if creates {
             create(lake, client, &name, commit)?

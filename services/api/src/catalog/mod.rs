@@ -4,6 +4,7 @@ mod commit;
 pub(crate) mod common;
 mod folders;
 mod namespaces;
+mod rights;
 mod tables;
 mod zipper;
 

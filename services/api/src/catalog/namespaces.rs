@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use ziplake_lake::Lake;
@@ -13,7 +13,9 @@ use ziplake_lake::Lake;
 use crate::app::App;
 use crate::catalog::common::{already_exists, with_lake};
 use crate::failure::{Failure, Reply};
+use crate::permissions::{check_namespace, check_write};
 use crate::request::{Body, Parameters, Path};
+use crate::tokens::Caller;
 
 type Properties = HashMap<String, String>;
 
@@ -39,22 +41,31 @@ pub(super) fn require(lake: &Lake, namespace: &str) -> Reply<Properties> {
     })
 }
 
-pub(super) async fn list(State(app): State<Arc<App>>, mut given: Parameters) -> Reply<Json<Value>> {
+pub(super) async fn list(
+    State(app): State<Arc<App>>,
+    Extension(Caller { access, .. }): Extension<Caller>,
+    mut given: Parameters,
+) -> Reply<Json<Value>> {
     let parent = given.one("parent")?.filter(|parent| !parent.is_empty());
     let names = with_lake(app, move |lake| match parent {
-        Some(parent) => require(lake, &parent).map(|_| Vec::new()),
-        None => Ok(lake.catalog.namespaces()?),
+        Some(parent) => check_namespace(&access, &parent).and_then(|()| require(lake, &parent)).map(|_| Vec::new()),
+        None => Ok(lake.catalog.namespaces()?.into_iter().filter(|name| access.may_read_in(name)).collect()),
     });
     Ok(Json(json!({"namespaces": names.await?.into_iter().map(|name| [name]).collect::<Vec<_>>()})))
 }
 
-pub(super) async fn create(State(app): State<Arc<App>>, body: Body) -> Reply<Json<Namespace>> {
+pub(super) async fn create(
+    State(app): State<Arc<App>>,
+    Extension(Caller { access, .. }): Extension<Caller>,
+    body: Body,
+) -> Reply<Json<Namespace>> {
     let Namespace { namespace, properties } = body.json()?;
     with_lake(app, move |lake| {
         let [name] = &namespace[..] else {
             let message = "a namespace has exactly one level here";
             return Err(Failure::new(StatusCode::NOT_ACCEPTABLE, "UnsupportedOperationException", message));
         };
+        check_write(&access, &format!("{name}.*"))?;
         let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
         if lake.catalog.namespace(name)?.is_some() {
             return Err(already_exists(format!("the namespace {name}")));

@@ -4,23 +4,26 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use iceberg::spec::{FormatVersion, Schema, SortOrder, TableMetadataBuilder, UnboundPartitionSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
+use ziplake_engine::access::zipper_name;
 use ziplake_lake::{Lake, Table, TableName};
 
 use super::zipper::Client;
-use super::{folders, namespaces, zipper};
+use super::{folders, namespaces, rights, zipper};
 use crate::app::App;
 use crate::catalog::common::{already_exists, existing_name, malformed, with_lake};
 use crate::failure::{Failure, Reply};
+use crate::permissions::check_namespace;
 use crate::request::{Body, Parameters, Path};
 use crate::rows::{JSON, reply};
+use crate::tokens::Caller;
 
 #[derive(Serialize, Deserialize)]
 struct Identifier {
@@ -84,10 +87,15 @@ pub(super) fn vacant(lake: &Lake, client: Client, namespace: &str, table: &str) 
     Ok(name)
 }
 
-pub(super) async fn list(State(app): State<Arc<App>>, Path(namespace): Path<String>) -> Reply<Json<Value>> {
+pub(super) async fn list(
+    State(app): State<Arc<App>>,
+    Extension(Caller { access, .. }): Extension<Caller>,
+    Path(namespace): Path<String>,
+) -> Reply<Json<Value>> {
+    check_namespace(&access, &namespace)?;
     with_lake(app, move |lake| {
         namespaces::require(lake, &namespace)?;
-        let names = lake.catalog.pointers()?.into_keys();
+        let names = lake.catalog.pointers()?.into_keys().filter(|name| access.may_read(&zipper_name(name).to_string()));
         let identify = |name: TableName| Identifier { namespace: vec![namespace.clone()], name: name.table().into() };
         let identifiers: Vec<_> = names.filter(|name| name.namespace() == namespace).map(identify).collect();
         Ok(Json(json!({"identifiers": identifiers})))
@@ -97,6 +105,7 @@ pub(super) async fn list(State(app): State<Arc<App>>, Path(namespace): Path<Stri
 
 pub(super) async fn load(
     State(app): State<Arc<App>>,
+    Extension(Caller { access, .. }): Extension<Caller>,
     Path((namespace, table)): Path<(String, String)>,
     client: Client,
     headers: HeaderMap,
@@ -104,6 +113,7 @@ pub(super) async fn load(
     let warehouse = app.warehouse.clone();
     with_lake(app, move |lake| {
         let name = existing_name(&namespace, &table)?;
+        rights::check_nothing_is_hidden(lake, &access, &name)?;
         if client == Client::Ziplake {
             zipper::flush_log(&warehouse, &name)?;
         }
@@ -128,12 +138,14 @@ pub(super) async fn exists(
 
 pub(super) async fn create(
     State(app): State<Arc<App>>,
+    Extension(Caller { access, .. }): Extension<Caller>,
     Path(namespace): Path<String>,
     client: Client,
     body: Body,
 ) -> Reply {
     with_lake(app, move |lake| {
         let creation: Creation = body.json()?;
+        rights::check_change(lake, &access, &TableName::new(&namespace, &creation.name)?)?;
         let name = vacant(lake, client, &namespace, &creation.name)?;
         if creation.location.is_some() {
             return Err(Failure::invalid("this catalog chooses a table's location itself; leave it out"));
@@ -163,12 +175,22 @@ pub(super) async fn create(
     .await
 }
 
-pub(super) async fn rename(State(app): State<Arc<App>>, client: Client, body: Body) -> Reply<StatusCode> {
+pub(super) async fn rename(
+    State(app): State<Arc<App>>,
+    Extension(Caller { access, .. }): Extension<Caller>,
+    client: Client,
+    body: Body,
+) -> Reply<StatusCode> {
     let Renaming { source, destination } = body.json()?;
     with_lake(app, move |lake| {
-        let from = lake.load(&existing_name(&source.namespace.join("."), &source.name)?)?.name;
+        let from = existing_name(&source.namespace.join("."), &source.name)?;
+        rights::check_change(lake, &access, &from)?;
+        lake.load(&from)?;
         if client == Client::Engine {
             zipper::check_rename(lake, &from)?;
+        }
+        if let Ok(to) = TableName::new(&destination.namespace.join("."), &destination.name) {
+            rights::check_change(lake, &access, &to)?;
         }
         let to = vacant(lake, client, &destination.namespace.join("."), &destination.name)?;
         if !lake.catalog.rename(&from, &to)? {
@@ -183,6 +205,7 @@ pub(super) async fn rename(State(app): State<Arc<App>>, client: Client, body: Bo
 
 pub(super) async fn remove(
     State(app): State<Arc<App>>,
+    Extension(Caller { access, .. }): Extension<Caller>,
     Path((namespace, table)): Path<(String, String)>,
     client: Client,
     mut given: Parameters,
@@ -190,6 +213,7 @@ pub(super) async fn remove(
     let purge = given.flag("purgeRequested")?;
     with_lake(app, move |lake| {
         let name = existing_name(&namespace, &table)?;
+        rights::check_nothing_is_hidden(lake, &access, &name)?;
         lake.catalog.pointer(&name)?.ok_or_else(|| Failure::no_table(format!("there is no table {name}")))?;
         // ziplake deletes a table's files itself, and so never asks for a purge.
         if client == Client::Engine || purge {

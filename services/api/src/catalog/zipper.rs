@@ -15,7 +15,7 @@ use super::folders;
 use crate::failure::{Failure, Reply};
 
 pub(crate) const LOG: &str = "__changes";
-const REJECTS: &str = "__rejects";
+pub(super) const REJECTS: &str = "__rejects";
 
 /// Who is asking. These checks stop mistakes, not callers who hold the write token; so a client is taken at its word.
 #[derive(Clone, Copy, PartialEq)]

@@ -13,13 +13,14 @@ use super::layout::text;
 use super::scram::Secrets;
 use super::socket::{Socket, Stream, first_message};
 use crate::tls::{Tls, starts_with_tls};
+use crate::tokens::Caller;
 
 const CANCEL_REQUEST: i32 = 80_877_102;
 /// Version 3.2 differs from 3.0 only in its longer keys for cancelling.
 const NEWEST_MINOR: u16 = 2;
 
 pub(super) enum Greeting {
-    Login(Socket, Login),
+    Login(Socket, Login, Caller),
     /// With the process id and the secret. The client takes the end of the stream to mean that the cancel is done.
     Cancel(BytesMut, Pin<Box<dyn Stream>>),
 }
@@ -71,12 +72,12 @@ pub(super) async fn greet(
     let login = async {
         let (version, parameters) = first?;
         let login = start_up(&mut socket, version, &parameters)?;
-        secrets.authenticate(&mut socket, tls.and_then(|tls| tls.end_point.as_deref())).await?;
+        let caller = secrets.authenticate(&mut socket, tls.and_then(|tls| tls.end_point.as_deref())).await?;
         socket.send(&Authentication::Ok)?;
-        Ok(login)
+        Ok((login, caller))
     };
     match login.await {
-        Ok(login) => Some(Greeting::Login(socket, login)),
+        Ok((login, caller)) => Some(Greeting::Login(socket, login, caller)),
         Err(fault) => {
             socket.close(Some(fault)).await;
             None

@@ -34,6 +34,7 @@ use self::scram::Secrets;
 use self::socket::Socket;
 use crate::app::App;
 use crate::tls::Tls;
+use crate::tokens::Caller;
 
 /// So many connections may be logging in or cancelling at once, besides those that `--max-sql-connections` allows.
 const SPARE_HANDSHAKES: usize = 256;
@@ -53,7 +54,7 @@ impl Postgres {
     pub fn new(app: Arc<App>, tls: Option<Tls>) -> Postgres {
         let most = usize::from(app.args.max_sql_connections.get());
         Postgres {
-            secrets: Secrets::new(app.tokens.of_readers()),
+            secrets: Secrets::new(&app.tokens),
             keys: Keys::default(),
             handshakes: Semaphore::new(most + SPARE_HANDSHAKES),
             connections: Semaphore::new(most),
@@ -78,8 +79,8 @@ impl Postgres {
         drop(turn);
         match greeting {
             Ok(Some(Greeting::Cancel(request, _stream))) => self.keys.cancel(&request),
-            Ok(Some(Greeting::Login(mut socket, login))) => {
-                let ended = self.converse(&mut socket, login).await;
+            Ok(Some(Greeting::Login(mut socket, login, caller))) => {
+                let ended = self.converse(&mut socket, login, caller).await;
                 socket.close(ended.err()).await;
             }
             Ok(None) => {}
@@ -87,7 +88,7 @@ impl Postgres {
         }
     }
 
-    async fn converse(&self, socket: &mut Socket, login: Login) -> Result<(), Fault> {
+    async fn converse(&self, socket: &mut Socket, login: Login, caller: Caller) -> Result<(), Fault> {
         let _place = self.connections.try_acquire().map_err(|_| {
             let most = self.app.args.max_sql_connections;
             Fault::fatal(
@@ -95,7 +96,7 @@ impl Postgres {
                 format!("this server takes {most} clients (--max-sql-connections)"),
             )
         })?;
-        let mut session = self.app.queries.session()?;
+        let mut session = self.app.queries.session(caller.access)?;
         for (name, value) in &login.settings {
             session.set(name, value)?;
         }

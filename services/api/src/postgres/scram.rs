@@ -9,6 +9,7 @@ use subtle::ConstantTimeEq;
 use super::fault::{Fault, WRONG_PASSWORD};
 use super::layout::{text, value};
 use super::socket::Socket;
+use crate::tokens::{Caller, Tokens};
 
 const PLAIN: &str = "SCRAM-SHA-256";
 /// With channel binding: the proof covers the certificate that the client saw.
@@ -17,21 +18,22 @@ const BOUND: &str = "SCRAM-SHA-256-PLUS";
 /// All tokens have one salt, since it is sent before the client shows which of them it has.
 pub(super) struct Secrets {
     salt: String,
-    salted_tokens: Vec<Vec<u8>>,
+    salted_tokens: Vec<(Vec<u8>, Caller)>,
 }
 
 impl Secrets {
-    pub fn new<'a>(tokens: impl Iterator<Item = &'a str>) -> Secrets {
+    pub fn new(tokens: &Tokens) -> Secrets {
         let salt = random_nonce();
-        let salted_tokens = tokens.map(|token| gen_salted_password(token, salt.as_bytes(), SCRAM_ITERATIONS)).collect();
+        let salted = |token| gen_salted_password(token, salt.as_bytes(), SCRAM_ITERATIONS);
+        let salted_tokens = tokens.all().iter().map(|(token, caller)| (salted(token), caller.clone())).collect();
         Secrets { salt: BASE64_STANDARD.encode(salt), salted_tokens }
     }
 
     /// Without tokens anyone may enter, as the server then listens only on loopback. `end_point` is the hash of the
     /// connection's certificate.
-    pub async fn authenticate(&self, socket: &mut Socket, end_point: Option<&[u8]>) -> Result<(), Fault> {
+    pub async fn authenticate(&self, socket: &mut Socket, end_point: Option<&[u8]>) -> Result<Caller, Fault> {
         if self.salted_tokens.is_empty() {
-            return Ok(());
+            return Ok(Caller::anyone());
         }
         let malformed = || Fault::violation("a SCRAM message is malformed, or does not fit this connection");
         let mechanisms = end_point.map(|_| BOUND).into_iter().chain([PLAIN]).map(str::to_owned).collect();
@@ -54,12 +56,13 @@ impl Secrets {
         }
         let proof = BASE64_STANDARD.decode(proof).map_err(|_| malformed())?;
         let exchange = format!("{},{challenge},{signed}", first.bare);
-        let proven = self.salted_tokens.iter().find(|token| proof_of(token, &exchange).ct_eq(&proof).into());
-        let token = proven.ok_or_else(|| {
+        let proven = self.salted_tokens.iter().find(|(token, _)| proof_of(token, &exchange).ct_eq(&proof).into());
+        let (token, caller) = proven.ok_or_else(|| {
             Fault::fatal(WRONG_PASSWORD, "password authentication failed: the password is one of the server's tokens")
         })?;
         let signature = sign(sign(token, "Server Key").as_ref(), &exchange);
-        socket.send(&Authentication::SASLFinal(format!("v={}", BASE64_STANDARD.encode(signature)).into()))
+        socket.send(&Authentication::SASLFinal(format!("v={}", BASE64_STANDARD.encode(signature)).into()))?;
+        Ok(caller.clone())
     }
 }
 

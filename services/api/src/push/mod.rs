@@ -6,10 +6,10 @@ mod options;
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, header};
+use axum::{Extension, Json};
 use options::Options;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -20,6 +20,7 @@ use crate::blocking::{at_low_priority, in_turn};
 use crate::failure::{Failure, Reply};
 use crate::request::{Parameters, Path};
 use crate::schemas::{Binary, TableParameter};
+use crate::tokens::Caller;
 
 #[derive(Default, Serialize, ToSchema)]
 pub(crate) struct Pushed {
@@ -46,6 +47,7 @@ pub(crate) struct Pushed {
             headers(("Retry-After" = u32, description = "Seconds")))))]
 pub(crate) async fn push(
     State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
     given: Parameters,
     headers: HeaderMap,
@@ -54,6 +56,10 @@ pub(crate) async fn push(
     let content = app.bodies.take_unpacked(body).await?;
     check_line_breaks(&headers, &content)?;
     let mut options = Options::take(given)?.into_ingest()?;
+    // A rename lasts, and would send other writers' values of a hidden column to one that is not.
+    if !options.rename.is_empty() && !caller.access.hide.is_empty() {
+        return Err(Failure::forbidden("a token with hidden columns may not rename columns"));
+    }
     options.count_reordered = true;
     options.of_namespace_stream = name.ends_with(".*");
     // Parquet can unpack to any size, so it takes the way whose memory is bounded.
@@ -68,7 +74,7 @@ pub(crate) async fn push(
             continue;
         };
         app.metrics.pushed(committed.events);
-        pushed.add(&committed.table, committed.events, committed.reordered, committed.warnings);
+        pushed.add(&app, &committed.table, committed.events, committed.reordered, committed.warnings);
         options.exclude_tables.extend(committed.source_table);
     }
     if is_whole {
@@ -106,12 +112,16 @@ fn check_line_breaks(headers: &HeaderMap, content: &[u8]) -> Reply<()> {
 }
 
 impl Pushed {
-    fn add(&mut self, table: &str, events: u64, reordered: u64, warnings: Vec<String>) {
+    fn add(&mut self, app: &App, table: &str, events: u64, reordered: u64, warnings: Vec<String>) {
         self.events += events;
         self.reordered_events += reordered;
         // A connector's sink does not read the reply, so those who run the server must hear them too.
         warnings.iter().for_each(|warning| tracing::warn!(table, "{warning}"));
         self.warnings.extend(warnings);
+        if let Some(job) = app.warehouse.failures().failing_job(table) {
+            self.warnings
+                .push(format!("the events are safe, but the {job} of {table} is failing; the overview has the cause"));
+        }
     }
 }
 
@@ -135,7 +145,7 @@ fn ingest(app: &App, name: &str, input: Input, options: &Ingest, mut pushed: Pus
         served.refresh().map_err(committed_but_unread)?;
         app.metrics.pushed(ingested.events);
         pushed.rejected += ingested.rejected;
-        pushed.add(&ingested.table, ingested.events, ingested.reordered_events, ingested.warnings);
+        pushed.add(app, &ingested.table, ingested.events, ingested.reordered_events, ingested.warnings);
     }
     Ok(pushed)
 }

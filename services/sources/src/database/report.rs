@@ -40,6 +40,7 @@ impl Report<'_> {
             Some(_) => Phase::Running,
         };
 
+        feed.clear_failure();
         let mut status = feed.status();
         // A load that waits for the worker has said so, and will take it back.
         if status.state != Phase::Throttled {

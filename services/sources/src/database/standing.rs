@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use ziplake_engine::source::PARKED;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -96,7 +97,7 @@ impl fmt::Display for Standing {
             Standing::Loading(_) => write!(out, "loading"),
             Standing::Following => write!(out, "current"),
             Standing::Stale(reread) => write!(out, "to be read again, as {}", reread.reason),
-            Standing::Parked(cause) => write!(out, "parked: {cause}"),
+            Standing::Parked(cause) => write!(out, "{PARKED}: {cause}"),
         }
     }
 }

@@ -68,6 +68,8 @@ pub(super) trait Database: Send + Sync {
 
     fn claim(&self, lease: &str, ttl: Duration) -> Result<Option<Box<dyn Claim>>>;
 
+    fn is_claimed(&self, lease: &str) -> Result<bool>;
+
     fn announce(&self) {}
 
     fn listen(&self, _wake: Wake) {}

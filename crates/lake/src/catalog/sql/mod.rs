@@ -225,6 +225,10 @@ impl Catalog for Sql {
         self.database.claim(lease, ttl)
     }
 
+    fn is_claimed(&self, lease: &str) -> Result<Option<bool>> {
+        self.database.is_claimed(lease).map(Some)
+    }
+
     fn announce(&self) {
         self.database.announce();
     }

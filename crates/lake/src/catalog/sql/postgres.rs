@@ -184,6 +184,15 @@ impl Database for Postgres {
         Ok(taken?.then(|| Box::new(LeaseRow { server: self.server.clone(), name: lease.to_owned(), holder, ttl }) as _))
     }
 
+    fn is_claimed(&self, lease: &str) -> Result<bool> {
+        if !self.has_leases.load(Relaxed) && self.columns("ziplake_leases")?.is_empty() {
+            return Ok(false);
+        }
+        let holder = "SELECT holder FROM ziplake_leases
+                      WHERE catalog_name = $1 AND lease_name = $2 AND expires_at > clock_timestamp()";
+        Ok(!self.cells(&Statement::new(holder, &[NAME, lease]))?.is_empty())
+    }
+
     fn announce(&self) {
         if let Err(error) = self.change(&[Statement::new("SELECT pg_notify($1, $2)", &[CHANNEL, &self.sender])]) {
             tracing::debug!(%error, "other processes will find the commit when they next poll");

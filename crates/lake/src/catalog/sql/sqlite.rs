@@ -52,6 +52,14 @@ impl Sqlite {
         })
     }
 
+    fn lease_folder(&self) -> PathBuf {
+        self.path.with_added_extension("leases")
+    }
+
+    fn lease_file(&self, lease: &str) -> PathBuf {
+        self.lease_folder().join(format!("{:032x}", XxHash3_128::oneshot(lease.as_bytes())))
+    }
+
     fn failed(&self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
         Error::failed(format_args!("the catalog {}", self.path.display()), cause)
     }
@@ -111,14 +119,24 @@ impl Database for Sqlite {
     /// All who use the file are on one machine, so a lease is a lock on an empty file beside it. Unlike a row, that
     /// never holds up a commit, and is free the moment that its holder dies.
     fn claim(&self, lease: &str, _: Duration) -> Result<Option<Box<dyn Claim>>> {
-        let folder = self.path.with_added_extension("leases");
+        let folder = self.lease_folder();
         let file = std::fs::create_dir_all(&folder)
-            .and_then(|()| File::create(folder.join(format!("{:032x}", XxHash3_128::oneshot(lease.as_bytes())))))
+            .and_then(|()| File::create(self.lease_file(lease)))
             .map_err(|error| self.failed(format!("cannot write to {}: {error}", folder.display())))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Box::new(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(self.failed(error)),
+        }
+    }
+
+    /// By a shared lock, so that two who ask do not take each other for the holder.
+    fn is_claimed(&self, lease: &str) -> Result<bool> {
+        match File::open(self.lease_file(lease)).map(|file| file.try_lock_shared()) {
+            Ok(Ok(())) => Ok(false),
+            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+            Err(error) | Ok(Err(TryLockError::Error(error))) => Err(self.failed(error)),
         }
     }
 }
