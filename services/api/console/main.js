@@ -1,102 +1,104 @@
-// The console. Where it stands (table, key, time) is in the address, so that any view of it can be linked to.
+// The console's entry: signs in if the server asks for it, and shows the view that the address names.
 
-import { call } from "./api.js";
-import { byId, element, redraw, report } from "./dom.js";
-import { showHistory } from "./history.js";
-import { showAdvice, showJobs, showPartitions, showSummary } from "./upkeep.js";
+import { Banner, Connection } from "./components/connection.js";
+import { Notice } from "./components/basics.js";
+import { loaded } from "./components/loaded.js";
+import { Account, SignIn } from "./components/sign-in.js";
+import { ApiError, request, setToken, storedToken } from "./lib/api.js";
+import { Fragment, h, options, render, useErrorBoundary, useLayoutEffect, useRef, useState } from "./lib/preact.js";
+import { POLL_MS, useResource } from "./lib/resource.js";
+import { link, useRoute } from "./lib/route.js";
+import { OverviewPage } from "./overview/page.js";
+import { SqlPage } from "./sql/page.js";
+import { TablePage } from "./table/page.js";
 
-const POLL_MS = 3000;
+/** @returns {Children} */
+function App() {
+  const route = useRoute();
+  const [token, rememberToken] = useState(storedToken);
+  /** @type {import("./lib/resource.js").Resource<Api.Session>} */
+  const session = useResource((signal) => request(["session"], { signal }), { subject: [token], every: POLL_MS });
+  const table = route.get("table");
+  const page = table ?? (route.get("view") === "sql" ? "SQL" : "Overview");
+  const main = usePageChange(page);
 
-/** Of the table on show. */
-let status = null;
-let partitionList = "partitions";
+  /** @param {string | null} given */
+  function changeToken(given) {
+    setToken(given);
+    rememberToken(given);
+  }
 
-function here() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  return { table: given.get("table"), key: given.getAll("key"), at: given.get("at") ?? "" };
+  // The form stays while the server is away, or it would lose what has been typed into it.
+  const needsToken = useRef(false);
+  if (session.data) needsToken.current = false;
+  if (session.error instanceof ApiError && session.error.status === 401) needsToken.current = true;
+
+  /** @type {(name: string, href: string) => Children} */
+  const navigation = (name, href) =>
+    h("a", { href, "aria-current": !table && page === name ? "page" : undefined }, name);
+
+  const bar = h(
+    "div",
+    { class: "bar" },
+    h(
+      "a",
+      { class: "brand", href: link({}), "aria-label": "ziplake" },
+      h("img", { src: "console/logo.svg", alt: "" }),
+      h("span", null, "ziplake"),
+    ),
+    session.data && h("nav", null, navigation("Overview", link({})), navigation("SQL", link({ view: "sql" }))),
+    h(Connection, null),
+    session.data && h(Account, { session: session.data, onSignOut: () => changeToken(null) }),
+  );
+  const content = needsToken.current
+    ? h(SignIn, { wasRefused: token !== null && !session.busy, onSignIn: changeToken })
+    : loaded(session, (data) => h(Page, { key: page, route, session: data }));
+
+  return h(
+    Fragment,
+    null,
+    h("header", { class: "top" }, bar, h(Banner, null)),
+    h("main", { ref: main, tabIndex: -1 }, content),
+  );
 }
 
-function address({ table, key = [], at }) {
-  return `#${new URLSearchParams([["table", table], ...key.map((part) => ["key", part]), ...(at ? [["at", at]] : [])])}`;
+/**
+ * @param {{route: URLSearchParams, session: Api.Session}} props
+ * @returns {Children}
+ */
+function Page({ route, session }) {
+  // Without this, a fault in rendering would leave the last figures standing as if they were current.
+  const [fault] = useErrorBoundary(reportError);
+  if (fault) return h(Notice, { severity: "failing" }, `The console cannot show this page: ${fault.message}`);
+
+  const table = route.get("table");
+  if (table) return h(TablePage, { table, route });
+  return route.get("view") === "sql" ? h(SqlPage, { route }) : h(OverviewPage, { route, session });
 }
 
-/** Another key is a step for the Back button; another time is not. */
-function go(change) {
-  history[change.key ? "pushState" : "replaceState"](null, "", address({ ...here(), ...change }));
-  fillForm();
-  showHistory(status, here(), go);
+/**
+ * Does what a browser does for a new page: names it, and starts the scroll and the keyboard at its top.
+ * @param {string} page
+ * @returns {import("preact").RefObject<HTMLElement>} for the element that holds the page
+ */
+function usePageChange(page) {
+  const main = useRef(/** @type {HTMLElement | null} */ (null));
+  useLayoutEffect(() => {
+    document.title = `${page} · ziplake`;
+    scrollTo(0, 0);
+    if (!main.current?.contains(document.activeElement)) main.current?.focus({ preventScroll: true });
+  }, [page]);
+  return main;
 }
 
-function fillForm() {
-  const { key, at } = here();
-  const field = (column) => element("label.field", column, element("input", { autocomplete: "off", spellcheck: false }));
-  redraw(byId("keys"), status.key, () => status.key.map(field));
-  byId("keys").querySelectorAll("input").forEach((input, part) => (input.value = key[part] ?? ""));
-  byId("at").value = at;
-}
-
-function showTables(names) {
-  const current = here().table;
-  const link = (table) => {
-    const name = table.slice(table.indexOf(".") + 1);
-    return element("a", name, { href: address({ table }), ariaCurrent: table === current ? "page" : null });
-  };
-  redraw(byId("tables"), [names, current], () => {
-    const namespaces = Map.groupBy(names, (table) => table.split(".")[0]);
-    return [...namespaces].flatMap(([namespace, tables]) => [element("h3", namespace), ...tables.map(link)]);
+// An element loses the focus when a refresh moves it, as when a table rises in the overview. Give the focus back.
+options.debounceRendering = (renderPending) =>
+  queueMicrotask(() => {
+    const focused = document.activeElement;
+    renderPending();
+    if (document.activeElement === document.body && focused instanceof HTMLElement) {
+      focused.focus({ preventScroll: true });
+    }
   });
-  byId("welcome").hidden = names.length > 0;
-}
 
-/** `moved` says that the address has changed, rather than only time having passed. */
-async function load(moved) {
-  const names = (await call([])).map((listed) => listed.table);
-  if (!here().table && names.length) history.replaceState(null, "", address({ table: names[0] }));
-  showTables(names);
-  const { table } = here();
-  if (table !== status?.table) byId("table").hidden = true;
-  if (!table) return;
-  const [latest, jobs] = await Promise.all([call([table]), call([table, "jobs"])]);
-  if (table !== here().table) return;
-
-  const entered = moved || latest.table !== status?.table;
-  status = latest;
-  document.title = `${status.table} · ziplake`;
-  showSummary(status);
-  showPartitions(status, partitionList);
-  showJobs(status, jobs);
-  if (entered) fillForm();
-  byId("table").hidden = false;
-  await showHistory(status, here(), go);
-  if (entered) await advise("GET");
-}
-
-async function advise(method) {
-  const { table } = status;
-  const advice = await call([table, "advice"], [], method);
-  if (table === status.table) showAdvice(advice);
-}
-
-const attempt = (work) => work.then(() => report(byId("trouble"), null), (error) => report(byId("trouble"), error));
-
-async function poll() {
-  if (!document.hidden || !status) await attempt(load(false));
-  setTimeout(poll, POLL_MS);
-}
-
-byId("find").onsubmit = (event) => {
-  event.preventDefault();
-  const key = [...byId("keys").querySelectorAll("input")].map((input) => input.value);
-  go({ key: key.some(Boolean) ? key : [], at: byId("at").value.trim() });
-};
-for (const button of byId("side").children) {
-  button.onclick = () => {
-    for (const other of byId("side").children) other.ariaPressed = other === button;
-    partitionList = button.dataset.list;
-    showPartitions(status, partitionList);
-  };
-}
-byId("apply").onclick = () => attempt(advise("POST"));
-byId("catalog").textContent = new URL("iceberg", location.href);
-addEventListener("hashchange", () => attempt(load(true)));
-poll();
+render(h(App, null), /** @type {HTMLElement} */ (document.getElementById("console")));

@@ -9,18 +9,71 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
+const STYLE: &str = "text/css; charset=utf-8";
+
+/// An entry of [`FILES`] for a file of the folder `console`.
+macro_rules! asset {
+    ($media_type:expr, $name:literal) => {
+        (concat!("/console/", $name), $media_type, include_str!(concat!("../console/", $name)))
+    };
+}
 
 /// Path, media type, content.
-const FILES: [(&str, &str, &str); 9] = [
+const FILES: &[(&str, &str, &str)] = &[
     ("/", "text/html; charset=utf-8", include_str!("../console/index.html")),
-    ("/console/style.css", "text/css; charset=utf-8", include_str!("../console/style.css")),
-    ("/console/logo.svg", "image/svg+xml", include_str!("../console/logo.svg")),
-    ("/console/main.js", SCRIPT, include_str!("../console/main.js")),
-    ("/console/api.js", SCRIPT, include_str!("../console/api.js")),
-    ("/console/dom.js", SCRIPT, include_str!("../console/dom.js")),
-    ("/console/format.js", SCRIPT, include_str!("../console/format.js")),
-    ("/console/history.js", SCRIPT, include_str!("../console/history.js")),
-    ("/console/upkeep.js", SCRIPT, include_str!("../console/upkeep.js")),
+    asset!("image/svg+xml", "logo.svg"),
+    asset!("text/plain; charset=utf-8", "vendor/LICENSE"),
+    asset!(STYLE, "styles/base.css"),
+    asset!(STYLE, "styles/charts.css"),
+    asset!(STYLE, "styles/components.css"),
+    asset!(STYLE, "styles/history.css"),
+    asset!(STYLE, "styles/layout.css"),
+    asset!(STYLE, "styles/tables.css"),
+    asset!(STYLE, "styles/timeline.css"),
+    asset!(SCRIPT, "main.js"),
+    asset!(SCRIPT, "components/axis.js"),
+    asset!(SCRIPT, "components/basics.js"),
+    asset!(SCRIPT, "components/connection.js"),
+    asset!(SCRIPT, "components/grid.js"),
+    asset!(SCRIPT, "components/health.js"),
+    asset!(SCRIPT, "components/loaded.js"),
+    asset!(SCRIPT, "components/sign-in.js"),
+    asset!(SCRIPT, "components/value.js"),
+    asset!(SCRIPT, "history/changes.js"),
+    asset!(SCRIPT, "history/lanes.js"),
+    asset!(SCRIPT, "history/lifetime.js"),
+    asset!(SCRIPT, "history/range.js"),
+    asset!(SCRIPT, "history/record.js"),
+    asset!(SCRIPT, "history/timeline.js"),
+    asset!(SCRIPT, "history/versions.js"),
+    asset!(SCRIPT, "history/view.js"),
+    asset!(SCRIPT, "lib/api.js"),
+    asset!(SCRIPT, "lib/csv.js"),
+    asset!(SCRIPT, "lib/format.js"),
+    asset!(SCRIPT, "lib/preact.js"),
+    asset!(SCRIPT, "lib/query.js"),
+    asset!(SCRIPT, "lib/resource.js"),
+    asset!(SCRIPT, "lib/route.js"),
+    asset!(SCRIPT, "lib/schema.js"),
+    asset!(SCRIPT, "lib/ticks.js"),
+    asset!(SCRIPT, "lib/time.js"),
+    asset!(SCRIPT, "overview/page.js"),
+    asset!(SCRIPT, "overview/sources.js"),
+    asset!(SCRIPT, "overview/tables.js"),
+    asset!(SCRIPT, "overview/welcome.js"),
+    asset!(SCRIPT, "rows/filters.js"),
+    asset!(SCRIPT, "rows/query.js"),
+    asset!(SCRIPT, "rows/view.js"),
+    asset!(SCRIPT, "sql/chart.js"),
+    asset!(SCRIPT, "sql/page.js"),
+    asset!(SCRIPT, "sql/result.js"),
+    asset!(SCRIPT, "table/page.js"),
+    asset!(SCRIPT, "upkeep/advice.js"),
+    asset!(SCRIPT, "upkeep/jobs.js"),
+    asset!(SCRIPT, "upkeep/partitions.js"),
+    asset!(SCRIPT, "upkeep/view.js"),
+    asset!(SCRIPT, "vendor/hooks.umd.js"),
+    asset!(SCRIPT, "vendor/preact.umd.js"),
 ];
 
 pub(crate) fn serves(route: &str) -> bool {
@@ -28,7 +81,7 @@ pub(crate) fn serves(route: &str) -> bool {
 }
 
 pub(crate) fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    FILES.into_iter().fold(Router::new(), |router, (path, media_type, content)| {
+    FILES.iter().fold(Router::new(), |router, &(path, media_type, content)| {
         let headers = [
             (CONTENT_TYPE, media_type),
             (CONTENT_SECURITY_POLICY, POLICY),
