@@ -1,4 +1,4 @@
-"""Chromium for the console's tests, and what they put in front of it. Import `browser` and `page` into a test module."""
+"""Chromium, data and a proxy for the console's tests. Import `browser` and `page` into a test module."""
 
 import json
 import shutil

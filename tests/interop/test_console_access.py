@@ -1,12 +1,10 @@
 """Who can use the console, and with what: tokens, the keyboard, and a phone."""
 
-# ruff: noqa: F401, F811
-
-import re
+# ruff: noqa: F811
 
 from playwright.sync_api import expect
 
-from console import PHONE, add_customers, browser, button, card, enter, event, ingest, link, page
+from console import PHONE, add_customers, browser, button, card, enter, event, ingest, link, page  # noqa: F401
 
 
 def test_sign_in_shows_the_role_hides_what_a_reader_cannot_do_and_can_be_left(page, ziplake):

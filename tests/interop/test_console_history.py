@@ -1,6 +1,6 @@
 """A key's history in the console: changes, deletes, late events, paging, zoom, and times."""
 
-# ruff: noqa: F401, F811
+# ruff: noqa: F811
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from console import add_customers, browser, button, card, enter, event, ingest, link, page, push
+from console import add_customers, browser, button, card, enter, event, ingest, link, page, push  # noqa: F401
 from driver import Ziplake
 
 TOMORROW = datetime.now(UTC) + timedelta(days=1)
@@ -39,7 +39,9 @@ def url(tmp_path_factory):
     ticks = [event((start + timedelta(hours=n)).isoformat(), id=1, tick=n + 1) for n in range(5000)]
     ingest(ziplake, "shop.busy", ticks, "--key", "id")
     wide = [
-        event(f"2025-0{month}-01", id=1, note=f"{month} {LONG}", **{f"amount_{n:02}": amount for n in range(78)})
+        event(
+            f"2025-0{month}-01", id=1, note=f"{LONG}in month {month}", **{f"amount_{n:02}": amount for n in range(78)}
+        )
         for month, amount in [(1, 1.5), (2, 1234567.89)]
     ]
     ingest(ziplake, "shop.wide", wide, "--key", "id")
@@ -72,6 +74,7 @@ def test_each_version_says_what_changed_and_a_late_one_is_marked(page, url):
     expect(late.locator(".badge")).to_have_text(["late"])
     expect(first.locator(".badge")).to_have_text(["first version"])
     expect(newest.locator(".badge")).to_have_count(0)
+    expect(page.locator(".timeline .lane-name")).to_contain_text(["home.city", "home.geo.x", "home.geo.y", "tags"])
 
     enter(page, "Known at", "2025-01-01")
     expect(page.get_by_text("The key 1 has no version as known at 2025-01-01.")).to_be_visible()
@@ -168,6 +171,7 @@ def test_80_columns_and_long_values_stay_readable(page, url):
     expect(page.locator(".lane").last.locator(".span")).to_have_text(["1.5", "1234567.89"])
 
     newest = entries(page).first
+    expect(newest.locator("dd").first).to_have_text(re.compile("^….{10,30}month 1all .* → ….{10,30}month 2all "))
     button(newest, "Show all 79 fields").click()
     expect(newest.locator("dt")).to_have_count(79)
     for width in [1440, 375]:
@@ -178,7 +182,7 @@ def test_80_columns_and_long_values_stay_readable(page, url):
     row = card(page, "Row")
     row.get_by_label("Find a column").fill("note")
     row.get_by_role("button", name="characters").click()
-    expect(row.locator(".value")).to_have_text([f"2 {LONG}"])
+    expect(row.locator(".value")).to_have_text([f"{LONG}in month 2"])
 
 
 def test_a_refresh_keeps_scroll_focus_and_drag(page, url):

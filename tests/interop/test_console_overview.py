@@ -1,13 +1,13 @@
 """The console's overview: what is broken comes first, with its cause."""
 
-# ruff: noqa: F401, F811
+# ruff: noqa: F811
 
 import re
 import subprocess
 
 from playwright.sync_api import expect
 
-from console import add_customers, browser, button, card, event, ingest, lines, link, page, push
+from console import add_customers, browser, button, card, event, ingest, lines, link, page, push  # noqa: F401
 from postgres_shop import USERS, Shop
 from servers.postgres import running
 
@@ -38,14 +38,14 @@ def test_a_parked_table_and_a_stopped_database_show_their_causes(page, ziplake):
         with ziplake.serving("--config", shop.config()) as url:
             page.goto(url)
             source = line(page, "Sources", "shop")
-            expect(source).to_contain_text(re.compile("running.*keyless is parked: .*key"))
+            expect(source).to_contain_text(re.compile("1 parked.*keyless is parked: .*key"))
             expect(line(page, "Tables", "shop.users").locator(".state")).to_have_text("ok")
 
             with server.stopped():
                 expect(source).to_contain_text(re.compile("failed.*refused.*It began to fail.*Next try"))
                 worst = card(page, "Tables").locator("tbody tr").first
                 expect(worst).to_contain_text(re.compile("shop.users.*failing.*Its source shop has failed"))
-            expect(source.locator(".state")).to_have_text("running")
+            expect(source.locator(".state")).to_have_text("1 parked")
 
 
 def test_a_failing_job_shows_its_error_and_its_next_try(page, ziplake):

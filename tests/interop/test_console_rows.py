@@ -1,6 +1,6 @@
 """Finding a row in the console: browsing, filters, and the SQL page."""
 
-# ruff: noqa: F401, F811
+# ruff: noqa: F811
 
 import csv
 import re
@@ -8,7 +8,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from console import HUGE, MARKUP, add_customers, browser, button, card, enter, event, ingest, link, page, push
+from console import HUGE, MARKUP, add_customers, browser, button, card, enter, event, ingest, link, page  # noqa: F401
 from driver import Ziplake
 
 ODD_NAME = 'say "<b>x</b>"'
@@ -27,6 +27,10 @@ def url(tmp_path_factory):
     odd = event("2025-01-01", id=HUGE, price=DECIMAL, labels={"colour": "teal"}, **{ODD_NAME: ODD_TEXT})
     ingest(ziplake, "shop.items", [*items, odd])
     ingest(ziplake, "shop.odd", [event("2025-01-01", code=ODD_KEY, part=7, note=MARKUP)], "--key", "code,part")
+    typed = {"day": "2025-01-01", "moment": "2025-01-01T00:00:00.000001Z", "digest": "c0de", "rate": "1.50", "text": ""}
+    columns = "day date, moment timestamptz, digest binary, rate decimal(5,2), text string, n int"
+    ziplake("create", "My-Shop.Keys$1", "--key", ",".join(typed), "--columns", columns, "--timezone", "Asia/Shanghai")
+    ingest(ziplake, "My-Shop.Keys$1", [event("2025-01-01", **typed, n=1)])
     with ziplake.serving() as url:
         yield url
 
@@ -113,6 +117,13 @@ def test_keys_and_values_stay_text(page, url):
         expect(card(page, title)).to_contain_text(MARKUP)
     assert page.locator("main script, main img").count() == 0
     assert page.evaluate("window.ran") is None
+
+
+def test_a_key_of_any_type_leads_to_its_history(page, url):
+    page.goto(link(url, table="My-Shop.Keys$1"))
+    expect(keys(page)).to_have_text(["2025-01-01", "2025-01-01 08:00:00.000001 +08:00", "c0de", "1.50", '""'])
+    keys(page).first.click()
+    expect(page.locator(".verdict")).to_have_text("Now: version 1 of 1.")
 
 
 def test_a_query_has_a_grid_charts_and_a_link(page, url):

@@ -1,6 +1,6 @@
 """The console is never stale without saying so: stopped and hung servers, proxies, and slow or failed requests."""
 
-# ruff: noqa: F401, F811
+# ruff: noqa: F811
 
 import os
 import re
@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from console import Gateway, add_customers, browser, button, card, enter, event, ingest, link, page, push
+from console import Gateway, add_customers, browser, button, card, enter, event, ingest, link, page, push  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -58,13 +58,22 @@ def test_a_proxys_502_is_named_and_the_page_recovers(page, ziplake):
             expect_no_banner(page)
 
 
+def test_a_proxy_that_hangs_is_noticed(page, ziplake):
+    with ziplake.serving() as url, Gateway(url) as gateway:
+        page.goto(link(gateway.endpoint, table="shop.customers", view="upkeep"))
+        expect(card(page, "Partitions")).to_be_visible()
+        with gateway.holding(lambda request: True):
+            expect_banner(page, "The server is not answering.")
+        expect_no_banner(page)
+
+
 def test_a_slow_lookup_never_shows_the_previous_key(page, ziplake):
     with ziplake.serving() as url, Gateway(url) as gateway:
         page.goto(link(gateway.endpoint, table="shop.customers", key=1))
         expect(card(page, "Row")).to_contain_text("Anna")
         with gateway.holding(lambda request: "key=2" in request.query):
             enter(page, "id", "2")
-            expect(page.locator(".banner")).to_contain_text("The server is not answering.")
+            expect(page.locator(".banner")).to_contain_text("The server is slow to answer.")
             assert "Loading" in page.locator("main").inner_text()
             assert "Ann" not in page.locator("main").inner_text()
         expect(card(page, "Row")).to_contain_text("Bo")
@@ -97,7 +106,7 @@ def test_the_overview_says_when_the_server_cannot_read_its_catalog(page, ziplake
 
 
 def test_rows_say_when_their_table_has_moved_on(page, ziplake):
-    with ziplake.serving() as url:
+    with ziplake.serving("--no-worker") as url:
         page.goto(link(url, table="shop.customers"))
         rows = card(page, "Rows now")
         expect(rows).to_contain_text("Bo")

@@ -1,6 +1,6 @@
 """From the overview to one row's history, on a small shop. `UPDATE_DOCS=1` also takes the manual's pictures anew."""
 
-# ruff: noqa: F401, F811
+# ruff: noqa: F811
 
 import os
 import random
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from console import browser, button, card, enter, event, ingest, page
+from console import browser, card, enter, event, ingest, page  # noqa: F401
 from postgres_shop import Shop
 from servers.postgres import running
 
@@ -57,7 +57,7 @@ def test_from_the_overview_to_a_rows_history(page, ziplake):
         with ziplake.serving("--config", shop.config()) as url:
             page.set_viewport_size({"width": 1280, "height": 600})
             page.goto(url)
-            expect(card(page, "Sources")).to_contain_text(re.compile("running.*audit is parked"))
+            expect(card(page, "Sources")).to_contain_text(re.compile("1 parked.*audit is parked"))
             expect(card(page, "Tables")).to_contain_text(re.compile("crm.leads.*1,800.*420.*140"))
             picture(page, "console-overview.png")
 

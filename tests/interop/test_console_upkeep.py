@@ -1,12 +1,12 @@
 """A table's upkeep in the console: the compaction meter, jobs, and advice."""
 
-# ruff: noqa: F401, F811
+# ruff: noqa: F811
 
 import re
 
 from playwright.sync_api import expect
 
-from console import Gateway, browser, button, card, event, ingest, link, page
+from console import Gateway, browser, button, card, event, ingest, link, page  # noqa: F401
 
 TABLE = "shop.customers"
 
@@ -45,7 +45,9 @@ def test_the_meter_agrees_with_the_policy_and_a_job_shows_what_it_did(page, zipl
     with ziplake.serving() as url:
         page.goto(link(url, table=TABLE, view="upkeep"))
         job = card(page, "Jobs").get_by_role("listitem").filter(has_text="history, open")
-        expect(job).to_contain_text(re.compile(r"Replaced 5 files with 1, of 1,004 rows, wrote [\d.]+ KiB5 commits"))
+        expect(job).to_contain_text(
+            re.compile(r"Replaced 5 files with 1, of 1,004 rows, wrote [\d.]+ KiBReason: 5 commits")
+        )
         expect(meter).to_contain_text("not due")
 
 

@@ -68,7 +68,8 @@ function App() {
  */
 function Page({ route, session }) {
   // Without this, a fault in rendering would leave the last figures standing as if they were current.
-  const [fault] = useErrorBoundary(reportError);
+  const [fault, forgetFault] = useErrorBoundary((error) => reportError(error));
+  useLayoutEffect(forgetFault, [route.toString()]);
   if (fault) return h(Notice, { severity: "failing" }, `The console cannot show this page: ${fault.message}`);
 
   const table = route.get("table");

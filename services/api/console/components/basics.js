@@ -1,6 +1,6 @@
 // The small parts that every view is made of.
 
-import { count } from "../lib/format.js";
+import { count, sentence } from "../lib/format.js";
 import { h, useLayoutEffect, useState } from "../lib/preact.js";
 
 /**
@@ -26,6 +26,15 @@ export function Notice({ severity, children }) {
 
 /** @type {(text: string, severity?: Api.Severity, title?: string) => Children} */
 export const badge = (text, severity = "note", title) => h("span", { class: `badge ${severity}`, title }, text);
+
+/**
+ * @param {string} message of the server's, which puts commands between backticks
+ * @returns {Children} a sentence, with those as code
+ */
+export function prose(message) {
+  const parts = sentence(message).split(/`(ziplake [^`]*)`/);
+  return parts.map((part, index) => (index % 2 === 1 ? h("code", null, part) : part));
+}
 
 /** @type {(...children: Children[]) => Children} */
 export const empty = (...children) => h("p", { class: "empty" }, ...children);

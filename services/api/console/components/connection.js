@@ -12,21 +12,34 @@ const SLOW_MS = 5000;
 const OLD_MS = 30_000;
 
 /**
+ * @typedef {object} Trouble
+ * @property {string} reason
+ * @property {"failing" | "warning"} severity a warning if only some of the page is affected, or only for a moment
+ * @property {number} receivedAt when the oldest of the affected figures came; Infinity if there are none
+ */
+
+/**
  * @param {number} now
- * @returns {{reason: string, receivedAt: number} | undefined} what is wrong, and when the oldest figures came
+ * @returns {Trouble | undefined}
  */
 function findTrouble(now) {
   const all = [...polls];
-  const receivedAt = Math.min(...all.map((poll) => poll.receivedAt ?? Infinity));
+  /** @type {(affected: typeof all) => number} */
+  const oldest = (affected) => Math.min(...affected.map((poll) => poll.receivedAt ?? Infinity));
 
   const failure = all.find((poll) => poll.error instanceof ConnectionError)?.error;
-  if (failure) return { reason: failure.message, receivedAt };
-  if (all.some((poll) => poll.sentAt && now - poll.sentAt > SLOW_MS)) {
-    return { reason: "The server is not answering.", receivedAt };
+  if (failure) return { reason: failure.message, severity: "failing", receivedAt: oldest(all) };
+
+  const slow = all.filter((poll) => poll.sentAt && now - poll.sentAt > SLOW_MS);
+  if (slow.length > 0) {
+    const answersOthers = all.some((poll) => poll.receivedAt && now - poll.receivedAt < SLOW_MS);
+    return answersOthers
+      ? { reason: "The server is slow to answer.", severity: "warning", receivedAt: oldest(slow) }
+      : { reason: "The server is not answering.", severity: "failing", receivedAt: oldest(all) };
   }
-  if (all.some((poll) => !poll.error && poll.receivedAt && now - poll.receivedAt > OLD_MS)) {
-    return { reason: "This page was paused.", receivedAt };
-  }
+
+  const paused = all.filter((poll) => !poll.error && poll.receivedAt && now - poll.receivedAt > OLD_MS);
+  if (paused.length > 0) return { reason: "This page was paused.", severity: "warning", receivedAt: oldest(paused) };
   return undefined;
 }
 
@@ -35,20 +48,21 @@ export function Banner() {
   const now = useClock();
   const trouble = findTrouble(now);
   if (!trouble) return null;
-  const age = Number.isFinite(trouble.receivedAt) && ago(Math.max(1, (now - trouble.receivedAt) / 1000));
+  const { reason, severity, receivedAt } = trouble;
+  const figures = severity === "failing" ? "The figures" : "Some figures";
   // Only the reason is an alert, so that a screen reader does not announce each second.
   return h(
     "p",
-    { class: "banner" },
-    h("b", { role: "alert" }, trouble.reason),
-    age && ` The figures below are from ${age}.`,
+    { class: `banner ${severity}` },
+    h("b", { role: "alert" }, reason),
+    Number.isFinite(receivedAt) && ` ${figures} below are from ${ago(Math.max(1, (now - receivedAt) / 1000))}.`,
     " The console keeps trying.",
   );
 }
 
 /** @returns {Children} */
 export function Connection() {
-  const trouble = findTrouble(useClock());
-  const text = trouble ? "Not connected" : "Connected";
-  return h("span", { class: `connection dot ${trouble ? "failing" : "ok"}`, title: text }, h("span", null, text));
+  const severity = findTrouble(useClock())?.severity ?? "ok";
+  const text = { ok: "Connected", warning: "Waiting", failing: "Not connected" }[severity];
+  return h("span", { class: `connection dot ${severity}`, title: text }, h("span", null, text));
 }

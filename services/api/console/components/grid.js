@@ -22,10 +22,11 @@ export function Grid({ columns, rows, zone, sort, onSort, cell }) {
   const headings = columns.map(({ name, type }, index) => {
     const direction = sort?.column === name ? (sort.descending ? "descending" : "ascending") : undefined;
     const onClick = () => onSort?.({ column: name, descending: direction === "ascending" });
+    const canSort = onSort && !/^(struct|list|map)</.test(type);
     return h(
       "th",
       { scope: "col", class: classes[index], "aria-sort": direction },
-      onSort ? h("button", { type: "button", title: name, onClick }, name) : h("span", { title: name }, name),
+      canSort ? h("button", { type: "button", title: name, onClick }, name) : h("span", { title: name }, name),
       h("small", { title: type }, type),
     );
   });

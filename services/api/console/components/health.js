@@ -1,11 +1,11 @@
 // What is wrong with a table, and with the figures themselves. The overview and a table's page both say it.
 
-import { ago, duration, sentence } from "../lib/format.js";
+import { ago, duration } from "../lib/format.js";
 import { h } from "../lib/preact.js";
 import { quoteTable } from "../lib/query.js";
 import { link } from "../lib/route.js";
 import { BROWSER_ZONE, formatToSecond, secondsBetween } from "../lib/time.js";
-import { Notice } from "./basics.js";
+import { Notice, prose } from "./basics.js";
 
 /** The server reads the tables every few seconds. Older figures mean that its catalog or store is slow. */
 const OLD_SECONDS = 15;
@@ -48,7 +48,7 @@ export function lagAge(table, now) {
 export function problemText({ table, failure }, { kind, message }, now) {
   if (kind === "job" && failure) {
     return [
-      `${sentence(message)} `,
+      prose(message),
       h(
         "span",
         { class: "soft block" },
@@ -60,9 +60,9 @@ export function problemText({ table, failure }, { kind, message }, now) {
   }
   if (kind === "rejects") {
     const query = `SELECT * FROM ${quoteTable(`${table}__rejects`)}`;
-    return [sentence(message), " ", h("a", { href: link({ view: "sql", query }) }, "See the rejects")];
+    return [prose(message), " ", h("a", { class: "block", href: link({ view: "sql", query }) }, "See the rejects")];
   }
-  return sentence(message);
+  return prose(message);
 }
 
 /**

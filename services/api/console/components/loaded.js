@@ -3,7 +3,7 @@
 import { ConnectionError } from "../lib/api.js";
 import { ago, sentence } from "../lib/format.js";
 import { h, useEffect, useState } from "../lib/preact.js";
-import { Notice } from "./basics.js";
+import { Notice, prose } from "./basics.js";
 
 /** @returns {number} `Date.now()`; the component is rendered again each second */
 export function useClock() {
@@ -31,7 +31,7 @@ export function Age({ since }) {
  */
 export function loaded({ data, error, receivedAt, busy, isPolled }, show) {
   if (data === undefined || receivedAt === undefined) {
-    if (error && !busy) return h(Notice, { severity: "failing" }, sentence(error.message));
+    if (error && !busy) return h(Notice, { severity: "failing" }, prose(error.message));
     return h("p", { class: "empty loading", role: "status" }, "Loading…");
   }
   const isInBanner = isPolled && error instanceof ConnectionError;

@@ -6,7 +6,9 @@ import { formatTime } from "../lib/time.js";
 
 /** Up to this length, a value without spaces is never broken over lines. The longest decimal has 40 characters. */
 const UNBROKEN_LENGTH = 40;
-const PREVIEW_LENGTH = 120;
+/** A longer value shows only an excerpt, until it is asked for the rest. */
+const LONG_LENGTH = 120;
+const EXCERPT_LENGTH = 80;
 
 /**
  * @param {Api.Value} value
@@ -20,23 +22,39 @@ export function displayText(value, type, zone) {
 }
 
 /**
- * A long value shows its start, and a button for the rest.
- * @param {{value: Api.Value, type?: string, zone: string}} props
+ * @param {string} text
+ * @param {string} other
+ * @returns {string} a part of the text that has its first difference from the other
+ */
+function excerpt(text, other) {
+  let shared = 0;
+  while (shared < text.length && text[shared] === other[shared]) shared++;
+  const start = shared < EXCERPT_LENGTH / 2 ? 0 : shared - EXCERPT_LENGTH / 4;
+  const end = start + EXCERPT_LENGTH;
+  return `${start > 0 ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
+}
+
+/**
+ * @param {{value: Api.Value, type?: string, zone: string, comparedWith?: Api.Value}} props
  * @returns {Children}
  */
-export function Value({ value, type, zone }) {
+export function Value({ value, type, zone, comparedWith = "" }) {
   const [isExpanded, setExpanded] = useState(false);
   if (value === null || value === "") return h("span", { class: "value absent" }, value === null ? "null" : "empty");
 
   const text = displayText(value, type, zone);
-  if (text.length <= PREVIEW_LENGTH) {
+  if (text.length <= LONG_LENGTH) {
     const isUnbroken = text.length <= UNBROKEN_LENGTH && (type === "timestamptz" || !/\s/.test(text));
     return h("span", { class: isUnbroken ? "value unbroken" : "value" }, text);
   }
   return h(
     Fragment,
     null,
-    h("span", { class: isExpanded ? "value expanded" : "value" }, isExpanded ? text : `${text.slice(0, 80)}…`),
+    h(
+      "span",
+      { class: isExpanded ? "value expanded" : "value" },
+      isExpanded ? text : excerpt(text, toText(comparedWith)),
+    ),
     h(
       "button",
       { type: "button", class: "link more", "aria-expanded": isExpanded, onClick: () => setExpanded(!isExpanded) },

@@ -129,12 +129,12 @@ function changeLine({ path, type, before, after }, zone) {
       "dd",
       null,
       before !== undefined && [
-        h("del", null, h(Value, { value: before, type, zone })),
+        h("del", null, h(Value, { value: before, comparedWith: after, type, zone })),
         h("span", { class: "soft" }, " → "),
       ],
       after === undefined
         ? h("span", { class: "value absent" }, "removed")
-        : h("ins", null, h(Value, { value: after, type, zone })),
+        : h("ins", null, h(Value, { value: after, comparedWith: before, type, zone })),
     ),
   );
 }

@@ -1,8 +1,9 @@
-// The timeline's lanes: one for the versions, and one for each column, with a bar for each run of one value.
+// The timeline's lanes: one for the versions, and one for each column or field of a struct.
 
 import { displayText } from "../components/value.js";
 import { count, percent, toJson } from "../lib/format.js";
 import { h } from "../lib/preact.js";
+import { structFields } from "../lib/schema.js";
 import { shareOf } from "./range.js";
 
 /** @import { Schema } from "../lib/schema.js" */
@@ -37,19 +38,38 @@ export function versionLane({ versions, valid }) {
 }
 
 /**
- * A value has the same colour wherever it comes back in its lane.
+ * @param {Api.Column[]} columns
+ * @returns {{path: string[], type: string}[]} with each struct replaced by its fields
+ */
+function leafFields(columns) {
+  return columns.flatMap(({ name, type }) => {
+    const fields = leafFields(structFields(type));
+    return fields.length > 0
+      ? fields.map((field) => ({ ...field, path: [name, ...field.path] }))
+      : { path: [name], type };
+  });
+}
+
+/** @type {(value: Api.Value, path: string[]) => Api.Value} */
+function valueAt(value, [name, ...rest]) {
+  if (name === undefined || value === null) return value;
+  return valueAt(/** @type {Api.Row} */ (value)[name] ?? null, rest);
+}
+
+/**
+ * A bar is a run of one value. A value has the same colour wherever it comes back in its lane.
  * @param {Version[]} versions
  * @param {Schema} schema
  * @returns {Lane[]}
  */
 export function columnLanes(versions, schema) {
-  return schema.values.map(({ name, type }, laneIndex) => {
+  return leafFields(schema.values).map(({ path, type }, laneIndex) => {
     /** @type {Map<string, string>} */
     const colours = new Map();
     /** @type {(Bar & {json: string})[]} */
     const bars = [];
     for (const { row, start, end } of versions) {
-      const value = row[name] ?? null;
+      const value = valueAt(row, path);
       const json = toJson(value);
       const last = bars.at(-1);
       if (last?.json === json && last.end === start) {
@@ -61,7 +81,7 @@ export function columnLanes(versions, schema) {
       const text = displayText(value, type, schema.zone).slice(0, LABEL_LENGTH);
       bars.push({ start, end, json, text, kind: value === null ? "absent" : colour });
     }
-    return { name, bars, changes: colours.size > 1 };
+    return { name: path.join("."), bars, changes: colours.size > 1 };
   });
 }
 

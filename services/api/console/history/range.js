@@ -2,7 +2,7 @@
 
 /** @typedef {{start: number, end: number}} Range */
 
-const DAY = 86_400e6;
+export const DAY = 86_400e6;
 const SHORTEST = 10;
 
 /**

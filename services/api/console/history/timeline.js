@@ -8,7 +8,7 @@ import { adjust } from "../lib/route.js";
 import { timeTicks } from "../lib/ticks.js";
 import { formatTime, fromMicroseconds, toMicroseconds } from "../lib/time.js";
 import { columnLanes, drawLane, versionLane } from "./lanes.js";
-import { confine, decodeRange, encodeRange, fullRange, scale, shareOf, shift } from "./range.js";
+import { DAY, confine, decodeRange, encodeRange, fullRange, scale, shareOf, shift } from "./range.js";
 
 /** @import { Schema } from "../lib/schema.js" */
 /** @import { Range } from "./range.js" */
@@ -119,7 +119,7 @@ export function Timeline({ history, schema, route, onPick }) {
       { class: "timeline scroll" },
       h("div", null, names),
       tracks,
-      h("div", { class: "axis-name lane-name soft", title: schema.zone }, schema.zone),
+      h("div", { class: "axis-name lane-name soft", title: schema.zone }, axisName(range, schema.zone)),
       h(
         "div",
         { class: "axis", ref: axis, title: "Drag to zoom", ...dragging("zoom") },
@@ -142,12 +142,22 @@ export function Timeline({ history, schema, route, onPick }) {
           h(
             Button,
             { onClick: () => setShowsUnchanged(!showsUnchanged) },
-            `${showsUnchanged ? "Hide" : "Show"} ${plural(unchanged, "unchanged column")}`,
+            `${showsUnchanged ? "Hide" : "Show"} ${plural(unchanged, "unchanged field")}`,
           ),
         zoomButtons(range, bounds, picked, setRange),
       ),
     ),
   );
+}
+
+/**
+ * @param {Range} range
+ * @param {string} zone
+ * @returns {string} the zone; or for a range whose ticks may name no date, its first day with the zone's offset
+ */
+function axisName({ start, end }, zone) {
+  const [date, , offset] = formatTime(fromMicroseconds(start), zone).split(" ");
+  return end - start < DAY ? `${date} ${offset}` : zone;
 }
 
 /** @type {(event: PointerEvent) => number} */

@@ -40,8 +40,7 @@ function KeyForm({ schema, route }) {
   const [key, setKey] = useDraft(schema.key.map((_, part) => route.getAll("key")[part] ?? ""));
   const [at, setAt] = useDraft(route.get("at") ?? "");
   const [knownAt, setKnownAt] = useDraft(route.get("known_at") ?? "");
-  const show = () =>
-    navigate({ key: key.some(Boolean) ? key : [], at: at.trim(), known_at: knownAt.trim(), offset: "", zoom: "" });
+  const show = () => navigate({ key, at: at.trim(), known_at: knownAt.trim(), offset: "", zoom: "" });
   return h(
     Form,
     { onSubmit: show },

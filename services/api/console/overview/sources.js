@@ -1,8 +1,8 @@
 // The overview's list of sources.
 
-import { badge, tableHead } from "../components/basics.js";
+import { badge, prose, tableHead } from "../components/basics.js";
 import { nextTryText, relativeTime } from "../components/health.js";
-import { duration, plural, sentence } from "../lib/format.js";
+import { count, duration, plural } from "../lib/format.js";
 import { h } from "../lib/preact.js";
 
 const NUMBERS = ["Lag", "Complete through"];
@@ -17,7 +17,7 @@ export function Sources({ sources, now }) {
       "tr",
       { key: source.source },
       h("th", { scope: "row" }, source.source, " ", h("span", { class: "soft" }, source.kind)),
-      h("td", { class: "state" }, badge(source.state, source.severity)),
+      h("td", { class: "state" }, badge(state(source), source.severity)),
       h("td", { class: "problems" }, h("ul", null, details(source, now))),
       h("td", { class: "number", "data-label": "Lag" }, lag(source)),
       h("td", { class: "number", "data-label": "Complete through" }, relativeTime(source.complete_through, now)),
@@ -29,6 +29,16 @@ export function Sources({ sources, now }) {
     tableHead(["Source", "State", "Problems", ...NUMBERS], NUMBERS),
     h("tbody", null, lines),
   );
+}
+
+/**
+ * @param {Api.SourceHealth} source
+ * @returns {string} what its severity is due to, where that is not its own state
+ */
+function state(source) {
+  if (!["running", "elsewhere"].includes(source.state)) return source.state;
+  if (source.parked.length > 0) return `${count(source.parked.length)} parked`;
+  return source.severity === "ok" ? source.state : "behind";
 }
 
 /**
@@ -48,7 +58,7 @@ function details(source, now) {
   // The cause of a source that still runs only repeats those of its parked tables.
   const cause = source.state !== "failed" && source.parked.length > 0 ? null : source.cause;
   return [
-    cause && item(source.severity, sentence(cause), " ", retry),
+    cause && item(source.severity, prose(cause), " ", retry),
     source.parked.map((parked) => item("failing", h("b", null, parked.table), ` is parked: ${parked.cause}`)),
     source.loading.map(({ table, rows, share }) => {
       const progress = share === null ? "" : `, about ${Math.round(100 * share)}%`;

@@ -3,7 +3,7 @@
 import { Card, badge, empty } from "../components/basics.js";
 import { loaded } from "../components/loaded.js";
 import { request } from "../lib/api.js";
-import { bytes, count, duration, plural, sentence } from "../lib/format.js";
+import { bytes, count, duration, plural } from "../lib/format.js";
 import { h } from "../lib/preact.js";
 import { POLL_MS, useResource } from "../lib/resource.js";
 import { formatToSecond } from "../lib/time.js";
@@ -30,7 +30,7 @@ export function Jobs({ status }) {
       "li",
       null,
       badge(job.job, "warning"),
-      h("div", null, h("b", null, `Due on the ${place(job)}`), h("p", { class: "soft" }, sentence(job.reason))),
+      h("div", null, h("b", null, `Due on the ${place(job)}`), h("p", { class: "soft" }, `Reason: ${job.reason}`)),
     ),
   );
 
@@ -44,7 +44,7 @@ export function Jobs({ status }) {
         "div",
         null,
         h("b", null, outcome(job)),
-        h("p", null, sentence(job.reason)),
+        h("p", null, `Reason: ${job.reason}`),
         h(
           "small",
           { class: "soft" },

@@ -118,7 +118,7 @@ function fileSizes(sizes, target) {
   const bars = Array.from({ length }, (_, index) => {
     const size = sorted[Math.floor((index * sorted.length) / length)];
     const style = { height: percent(size / target) };
-    return h("div", { class: size < SMALL * target ? "small" : "", title: bytes(size), style });
+    return h("div", { title: bytes(size) }, h("div", { class: size < SMALL * target ? "fill small" : "fill", style }));
   });
   return h("div", { class: "sizes" }, bars);
 }
