@@ -7,8 +7,9 @@ use itertools::Itertools;
 use serde::Serialize;
 use ziplake_formats::matches_pattern;
 use ziplake_history::event::is_source_id;
-use ziplake_lake::{Table, TableName};
-use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX, Zipper, property};
+use ziplake_lake::Table;
+pub use ziplake_table::zipper_name;
+use ziplake_table::{Zipper, property};
 
 const EVERYTHING: &str = "*";
 
@@ -116,11 +117,6 @@ impl Access {
         }
         Ok(hidden)
     }
-}
-
-/// The zipper table of which an Iceberg table is a part; for a plain table, itself.
-pub fn zipper_name(table: &TableName) -> TableName {
-    [LOG_SUFFIX, REJECTS_SUFFIX].iter().find_map(|suffix| table.without_suffix(suffix)).unwrap_or_else(|| table.clone())
 }
 
 /// The table's name, and those that it had before.

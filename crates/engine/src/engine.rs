@@ -10,8 +10,9 @@ use ziplake_lake::{Lake, Lease, Result, TableName};
 use ziplake_maintain::Fault;
 use ziplake_table::Reader;
 use ziplake_write::namespace::Share;
-use ziplake_write::{Checkpoint, Request};
+use ziplake_write::{Checkpoint, Copied, CopyOptions, Progress, Relocated, Request};
 
+use crate::carried_catalog::CarriedCatalog;
 use crate::config::Config;
 use crate::failures::{self, Failures};
 use crate::namespace;
@@ -31,6 +32,7 @@ pub struct Engine {
     owners: Arc<Owners>,
     listing: Arc<LastListing>,
     failures: Arc<Failures>,
+    carried_catalog: Option<Arc<CarriedCatalog>>,
 }
 
 impl Engine {
@@ -45,13 +47,27 @@ impl Engine {
         Ok(Engine::over(lake?, config))
     }
 
+    /// As [`Engine::open`], for either end of a copy. A bucket for which no catalog is given carries its own.
+    pub fn open_for_copy(location: &Path, config: &Config) -> Result<Engine> {
+        let url = location.to_str().filter(|url| url.split_once("://").is_some_and(|(scheme, _)| scheme != "file"));
+        let Some(url) = url.filter(|_| config.catalog.is_none()) else { return Engine::open(location, config) };
+        let (lake, catalog) = CarriedCatalog::open(url, config)?;
+        Ok(Engine { carried_catalog: Some(Arc::new(catalog)), ..Engine::over(lake, config) })
+    }
+
     /// An engine on any store and catalog. Of `config`, only the memory and the row cache count.
     pub fn over(lake: Lake, config: &Config) -> Engine {
         let memory = usize::try_from(config.memory_bytes).unwrap_or(usize::MAX).min(1 << 40);
         let mut reader = Reader::new(Arc::new(lake), memory);
         reader.row_cache = Arc::new(config.row_cache());
         let failures = Arc::new(Failures::new(reader.lake.clone()));
-        Engine { owners: Arc::new(Owners::new(reader.clone())), reader, listing: Arc::default(), failures }
+        Engine {
+            owners: Arc::new(Owners::new(reader.clone())),
+            reader,
+            listing: Arc::default(),
+            failures,
+            carried_catalog: None,
+        }
     }
 
     /// For work on plain Iceberg tables. Zipper tables are reached through their owners.
@@ -192,6 +208,22 @@ impl Engine {
         with_at_least_one_batch(ziplake_write::rejects_schema(), sink, |sink| {
             ziplake_write::read_rejects(&self.reader, &name, sink)
         })
+    }
+
+    /// Removes a table's rejects, and says how many there were.
+    pub fn clear_rejects(&self, name: &str) -> Result<u64> {
+        ziplake_write::rejects::clear(self.lake(), &name.parse()?)
+    }
+
+    /// Copies one state of this warehouse, or of some of its tables, to another.
+    pub fn copy_to(&self, destination: &Engine, options: &CopyOptions) -> Result<Copied> {
+        let publish = || destination.carried_catalog.iter().try_for_each(|catalog| catalog.upload(destination.lake()));
+        ziplake_write::copy(&self.reader, destination.lake(), options, &publish)
+    }
+
+    /// Makes the tables of a warehouse that was moved here refer to this place.
+    pub fn relocate(&self, progress: Option<&Progress>) -> Result<Relocated> {
+        ziplake_write::relocate(&self.reader, progress)
     }
 
     /// As [`Table::verify`], also for a table that is too damaged to open.

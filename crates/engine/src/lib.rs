@@ -8,6 +8,7 @@
 //! belong to its stable API.
 
 pub mod access;
+mod carried_catalog;
 mod column_changes;
 mod config;
 mod engine;
@@ -16,6 +17,7 @@ pub mod failures;
 mod group_commit;
 pub mod health;
 mod join;
+mod key_lists;
 mod log_store;
 mod lookups;
 mod namespace;
@@ -52,10 +54,11 @@ pub use view::{Changes, Key, Row, View};
 pub use ziplake_formats::{Batches, Input};
 pub use ziplake_lake::{Error, ErrorKind, Lease, Result};
 pub use ziplake_maintain::advice::{Advice, ColumnAdvice};
-pub use ziplake_maintain::{Column, Fault, Job, Maintained, Partition, SourceStatus, Status};
+pub use ziplake_maintain::{Column, Fault, Job, Loss, Maintained, Partition, Salvaged, SourceStatus, Status};
 pub use ziplake_read::Filter;
 pub use ziplake_table::{Backlog, LOG_SUFFIX};
 pub use ziplake_write::namespace::Share;
-pub use ziplake_write::{Alter, Comparison, Erased, Progress, input_error};
+pub use ziplake_write::rejects::Replayed;
+pub use ziplake_write::{Alter, Comparison, Copied, CopyOptions, Erase, Erased, Progress, Relocated, input_error};
 
 pub use crate::view::Found;

@@ -195,6 +195,7 @@ impl Ingest {
             skip_taken: !self.retake,
             count_reordered: self.count_reordered,
             checkpoint: None,
+            replay: None,
             now: clock.now(),
             progress: self.progress.clone().unwrap_or_else(|| Arc::new(|_, _, _| {})),
         })

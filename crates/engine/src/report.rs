@@ -33,7 +33,8 @@ pub struct Ingested {
 
 impl Ingested {
     pub(crate) fn of(appended: Appended) -> Ingested {
-        let Appended { table, created, events, rejected, reordered, skipped_files, added_columns, warnings } = appended;
+        let Appended { table, created, events, rejected, reordered, skipped_files, added_columns, warnings, .. } =
+            appended;
         Ingested {
             table: table.to_string(),
             created,

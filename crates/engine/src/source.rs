@@ -48,6 +48,11 @@ pub fn positions(engine: &Engine, table: &str, source: &str) -> Result<BTreeMap<
     Ok(positions)
 }
 
+/// Of the sources that have written to a table.
+pub fn names(engine: &Engine, table: &str) -> Result<Vec<String>> {
+    Ok(ziplake_write::source_names(&engine.table(table)?.last_view().inner.zipper().log))
+}
+
 /// `name` is that of the table which holds the record.
 pub fn record(engine: &Engine, name: &str) -> Result<Option<SourceRecord>> {
     SourceRecord::find(engine.lake(), &name.parse()?)

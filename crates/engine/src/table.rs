@@ -5,14 +5,14 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use ziplake_formats::Input;
-use ziplake_history::Keys;
 use ziplake_lake::{Cancel, Clock, ErrorKind, Lease, Result, TableName};
 use ziplake_maintain::advice::Advice;
-use ziplake_maintain::{Fault, Job, Maintained, Status};
+use ziplake_maintain::{Fault, Job, Maintained, Salvaged, Status};
 use ziplake_read::Extent;
 use ziplake_table::{SourceRecord, View as State, property};
 use ziplake_write::namespace::Share;
-use ziplake_write::{Alter, Comparison, Erased, Progress, Request, with_fresh_view};
+use ziplake_write::rejects::{self, Replayed};
+use ziplake_write::{Alter, Comparison, Erase, Erased, Progress, Request, with_fresh_view};
 
 use crate::events::{self, Events};
 use crate::options::{Ingest, Maintain, Rules, Time};
@@ -211,7 +211,7 @@ impl Table {
 
     /// Changes its properties, columns or partitions.
     pub fn alter(&self, change: &Alter) -> Result<()> {
-        let _lease = if change.retype.is_empty() { None } else { self.keep_workers_away() };
+        let _lease = if change.retype.is_empty() && change.drop.is_empty() { None } else { self.keep_workers_away() };
         ziplake_write::alter(&self.state(), change)
     }
 
@@ -244,11 +244,35 @@ impl Table {
 
     /// Removes a key for good.
     pub fn erase(&self, key: &[&str]) -> Result<Erased> {
-        let view = self.view()?;
-        let erased = ziplake_write::erase(&view.inner, &Keys::from_iter([view.key(key)?.0]), key);
-        // The owner's state may hold the key among its pending events.
+        self.erase_all(&Erase { keys: vec![key.iter().map(|&part| part.to_owned()).collect()], ..Erase::default() })
+    }
+
+    /// Removes any number of keys for good, in one rewrite.
+    pub fn erase_all(&self, request: &Erase) -> Result<Erased> {
+        let erased = ziplake_write::erase(&self.view()?.inner, request);
+        // The owner's state may hold the keys among its pending events.
         self.owner.forget();
         erased
+    }
+
+    /// Lets the events of barred keys in again, and says how many of the keys were barred.
+    pub fn unbar(&self, keys: &[Vec<String>]) -> Result<u64> {
+        ziplake_write::unbar(&self.view()?.inner, keys)
+    }
+
+    /// Reads the rejects again, appends the events of those that the table can now hold, and zips them.
+    pub fn replay_rejects(&self, options: &Ingest) -> Result<Replayed> {
+        let replayed = rejects::replay(&self.state().reader, &self.owner.name, &options.request(self.clock())?)?;
+        if !options.defer {
+            self.zip_with(options.progress.as_ref())?.log_warnings();
+        }
+        Ok(replayed)
+    }
+
+    /// Finds the log's files that are lost or damaged. With `give_up`, it goes on without them.
+    pub fn salvage(&self, give_up: bool, progress: Option<&Progress>) -> Result<Salvaged> {
+        let _lease = if give_up { self.keep_workers_away() } else { None };
+        ziplake_maintain::salvage(&self.state().reader, &self.owner.name, give_up, progress)
     }
 
     /// Runs the jobs that are due, once.

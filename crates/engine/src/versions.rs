@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ziplake_lake::{Lake, Result};
-use ziplake_table::{LOG_SUFFIX, View};
+use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX, View};
 
 /// For each zipper table, a token that changes with every commit to its log or history.
 pub type Versions = Arc<BTreeMap<String, String>>;
@@ -50,7 +50,9 @@ fn list(lake: &Lake) -> Result<Listing> {
             None => (commits.clone(), commits),
         };
         of_events.insert(name.to_string(), exact);
-        of_commits.insert(name.to_string(), rough);
+        // A worker looks after the rejects too, which may commit alone.
+        let rejects = pointers.get(&name.with_suffix(REJECTS_SUFFIX)).map_or("", String::as_str);
+        of_commits.insert(name.to_string(), rough + rejects);
     }
     Ok(Listing { of_events: Arc::new(of_events), of_commits: Arc::new(of_commits) })
 }

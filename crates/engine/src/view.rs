@@ -9,8 +9,9 @@ use ziplake_formats::{convert, parse_time, parse_values};
 use ziplake_history::{Instant, Keys};
 use ziplake_lake::{Error, Result};
 use ziplake_read::When;
-use ziplake_table::Side;
+use ziplake_table::{Side, property};
 use ziplake_wording::option;
+use ziplake_write::Alter;
 
 use crate::options::{Diff, Scan, Time};
 use crate::sink::{Sink, with_at_least_one_batch};
@@ -260,6 +261,22 @@ impl View {
             limit,
         )?;
         Ok(Changes { events, next: next as u64 })
+    }
+
+    /// What of a change to a whole namespace applies to this table. None if nothing does.
+    pub fn part_of(&self, change: &Alter) -> Option<Alter> {
+        let (zipper, mut own) = (self.inner.zipper(), change.clone());
+        let dropped = property::list(zipper.log.text(property::DROPPED_COLUMNS)).collect_vec();
+        let has_column = |name: &str| {
+            zipper.column(name).is_ok()
+                || change.rename.iter().any(|(old, new)| new == name && zipper.column(old).is_ok())
+        };
+        own.unset.retain(|name| zipper.history.text(name).or(zipper.log.text(name)).is_some());
+        own.rename.retain(|(old, _)| zipper.column(old).is_ok());
+        own.retype.retain(|(column, _)| has_column(column));
+        own.drop.retain(|column| has_column(column) || dropped.contains(&column.as_str()));
+        let counts = [own.set.len(), own.unset.len(), own.rename.len(), own.retype.len(), own.drop.len()];
+        (counts != [0; 5] || own.partition.is_some()).then_some(own)
     }
 
     /// Whether it is known to have all that the table's token in [`Engine::versions`](crate::Engine::versions) stands for.

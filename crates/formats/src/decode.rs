@@ -73,6 +73,7 @@ pub fn decode(
             )));
         }
         failure.map_or(Ok(()), Err)?;
+        part.add_contexts(&mut rejects, options);
         let flow = batches.into_iter().try_for_each(|events| {
             let (rejects, warnings, columns) = (take(&mut rejects), take(&mut warnings), take(&mut columns));
             let file = part.input().name().to_owned();

@@ -18,12 +18,17 @@ pub struct Reject {
     pub reason: String,
     /// Whether the reason is that it has no key.
     pub keyless: bool,
+    /// Whether `record` has all of its values as they came, but for the masked ones.
+    pub is_exact: bool,
+    /// How it was read, as JSON: all that reading it again takes.
+    pub context: String,
 }
 
 impl Reject {
     pub(crate) fn new(input: &Input, line: u64, record: String, fault: Fault) -> Reject {
         let keyless = matches!(fault, Fault::Keyless(_));
-        Reject { file: input.name().to_owned(), line, record, reason: fault.into_cause(), keyless }
+        let (file, reason) = (input.name().to_owned(), fault.into_cause());
+        Reject { file, line, record, reason, keyless, is_exact: true, context: String::new() }
     }
 }
 
@@ -55,11 +60,12 @@ impl Findings {
         match if has_masks { fault.without_quote() } else { fault } {
             _ if self.failure.is_some() => {}
             fault if options.quarantine && !matches!(fault, Fault::Outgrown(_)) => {
+                let is_exact = str::from_utf8(record).is_ok_and(|text| !text.contains(char::REPLACEMENT_CHARACTER));
                 let record = match has_masks {
                     true => str::from_utf8(record).ok().and_then(redact).unwrap_or_else(|| WITHHELD.to_owned()),
                     false => legible(record),
                 };
-                self.rejects.push(Reject::new(input, line, record, fault));
+                self.rejects.push(Reject { is_exact, ..Reject::new(input, line, record, fault) });
             }
             fault => self.failure = Some(fault.at(input.place(line))),
         }

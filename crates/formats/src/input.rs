@@ -11,6 +11,7 @@ use parquet::file::reader::Length;
 use twox_hash::XxHash3_128;
 
 use crate::batches::{Batches, serialize};
+use crate::reject_context::Rejects;
 use crate::share::Share;
 use crate::unnamed::Unnamed;
 use crate::{Error, Messages};
@@ -34,6 +35,7 @@ enum Store {
     Messages(Arc<Messages>),
     Batches(Arc<Batches>),
     Share(Arc<Share>),
+    Rejects(Arc<Rejects>),
 }
 
 /// An input for readers that seek.
@@ -96,6 +98,15 @@ impl Input {
     pub(crate) fn share(name: &str, share: Share) -> Input {
         let size = share.groups.iter().chain(&share.stream.strays).map(|group| group.bytes as u64).sum();
         Input { name: name.into(), size, store: Store::Share(Arc::new(share)) }
+    }
+
+    pub(crate) fn rejects(name: &str, rejects: Rejects) -> Input {
+        let size = rejects.records.iter().map(|(_, text)| text.len() as u64).sum();
+        Input { name: name.into(), size, store: Store::Rejects(Arc::new(rejects)) }
+    }
+
+    pub(crate) fn as_rejects(&self) -> Option<&Arc<Rejects>> {
+        if let Store::Rejects(rejects) = &self.store { Some(rejects) } else { None }
     }
 
     pub(crate) fn as_batches(&self) -> Option<&Arc<Batches>> {
@@ -184,7 +195,7 @@ impl Input {
             }
             Store::Unnamed(file) => Ok(Seekable::Unnamed(file.clone())),
             Store::Memory(bytes) => Ok(Seekable::Memory(bytes.clone())),
-            Store::Messages(_) | Store::Batches(_) | Store::Share(_) => {
+            Store::Messages(_) | Store::Batches(_) | Store::Share(_) | Store::Rejects(_) => {
                 Err(Error::invalid(&self.name, "this is not a file"))
             }
         }

@@ -5,11 +5,13 @@ use std::str::FromStr;
 
 use chrono_tz::Tz;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::mask::Masks;
 use crate::value::time::DateOrder;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Format {
     Debezium,
     Canal,

@@ -11,10 +11,11 @@ use crate::format::Reader;
 use crate::format::messages::MessageReader;
 use crate::format::parquet::{ColumnarInput, Slice};
 use crate::limits::batch_rows;
+use crate::reject_context::{Context, Rejects};
 use crate::share::RecordGroup;
 use crate::text::framing::Framing;
 use crate::text::{Block, Text};
-use crate::{Error, Format, Input, Options, Target};
+use crate::{Error, Format, Input, Options, Reject, Target};
 
 /// Few enough that one commit's messages keep several cores busy.
 const PART_MESSAGES: usize = 4096;
@@ -26,6 +27,23 @@ pub(crate) enum Part {
 }
 
 impl Part {
+    /// Notes with each of its bad records how that was read.
+    pub fn add_contexts(&self, rejects: &mut [Reject], options: &Options) {
+        let context = |line| match self {
+            Part::Text(reader, _) => reader.context(options),
+            Part::Columns(file, _) => file.context(options),
+            Part::Messages(reader, _) => reader.context(line, options),
+        };
+        let mut shared = None;
+        for reject in rejects {
+            reject.context = match self {
+                _ if !reject.is_exact => Context::of_inexact_record(options).to_json(),
+                Part::Messages(..) => context(reject.line).to_json(),
+                _ => shared.get_or_insert_with(|| context(reject.line).to_json()).clone(),
+            };
+        }
+    }
+
     pub fn input(&self) -> &Input {
         match self {
             Part::Text(reader, _) => &reader.input,
@@ -42,6 +60,8 @@ enum Open {
     Share(Arc<Reader>, VecDeque<RecordGroup>, Option<u64>),
     /// The share of an input that holds no message.
     Empty,
+    /// With the number of the records that parts hold already.
+    Rejects(Arc<Reader>, Arc<Rejects>, usize),
     /// With the number of those that parts hold already.
     Messages(Arc<MessageReader>, usize),
 }
@@ -74,6 +94,10 @@ impl<'a> Parts<'a> {
                 Arc::new(MessageReader::open(input, messages, self.options, (self.target)())?),
                 0,
             ));
+        }
+        if let Some(rejects) = input.as_rejects() {
+            let reader = Reader::of_rejects(input, &rejects.context, self.options, self.target)?;
+            return Ok(Open::Rejects(Arc::new(reader), rejects.clone(), 0));
         }
         if input.as_batches().is_some() {
             return self.open_columns(input.clone());
@@ -140,6 +164,12 @@ impl<'a> Parts<'a> {
                     Some((*read.insert(read.unwrap_or_default() + block.progress), Part::Text(reader.clone(), block)))
                 }
                 Open::Share(..) | Open::Empty => None,
+                Open::Rejects(reader, rejects, done) => {
+                    let end = rejects.records.len().min(*done + batch_rows(self.columns));
+                    let records = &rejects.records[std::mem::replace(done, end)..end];
+                    (!records.is_empty())
+                        .then(|| (input.size(), Part::Text(reader.clone(), Block::of_records(records))))
+                }
                 Open::Messages(reader, done) => {
                     let end = reader.len().min(*done + batch_rows(self.columns).min(PART_MESSAGES));
                     let range = std::mem::replace(done, end)..end;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::Fields;
+use arrow::datatypes::{DataType, Field, Fields};
 use ziplake_history::event::with_id;
 
 use crate::decode::decode;
@@ -12,6 +12,7 @@ use crate::input::Input;
 use crate::options::Options;
 use crate::survey::survey;
 use crate::target::Target;
+use crate::text::Text;
 
 pub struct PlainRows {
     inputs: Vec<Input>,
@@ -30,6 +31,13 @@ impl PlainRows {
         Ok(PlainRows { inputs, options, target: Target { fields, ..Target::default() } })
     }
 
+    /// Has a column read as this type, whatever its values look like.
+    pub fn set_type(&mut self, column: usize, data_type: &DataType) {
+        let mut fields = self.target.fields.to_vec();
+        fields[column] = Field::clone(&fields[column]).with_data_type(data_type.clone()).into();
+        self.target.fields = fields.into();
+    }
+
     pub fn fields(&self) -> &Fields {
         &self.target.fields
     }
@@ -44,4 +52,12 @@ impl PlainRows {
             sink(decoded.events)
         })
     }
+}
+
+/// The first line of a text that is not blank. None for an input that is no text.
+pub fn first_line(input: &Input, options: &Options) -> Option<String> {
+    let text = Text::open(input, input.content().ok()?, options).ok()?;
+    let line =
+        text.head().0.split(|&byte| byte == b'\n' || byte == b'\r').find(|line| !line.trim_ascii().is_empty())?;
+    String::from_utf8(line.to_vec()).ok()
 }

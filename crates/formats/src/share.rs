@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::options::Format;
 use crate::spill::Piece;
@@ -41,7 +42,8 @@ pub(crate) struct RecordGroup {
 }
 
 /// What the first records of a stream show of them all.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
 pub(crate) struct Sample {
     pub format: Option<Format>,
     pub flattened: bool,

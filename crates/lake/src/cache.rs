@@ -33,6 +33,8 @@ pub enum Part {
     /// The rows that a delete file deletes from this data file.
     Deleted(FileId),
     TableWide(u64),
+    /// The hashes of a table's barred keys.
+    Bar,
     Sidecar,
     /// A sidecar's blob, by a hash of its kind and fields, and its block if it has several.
     Blob(u64, u32),

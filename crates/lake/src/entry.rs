@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use iceberg::metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH as DELETED_PATH;
-use iceberg::spec::{DataFile, PrimitiveLiteral, Struct, TableMetadata};
+use iceberg::spec::{DataFile, DataFileBuilder, PrimitiveLiteral, Struct, TableMetadata};
 
+use crate::error::{Error, Result};
 use crate::store::file_name;
 
 #[derive(Debug, Clone)]
@@ -43,6 +44,30 @@ impl Entry {
     /// For a file that takes the place of others, and must keep their data sequence number.
     pub fn at_sequence(self, sequence: i64) -> Entry {
         Entry { sequence: Some(sequence), ..self }
+    }
+
+    /// The same data file at another path.
+    pub(crate) fn at_path(&self, path: String) -> Result<Entry> {
+        let (file, mut builder) = (&self.file, DataFileBuilder::default());
+        builder
+            .content(file.content_type())
+            .file_path(path)
+            .file_format(file.file_format())
+            .partition_spec_id(self.spec_id)
+            .partition(file.partition().clone())
+            .record_count(file.record_count())
+            .file_size_in_bytes(file.file_size_in_bytes())
+            .column_sizes(file.column_sizes().clone())
+            .value_counts(file.value_counts().clone())
+            .null_value_counts(file.null_value_counts().clone())
+            .nan_value_counts(file.nan_value_counts().clone())
+            .lower_bounds(file.lower_bounds().clone())
+            .upper_bounds(file.upper_bounds().clone())
+            .split_offsets(file.split_offsets().map(<[i64]>::to_vec));
+        if let Some(order) = file.sort_order_id() {
+            builder.sort_order_id(order);
+        }
+        Ok(Entry { file: builder.build().map_err(|error| Error::Invalid(error.to_string()))?, ..self.clone() })
     }
 
     pub fn name(&self) -> &str {

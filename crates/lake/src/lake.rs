@@ -95,6 +95,11 @@ impl Lake {
         self.find_newer(name, None)
     }
 
+    /// The version of a table that has this pointer.
+    pub fn load_at(&self, name: &TableName, pointer: &str) -> Result<Table> {
+        self.open(name, Current { pointer: pointer.to_owned(), metadata: None })
+    }
+
     /// Two tables, of which the second is as new as the first. They are parsed side by side.
     pub fn find_both(&self, first: &TableName, second: &TableName) -> Result<(Option<Table>, Option<Table>)> {
         let open = |name, current: Option<Current>| current.map(|current| self.open(name, current)).transpose();

@@ -32,6 +32,7 @@ mod snapshot;
 mod staging;
 pub mod store;
 mod table;
+pub mod transfer;
 mod updates;
 
 pub use cache::{Cache, FileId, Part, Pinned};

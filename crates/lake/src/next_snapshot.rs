@@ -18,7 +18,7 @@ use crate::{Change, Entry, Error, Files, Lake, Result, Table};
 /// A commit merges the small manifests of one kind when it finds this many.
 const MANIFESTS_TO_MERGE: usize = 8;
 /// A manifest with this many entries is merged no further, since removing one file rewrites all of it.
-const FULL_MANIFEST: usize = 500;
+pub(crate) const FULL_MANIFEST: usize = 500;
 
 /// The other 43 bits of a snapshot's id hold the milliseconds up to the year 2248.
 const RANDOM_ID_BITS: u32 = 20;
@@ -62,7 +62,11 @@ impl NextSnapshot {
             drafts.par_iter().map(|(&kind, draft)| draft.encode(table, kind, id)).collect::<Result<Vec<_>>>()?;
         let kept = current.manifests.iter().enumerate().filter(|(index, _)| !rewritten.contains(index));
         let manifests = encoded.iter().map(|(manifest, _)| manifest).chain(kept.map(|(_, (manifest, _))| manifest));
-        let (list, listed) = encode_list(table, id, manifests.cloned().collect())?;
+        let (list, listed) = encode_list(
+            table,
+            (id, metadata.current_snapshot_id(), metadata.next_sequence_number()),
+            manifests.cloned().collect(),
+        )?;
 
         let snapshot = Snapshot::builder()
             .with_snapshot_id(id)
@@ -149,7 +153,7 @@ fn to_merge(files: &Files) -> HashSet<usize> {
     chosen
 }
 
-fn summary(current: &Files, removed: &HashSet<&str>, change: &Change) -> Summary {
+pub(crate) fn summary(current: &Files, removed: &HashSet<&str>, change: &Change) -> Summary {
     let added: Vec<&Entry> = change.add.iter().collect();
     let (gone, kept): (Vec<&Entry>, Vec<&Entry>) =
         current.entries().map(|entry| &**entry).partition(|entry| removed.contains(entry.path()));

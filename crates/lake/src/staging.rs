@@ -53,6 +53,11 @@ impl Staging {
         self.paths().append(&mut other.paths());
     }
 
+    /// Leaves the files where they are, for a caller that publishes them in another way.
+    pub fn keep(self) {
+        self.paths().clear();
+    }
+
     /// Deletes staged files that will not be committed after all.
     pub fn discard(&self, files: &[Entry]) {
         let is_unwanted = |path: &mut String| files.iter().any(|file| file.path() == path);

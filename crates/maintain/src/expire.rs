@@ -9,7 +9,7 @@ use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention};
 use itertools::Itertools;
 use ziplake_lake::{Change, Error, Result, Staging, Table};
 use ziplake_table::settings::STREAM_READERS_TIME_MS;
-use ziplake_table::{Expiry, Reader, Side, View, property, reachable};
+use ziplake_table::{Expiry, Reader, View, property, reachable};
 use ziplake_wording::option_with;
 use ziplake_write::record_foreign_commits;
 
@@ -17,7 +17,6 @@ use crate::garbage;
 use crate::job::{Job, Task, counted};
 
 /// What is due to expire.
-#[derive(Default)]
 struct Due {
     references: Vec<String>,
     snapshots: Vec<i64>,
@@ -48,9 +47,9 @@ fn end_of(expiry: &Expiry, table: &Table, name: &str, reference: &SnapshotRefere
 }
 
 fn choose(expiry: &Expiry, table: &Table, now_ms: i64) -> Result<Due> {
-    if !garbage::is_enabled(table) {
-        return Ok(Due::default());
-    }
+    // While deletion is paused, nothing grows old. Snapshots beyond the cap still go, and their files wait in the trash:
+    // each commit writes all snapshots again, so keeping them would take space as the square of the commits.
+    let now_ms = if garbage::is_enabled(table) { now_ms } else { 0 };
     let mut references = table.references()?;
     let ended =
         references.extract_if(|name, reference| end_of(expiry, table, name, reference).is_some_and(|end| end < now_ms));
@@ -147,23 +146,23 @@ fn warn_of_short_log(reader: &Reader, log: &Table, expiry: &Expiry, kept_ms: i64
 }
 
 /// A worker, which is `patient`, also warns if too few snapshots are left.
-pub(crate) fn task(view: &View, side: Side, now_ms: i64, patient: bool) -> Result<Option<Task>> {
-    let table = view.zipper().table(side);
+pub(crate) fn task(view: &View, table: &Table, now_ms: i64, patient: bool) -> Result<Option<Task>> {
+    let is_log = table.name == view.zipper().log.name;
     let expiry = Expiry::of(table)?;
     let due = choose(&expiry, table, now_ms)?;
     if due.references.is_empty() && due.snapshots.is_empty() {
         return Ok(None);
     }
-    if let Some(last_read) = due.last_read_ms.filter(|_| patient && side == Side::Log && due.references.is_empty()) {
+    if let Some(last_read) = due.last_read_ms.filter(|_| patient && is_log && due.references.is_empty()) {
         warn_of_short_log(&view.reader, table, &expiry, now_ms - last_read)?;
     }
-    let reason = describe(&expiry, &due);
+    let (reason, planned) = (describe(&expiry, &due), table.clone());
     let run = move |view: &View, _: &mut Job| {
         let lake = &view.reader.lake;
-        if side == Side::Log {
+        if is_log {
             record_foreign_commits(view)?;
         }
-        expire(&view.reader, &lake.reload(view.zipper().table(side))?, &expiry, now_ms)?;
+        expire(&view.reader, &lake.reload(&planned)?, &expiry, now_ms)?;
         Ok(true)
     };
     Ok(Some(Task::new(Job::new("expire", table, reason), run)))

@@ -1,20 +1,16 @@
 //! Deletes the files that a table no longer needs. docs/maintenance.md says why none in use can be among them.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
-use rayon::prelude::*;
 use uuid::Uuid;
-use ziplake_lake::store::file_name;
-use ziplake_lake::{Change, Error, FileId, Lake, Part, RESTARTED, Result, Staging, Table, grace};
-use ziplake_table::{Expiry, Reader, Side, View, reachable};
+use ziplake_lake::{Change, FileId, Lake, Part, RESTARTED, Result, Staging, Table, grace};
+use ziplake_table::trash::{self, TRASH, listed};
+use ziplake_table::{Expiry, Reader, View, reachable};
 
 use crate::job::{Job, Task, counted};
 
-/// Holds lists of files that expired snapshots have let go of, each named after the time at which they may be deleted.
-const TRASH: &str = "_trash";
 /// Changed before orphans are deleted.
 const SWEEP: &str = "ziplake.state.sweep";
 /// How many files are deleted between two looks at whether to stop.
@@ -41,26 +37,8 @@ pub(crate) fn put_in_trash(
 
 /// The time at which the first list in the trash is due. Lists that other processes have just put there may be missed.
 fn first_due(reader: &Reader, table: &Table) -> Result<Option<i64>> {
-    let list = || Ok(trash(&reader.lake, table)?.into_iter().map(|(due, _)| due).min());
+    let list = || Ok(trash::lists(&reader.lake, table)?.into_iter().map(|(due, _)| due).min());
     Ok(*reader.listing(&table.path(TRASH), list)?)
-}
-
-/// The lists in the trash, each with the time at which it is due.
-fn trash(lake: &Lake, table: &Table) -> Result<Vec<(i64, String)>> {
-    let due = |list: String| Some((file_name(&list).split('-').next()?.parse().ok()?, list));
-    Ok(lake.store.list(&table.path(TRASH))?.into_iter().filter_map(due).collect())
-}
-
-/// A list that another worker has just dealt with is empty.
-fn listed<'a>(lake: &Lake, lists: impl Iterator<Item = &'a (i64, String)>) -> Result<HashSet<String>> {
-    let (lists, mut paths) = (lists.collect_vec(), HashSet::new());
-    for read in lake.store.overlap(|| lists.par_iter().map(|(_, list)| lake.store.read(list)).collect::<Vec<_>>()) {
-        match read {
-            Err(Error::Missing(_)) => {}
-            read => paths.extend(String::from_utf8_lossy(&read?).lines().map(str::to_owned)),
-        }
-    }
-    Ok(paths)
 }
 
 /// How soon the next list in the trash is due.
@@ -83,8 +61,8 @@ fn overtake_stalled_commits(lake: &Arc<Lake>, table: &Table) -> Result<Table> {
 
 /// Empties the trash that is due. With `orphans`, also looks for files that nothing refers to and that are older
 /// than the grace: those of crashed writers, and sidecars of files that other engines have removed.
-pub(crate) fn task(view: &View, side: Side, now_ms: i64, orphans: bool) -> Result<Option<Task>> {
-    let (lake, table) = (&view.reader.lake, view.zipper().table(side));
+pub(crate) fn task(view: &View, table: &Table, now_ms: i64, orphans: bool) -> Result<Option<Task>> {
+    let lake = &view.reader.lake;
     if !is_enabled(table) || !orphans && first_due(&view.reader, table)?.is_none_or(|due| due > now_ms) {
         return Ok(None);
     }
@@ -96,7 +74,7 @@ pub(crate) fn task(view: &View, side: Side, now_ms: i64, orphans: bool) -> Resul
     if may_have_former_readers(&table, now_ms)? {
         found.clear();
     }
-    let (due, waiting): (Vec<_>, Vec<_>) = trash(lake, &table)?.into_iter().partition(|&(due, _)| due <= now_ms);
+    let (due, waiting): (Vec<_>, Vec<_>) = trash::lists(lake, &table)?.into_iter().partition(|&(due, _)| due <= now_ms);
     let mut doomed = listed(lake, due.iter())?;
     let (expired, mut used, mut may_be_staged) = (doomed.len(), None, false);
 

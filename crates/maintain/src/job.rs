@@ -8,9 +8,9 @@ use ziplake_table::View;
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Job {
-    /// `flush`, `zip`, `retain`, `shrink`, `compact`, `deletes`, `manifests`, `index`, `statistics`, `expire` or `sweep`.
+    /// `flush`, `erase`, `zip`, `retain`, `shrink`, `compact`, `deletes`, `manifests`, `index`, `statistics`, `expire` or `sweep`.
     pub job: String,
-    /// The history or its log.
+    /// The history, its log or its rejects.
     pub table: String,
     pub partition: Option<String>,
     /// Why it ran.

@@ -12,9 +12,11 @@ pub mod index;
 mod job;
 mod partitions;
 mod policy;
+mod rejects;
 mod retain;
 mod rewrite;
 mod run;
+mod salvage;
 mod shrink;
 pub mod statistics;
 mod status;
@@ -24,5 +26,6 @@ mod zip_timing;
 
 pub use job::Job;
 pub use run::{LOOK_AGAIN, Maintained, Options, flush, is_overgrown, maintain, trim_log, zip_if_due};
+pub use salvage::{Loss, Salvaged, salvage};
 pub use status::{Column, Partition, SourceStatus, Status, source_status, status};
 pub use verify::{Fault, verify};

@@ -7,18 +7,19 @@ use itertools::Itertools;
 use serde::Serialize;
 use ziplake_lake::{Change, Error, Result, Staging, manifests_to_merge};
 use ziplake_read::{Extent, usage};
-use ziplake_table::{Expiry, Settings, Side, TableFile, Trigger, Unflushed, View};
-use ziplake_write::{definition_lags, log_store, zip};
+use ziplake_table::{Erasure, Expiry, Settings, Side, TableFile, Trigger, Unflushed, View};
+use ziplake_write::{definition_lags, finish_erasures, log_store, zip};
 
 use crate::index::Indexes;
 use crate::job::{Job, Task, counted};
 use crate::retain::{self, retention_step};
 use crate::zip_timing::time_until_zip;
-use crate::{compact, expire, garbage, shrink, statistics, unreadable};
+use crate::{compact, expire, garbage, rejects, shrink, statistics, unreadable};
 
 const SIDES: [Side; 2] = [Side::History, Side::Log];
 /// How soon a job that lost a race is tried again.
 const RETRY: Duration = Duration::from_millis(250);
+const ERASURE_POLL: Duration = Duration::from_secs(2);
 /// How long [`Options::is_looked_after`] may hold.
 pub const LOOK_AGAIN: Duration = Duration::from_secs(60);
 /// A worker leaves the log store to its server for so long after a flush is due. That server may have died.
@@ -51,6 +52,7 @@ pub struct Maintained {
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Flush,
+    Erase,
     Zip,
     Freeze,
     RetainHistory,
@@ -65,6 +67,7 @@ enum Stage {
     Statistics,
     Expire,
     Sweep,
+    Rejects,
 }
 
 /// A job that fails keeps none of the others from running; the first such error is returned at the end.
@@ -73,13 +76,15 @@ pub fn maintain(view: &View, options: &Options) -> Result<Maintained> {
     let (mut view, mut done, mut failure) = (view.refresh_with_unflushed()?, Maintained::default(), None);
     let settings = Settings::of(view.zipper())?;
     if let Some(next) = time_until_work(&view, &settings, options)? {
-        let expiry = expire::task(&view.refresh()?, Side::Log, (options.clock)() / 1000, true)?;
+        let view = view.refresh()?;
+        let expiry = expire::task(&view, &view.zipper().log, (options.clock)() / 1000, true)?;
         let job = expiry.map(|task| task.run(&view.refresh()?)).transpose().or_else(ignore_lost_race)?;
         return Ok(Maintained { jobs: job.flatten().into_iter().collect(), next: Some(next.min(LOOK_AGAIN)) });
     }
     let mut changed = false;
     for stage in [
         Flush,
+        Erase,
         Zip,
         Freeze,
         RetainHistory,
@@ -94,14 +99,15 @@ pub fn maintain(view: &View, options: &Options) -> Result<Maintained> {
         Statistics,
         Expire,
         Sweep,
+        Rejects,
     ] {
         if matches!(stage, CompactAgain) && !changed || view.reader.cancel.is_set() {
             continue;
         }
-        // Only the first two stages ask what the log store holds. The others work on files.
+        // Only the first three stages ask what the log store holds. The others work on files.
         match (stage, std::mem::take(&mut changed)) {
-            (Flush | Zip, false) => {}
-            (Flush | Zip, true) => view = view.refresh_with_unflushed()?,
+            (Flush | Erase | Zip, false) => {}
+            (Flush | Erase | Zip, true) => view = view.refresh_with_unflushed()?,
             (_, false) => view = view.with_unflushed(Unflushed::default()),
             (_, true) => view = view.refresh()?,
         }
@@ -134,7 +140,13 @@ pub fn maintain(view: &View, options: &Options) -> Result<Maintained> {
 /// If all that is new since the last look is a stream's small commits, how long they wait for a flush or a zip.
 fn time_until_work(view: &View, settings: &Settings, options: &Options) -> Result<Option<Duration>> {
     let is_small = |file: &TableFile| file.is_small_append() || file.entry().rows_in_memory().is_some();
-    if !options.is_looked_after || options.orphans || options.dry_run || !view.pending().iter().all(is_small) {
+    let is_erasing = !Erasure::unfinished(&view.zipper().log).is_empty();
+    if is_erasing
+        || !options.is_looked_after
+        || options.orphans
+        || options.dry_run
+        || !view.pending().iter().all(is_small)
+    {
         return Ok(None);
     }
     let (now, mut next) = (Some((options.clock)()), None);
@@ -191,7 +203,7 @@ pub fn is_overgrown(log: &ziplake_lake::Table) -> Result<bool> {
 
 /// Expires the log's snapshots, as a writer does where no worker runs.
 pub fn trim_log(view: &View) -> Result<()> {
-    expire::task(view, Side::Log, view.reader.lake.clock.now() / 1000, false)?
+    expire::task(view, &view.zipper().log, view.reader.lake.clock.now() / 1000, false)?
         .map_or(Ok(()), |task| task.run(view).map(drop))
 }
 
@@ -208,6 +220,7 @@ fn plan(
     };
     let task = match stage {
         Stage::Flush => flush_task(view, options.patient.then_some(now), next),
+        Stage::Erase => erase_task(view, next),
         Stage::Zip => zip_task(view, settings, options.patient.then_some(now), next)?,
         Stage::Freeze => retain::freeze_task(view, settings, now),
         Stage::RetainHistory => retain::history_task(view, settings, now)?,
@@ -224,8 +237,26 @@ fn plan(
             let thorough = options.orphans;
             Task::new(job, move |view, _| statistics::publish(view, thorough))
         }),
-        Stage::Expire => return each_side(&|side| expire::task(view, side, now / 1000, options.patient)),
-        Stage::Sweep => return each_side(&|side| garbage::task(view, side, now / 1000, options.orphans)),
+        Stage::Expire => {
+            return each_side(&|side| expire::task(view, view.zipper().table(side), now / 1000, options.patient));
+        }
+        Stage::Sweep => {
+            return each_side(&|side| garbage::task(view, view.zipper().table(side), now / 1000, options.orphans));
+        }
+        Stage::Rejects => {
+            let Some(table) = rejects::find(view)? else { return Ok(Vec::new()) };
+            let now_ms = now / 1000;
+            let tasks = [
+                rejects::settings_task(view, &table),
+                rejects::compaction_task(view, &table, settings, options.force)?,
+                expire::task(view, &table, now_ms, false)?,
+                garbage::task(view, &table, now_ms, options.orphans)?,
+            ];
+            let timers =
+                [expire::next(&Expiry::of(&table)?, &table, now_ms), garbage::next(&view.reader, &table, now_ms)?];
+            timers.into_iter().flatten().for_each(|wait| look_again_within(wait, next));
+            return Ok(tasks.into_iter().flatten().collect());
+        }
     };
     Ok(task.into_iter().collect())
 }
@@ -247,6 +278,14 @@ fn flush_task(view: &View, patient: Option<i64>, next: &mut Option<Duration>) ->
         (job.rows, job.files_out, job.bytes_written) = (flushed.events, flushed.files, flushed.bytes);
         Ok(true)
     }))
+}
+
+/// Its process may be at work on it, and may die without a commit, so it is looked at again until it has ended.
+fn erase_task(view: &View, next: &mut Option<Duration>) -> Option<Task> {
+    let unfinished = Some(Erasure::unfinished(&view.zipper().log).len()).filter(|&count| count > 0)?;
+    look_again_within(ERASURE_POLL, next);
+    let job = Job::new("erase", &view.zipper().history, format!("{} did not end", counted(unfinished, "erasure")));
+    Some(Task::new(job, |view, _| finish_erasures(view)))
 }
 
 /// With the time given in `patient`, pending events may wait, and `next` says for how long.

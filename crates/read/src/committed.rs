@@ -39,7 +39,7 @@ pub(crate) fn commit_times(
 }
 
 /// Bounds on the [`commit_times`] of a file, from its manifest entry. `i64::MIN` stands for the start.
-pub(crate) fn commit_span(view: &View, file: &TableFile) -> (i64, i64) {
+pub fn commit_span(view: &View, file: &TableFile) -> (i64, i64) {
     let entry = file.entry();
     let stored = entry.span(COMMITTED_ID);
     match (file.role, stored) {

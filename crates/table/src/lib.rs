@@ -3,6 +3,7 @@
 //! Internal to ziplake; its API may change in any release.
 
 pub mod bounds;
+mod erasure;
 mod file;
 mod key_pages;
 mod known_at;
@@ -18,10 +19,12 @@ pub mod settings;
 pub mod sidecar;
 mod source_record;
 mod tail;
+pub mod trash;
 mod unflushed;
 mod view;
 mod zipper;
 
+pub use erasure::{ERASE_FOLDER, Erasure};
 pub use file::TableFile;
 pub use key_pages::KeyPages;
 pub use known_at::Later;
@@ -37,4 +40,4 @@ pub use source_record::{PARKED, SOURCE_SUFFIX, SourceRecord};
 pub use tail::Tail;
 pub use unflushed::{StoredEvents, Unflushed};
 pub use view::{Backlog, View};
-pub use zipper::{LOG_SUFFIX, REJECTS_SUFFIX, Side, Validity, ZipPosition, Zipper};
+pub use zipper::{LOG_SUFFIX, REJECTS_SUFFIX, Side, Validity, ZipPosition, Zipper, zipper_name};

@@ -108,8 +108,10 @@ pub const TAKEN_FILE: &str = "ziplake.state.taken-file";
 /// On the log: the file with the keyed hashes of the keys that the table no longer takes, and their number.
 pub const BARRED_FILE: &str = "ziplake.state.barred-file";
 pub const BARRED_KEYS: &str = "ziplake.state.barred-keys";
-/// On the log: the erasures that have begun and not ended, each as the file that says what it erases.
-pub const ERASURES: &str = "ziplake.state.erasures";
+/// On the log: this prefix and an id, for each erasure that has begun and not ended.
+pub const ERASURE: &str = "ziplake.state.erasure.";
+/// On each table of a copy, until it changes there: the version that it is a copy of.
+pub const COPIED_FROM: &str = "ziplake.state.copied-from";
 /// On the log: the names that the table had before it was renamed.
 pub const FORMER_NAMES: &str = "ziplake.state.former-names";
 

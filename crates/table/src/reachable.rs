@@ -7,11 +7,13 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use ziplake_lake::{Lake, Result, Table};
 
+use crate::erasure::{ERASE_FOLDER, Erasure};
 use crate::property;
 use crate::sidecar::sidecar_path;
+use crate::trash::TRASH;
 
 /// Nothing outside these folders of a table is ever swept.
-const SWEPT: [&str; 4] = ["data", "metadata", "_index", "_taken"];
+const SWEPT: [&str; 5] = ["data", "metadata", "_index", "_taken", ERASE_FOLDER];
 
 /// The canonical paths of the files that the table's snapshots need, with their sidecars and statistics.
 pub fn of_snapshots(lake: &Lake, table: &Table) -> Result<HashSet<String>> {
@@ -37,9 +39,23 @@ pub fn all(lake: &Lake, table: &Table) -> Result<HashSet<String>> {
     let older = table.metadata.metadata_log().iter().map(|old| old.metadata_file.clone());
     let others = older
         .chain([table.pointer.clone()])
-        .chain(taken_file(table))
+        .chain(named_in_properties(table))
         .filter_map(|path| lake.store.canonical(&path).ok());
     Ok(others.chain(of_snapshots(lake, table)?).collect())
+}
+
+/// The files that ziplake's own properties name.
+pub fn named_in_properties(table: &Table) -> Vec<String> {
+    let erasures = Erasure::unfinished(table).into_iter().filter(|erasure| erasure.is_of_keys);
+    let of_erasures = erasures.map(|erasure| table.path(&erasure.keys_file()));
+    let barred = table.text(property::BARRED_FILE).map(|relative| table.path(relative));
+    of_erasures.chain(barred).chain(taken_file(table)).collect()
+}
+
+/// Whether a file below a table's folder is one that may go once nothing refers to it. Both paths are canonical.
+pub fn is_swept(folder: &str, path: &str) -> bool {
+    let within = path.strip_prefix(folder).and_then(|rest| rest.strip_prefix('/')?.split('/').next());
+    within.is_some_and(|within| SWEPT.contains(&within) || within == TRASH)
 }
 
 /// The files in the table's own folders.

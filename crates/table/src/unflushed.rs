@@ -108,6 +108,13 @@ impl Unflushed {
         Ok(Some(self))
     }
 
+    /// From all the rows that a log had in the log store at this version.
+    pub fn of_rows(rows: &[Row], zipper: &Zipper) -> Result<Unflushed> {
+        let mut unflushed = Unflushed::default();
+        rows.iter().try_for_each(|row| unflushed.push(StoredEvents::from_row(row, zipper)?))?;
+        Ok(unflushed)
+    }
+
     /// Whether what was read for the log of `earlier` holds for that of `later` too.
     pub(crate) fn carries_over(earlier: &Zipper, later: &Zipper) -> bool {
         let [earlier, later] = [earlier, later]

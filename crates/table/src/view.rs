@@ -158,6 +158,14 @@ impl View {
         Ok(View::plan(reader, zipper, [&Files::default(), &Files { data, ..Files::default() }], None, Some(commit)))
     }
 
+    /// The same history, with these files as all of the log.
+    pub fn with_log(&self, mut data: Vec<LiveFile>) -> Result<View> {
+        let zipper = self.zipper();
+        let history = if zipper.stale { Arc::default() } else { self.reader.lake.files(&zipper.history)? };
+        data.sort_by_key(LiveFile::sequence);
+        Ok(View::plan(&self.reader, zipper.clone(), [&history, &Files { data, ..Files::default() }], None, None))
+    }
+
     /// One snapshot of the history, without the log.
     pub fn at_snapshot(&self, id: i64) -> Result<View> {
         let history = &self.zipper().history;

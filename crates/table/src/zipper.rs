@@ -18,6 +18,11 @@ use crate::property;
 pub const LOG_SUFFIX: &str = "__changes";
 pub const REJECTS_SUFFIX: &str = "__rejects";
 
+/// The zipper table of which an Iceberg table is a part; for a plain table, itself.
+pub fn zipper_name(table: &TableName) -> TableName {
+    [LOG_SUFFIX, REJECTS_SUFFIX].iter().find_map(|suffix| table.without_suffix(suffix)).unwrap_or_else(|| table.clone())
+}
+
 /// When some versions start and end.
 pub struct Validity {
     pub starts: ScalarBuffer<Instant>,

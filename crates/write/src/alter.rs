@@ -12,6 +12,7 @@ use ziplake_wording::{operation, option};
 
 use crate::choices::same_name;
 use crate::definition::{redefine, set, source_column};
+use crate::erase::drop_columns;
 use crate::guesses::Guesses;
 use crate::layout::{self, Properties};
 use crate::masking::check_rename;
@@ -32,6 +33,9 @@ pub struct Alter {
     pub rename: Vec<(String, String)>,
     /// Columns and their new types.
     pub retype: Vec<(String, String)>,
+    /// Columns to remove for good, with their values in the history, the log, the rejects and all older files. Their
+    /// values in later inputs are passed over.
+    pub drop: Vec<String>,
     /// `month` or `day`, for the history's new files.
     pub partition: Option<String>,
 }
@@ -55,6 +59,9 @@ pub fn alter(view: &View, alteration: &Alter) -> Result<()> {
     }
     for (column, new_type) in &alteration.retype {
         with_fresh_view(view, |view| retype(view, column, new_type))?;
+    }
+    if !alteration.drop.is_empty() {
+        drop_columns(view, &alteration.drop)?;
     }
     if !alteration.rename.is_empty() || !alteration.retype.is_empty() || view.zipper().reload(lake)?.stale {
         zip(view, Extent::Pending, &|_, _| {})?.log_warnings();
@@ -108,7 +115,8 @@ fn rename(view: &View, old: &str, new: &str) -> Result<()> {
 /// The rules that name columns, with the new name of each column that `renamed` has.
 pub(crate) fn rename_in_rules(zipper: &Zipper, renamed: &HashMap<&str, &str>) -> Properties {
     let mut properties = Properties::new();
-    let masks = property::MASKS.into_iter().filter(|rule| zipper.log.text(rule).is_some());
+    let masks =
+        property::MASKS.into_iter().chain([property::DROPPED_COLUMNS]).filter(|rule| zipper.log.text(rule).is_some());
     // A masked name may have been listed before its column came, and so in another letter case.
     let new_name = |name: &str| renamed.iter().find(|(old, _)| same_name(old, name)).map(|(_, &new)| new);
     for list in [property::KEY, property::UNTRACKED].into_iter().chain(masks) {

@@ -1,6 +1,7 @@
 //! The first commit: events into the log. This is the transaction; all that follows can be done again.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::min;
@@ -10,6 +11,7 @@ use ziplake_lake::file::{Role, conform_batch};
 use ziplake_lake::{Change, Error, Lake, Result, Staging};
 use ziplake_table::{Reader, Zipper, property};
 
+use crate::bar::{self, Bar, without_barred};
 use crate::destination::{self, Destination};
 use crate::hash_key::hash_key;
 use crate::key_changes::KeyChanges;
@@ -24,6 +26,9 @@ pub(crate) struct Appender<'a> {
     staging: &'a Staging,
     writer: SortingWriter<'a>,
     key_changes: KeyChanges,
+    pub bar: Option<Arc<Bar>>,
+    /// How many events it has left out for their keys.
+    pub barred: usize,
     began: i64,
     earliest: Option<i64>,
     pub events: u32,
@@ -51,6 +56,8 @@ impl<'a> Appender<'a> {
             staging,
             writer,
             key_changes: KeyChanges::new(&zipper.log),
+            bar: Bar::of(&reader.lake, zipper)?,
+            barred: 0,
             began: reader.lake.clock.now(),
             earliest: None,
             events: 0,
@@ -62,7 +69,9 @@ impl<'a> Appender<'a> {
     ///
     /// The commit's number and time are not known yet. The file holds a guess at each, which reads correct.
     pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        let zipper = &self.destination.zipper;
+        let (zipper, given) = (&self.destination.zipper, batch.num_rows());
+        let batch = without_barred(self.bar.as_deref(), zipper, batch)?;
+        self.barred += given - batch.num_rows();
         let end = u32::try_from(batch.num_rows()).ok().and_then(|rows| self.events.checked_add(rows));
         let end = end.ok_or_else(|| Error::Invalid(format!("one call takes at most {} events", u32::MAX)))?;
         let commit = zipper.log.metadata.next_sequence_number();
@@ -153,8 +162,22 @@ pub fn decode(lake: &Lake, zipper: &Zipper, input: &Input, request: &Request) ->
     };
     match ziplake_formats::decode(std::slice::from_ref(input), &options, &destination::target(zipper, &[]), &mut keep) {
         Err(error) if error.is_outgrown() => Ok(None),
-        decoded => decoded.map(|()| (bytes <= HELD_BYTES).then_some(all)).map_err(input_error),
+        Err(error) => Err(input_error(error)),
+        Ok(()) => (bytes <= HELD_BYTES).then(|| leave_out_barred(lake, zipper, all)).transpose(),
     }
+}
+
+/// So that the sender is told. The commit looks again, since the bar may grow until then.
+fn leave_out_barred(lake: &Lake, zipper: &Zipper, mut all: Vec<Decoded>) -> Result<Vec<Decoded>> {
+    let Some(bar) = Bar::of(lake, zipper)? else { return Ok(all) };
+    for Decoded { events, warnings, .. } in &mut all {
+        let given = events.num_rows();
+        *events = bar.filter(zipper, events)?;
+        if events.num_rows() < given {
+            warnings.add(|| bar::warning(given - events.num_rows()));
+        }
+    }
+    Ok(all)
 }
 
 /// Commits events that were decoded under this or an earlier schema of the table, in order.

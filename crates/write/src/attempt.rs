@@ -16,7 +16,7 @@ use crate::give_way::give_way;
 use crate::hash_key::hash_key;
 use crate::masking::Masking;
 use crate::rejects::Rejects;
-use crate::{Request, input_error, namespace_rules, taken};
+use crate::{Request, bar, input_error, namespace_rules, taken};
 
 /// Starting again is rare: it takes a racing writer that creates or alters the table, or takes the same file.
 const ATTEMPTS: usize = 20;
@@ -27,6 +27,8 @@ pub struct Appended {
     pub created: bool,
     pub events: u64,
     pub rejected: u64,
+    /// In a replay, the line and the reason of each record that is still bad.
+    pub still_bad: Vec<(u64, String)>,
     /// With [`Request::count_reordered`].
     pub reordered: u64,
     pub skipped_files: Vec<String>,
@@ -82,6 +84,9 @@ impl<'a> Attempt<'a> {
         if let Some(checkpoint) = &request.checkpoint {
             checkpoint.check(name, existing.as_ref().map(|zipper| &zipper.log))?;
         }
+        if let Some(replay) = &request.replay {
+            replay.check(name, existing.as_ref())?;
+        }
         let mut options = match &existing {
             Some(zipper) => {
                 request.choices.confirm(zipper).and_then(|()| request.options(&zipper.rules, zipper.frozen))?
@@ -98,6 +103,7 @@ impl<'a> Attempt<'a> {
             created: existing.is_none(),
             events: 0,
             rejected: 0,
+            still_bad: Vec::new(),
             reordered: 0,
             skipped_files: Vec::new(),
             added_columns: Vec::new(),
@@ -245,8 +251,9 @@ impl<'a> Attempt<'a> {
         taken.map(|()| decoded)
     }
 
-    pub fn commit(&mut self, destination: &Destination, appender: Appender, rejects: Rejects) -> Result<()> {
-        self.report.rejected = rejects.count;
+    pub fn commit(&mut self, destination: &Destination, appender: Appender, mut rejects: Rejects) -> Result<()> {
+        (self.report.rejected, self.report.still_bad) = (rejects.count, rejects.take_reasons());
+        self.report.warnings.extend((appender.barred > 0).then(|| bar::warning(appender.barred)));
         self.report.added_columns.clone_from(&destination.added_columns);
         let is_new =
             |column: &str| destination.base.is_none() || destination.added_columns.iter().any(|name| name == column);
@@ -257,7 +264,9 @@ impl<'a> Attempt<'a> {
             done += rows as u64;
             (self.request.progress)("appending", done, total);
         };
-        let warning = appender.commit(&self.taking, written, || rejects.commit(self.reader, &self.report.table))?;
+        let warning = appender.commit(&self.taking, written, || {
+            rejects.commit(self.reader, &self.report.table, destination.base.as_ref())
+        })?;
         self.report.warnings.extend(warning);
         Ok(())
     }

@@ -47,3 +47,9 @@ pub fn source_position(lake: &Lake, table: &TableName, source: &str) -> Result<O
     let log = lake.find(&table.with_suffix(LOG_SUFFIX))?;
     Ok(log.and_then(|log| log.text(&property(source)).map(str::to_owned)))
 }
+
+/// Of the sources that have a position in a log.
+pub fn source_names(log: &Table) -> Vec<String> {
+    let names = log.metadata.properties().keys().filter_map(|name| name.strip_prefix(PREFIX));
+    names.filter(|name| !name.contains('/')).map(str::to_owned).collect()
+}

@@ -111,7 +111,16 @@ impl Choices {
 
     /// The given rules that differ from the table's.
     pub(crate) fn changes(&self, zipper: &Zipper) -> Result<Properties> {
-        let mut given = self.spelled(|name| Ok(zipper.versions.field(zipper.column(name)?).name().clone()))?;
+        // A job may go on calling a column untracked that has been dropped since.
+        let mut choices = self.clone();
+        if let Some(names) = choices.rules.get_mut(property::UNTRACKED) {
+            let is_dropped = |name: &str| {
+                property::list(zipper.log.text(property::DROPPED_COLUMNS)).any(|gone| same_name(gone, name))
+            };
+            let kept = property::list(Some(names)).filter(|name| !is_dropped(name)).join(",");
+            *names = kept;
+        }
+        let mut given = choices.spelled(|name| Ok(zipper.versions.field(zipper.column(name)?).name().clone()))?;
         given.retain(|rule, value| zipper.log.text(rule) != Some(value));
         // A namespace's list says nothing of a table that has none of its columns.
         let names_columns = self.rules.get(property::UNTRACKED).is_some_and(|names| !names.trim().is_empty());

@@ -84,7 +84,7 @@ pub(crate) fn redefine_if(
 }
 
 /// The property that makes the history count as empty until it is zipped anew.
-pub(crate) fn next_generation(zipper: &Zipper) -> Result<(String, String)> {
+pub fn next_generation(zipper: &Zipper) -> Result<(String, String)> {
     if zipper.frozen.is_some() {
         return Err(Error::Invalid(format!(
             "the log of {} has expired in part (ziplake.retain.changes), so its history cannot be made anew",

@@ -118,6 +118,11 @@ impl Destination {
             updates.extend(guesses.update(log));
         }
         properties.extend(aliases(renames));
+        // A job may go on renaming a column that has been dropped since.
+        let dropped = || property::list(log.text(property::DROPPED_COLUMNS));
+        properties.retain(|name, column| {
+            !(name.starts_with(property::ALIAS) && dropped().any(|gone| same_name(gone, column)))
+        });
         properties.retain(|property, value| log.text(property) != Some(value));
         if !properties.is_empty() {
             updates.push(TableUpdate::SetProperties { updates: properties });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use ziplake_lake::file::Role;
-use ziplake_lake::{Change, Result, Staging};
+use ziplake_lake::{Change, Lake, Result, Staging, Table};
 use ziplake_read::committed;
 use ziplake_table::{Side, TableFile, View, property};
 
@@ -18,12 +18,17 @@ pub fn record_foreign_commits(view: &View) -> Result<bool> {
         return Ok(false);
     }
     Staging::new(lake, log).commit(|log| {
-        let (known, files): (BTreeMap<i64, i64>, _) = (committed::recorded(log).collect(), lake.files(log)?);
-        let foreign = files.data.iter().filter(|file| Role::of(&file.data) == Role::Foreign);
-        let time = |commit: i64| known.get(&commit).copied().unwrap_or_else(|| committed::from_snapshots(log, commit));
-        let commits = foreign.map(|file| file.sequence()).sorted().dedup();
-        let text = commits.map(|commit| format!("{commit}:{}", time(commit))).join(",");
-        Ok(Change { properties: [(property::FOREIGN_COMMITS.to_owned(), text)].into(), ..Change::default() })
+        Ok(Change { properties: foreign_commits(lake, log)?.into_iter().collect(), ..Change::default() })
     })?;
     Ok(true)
+}
+
+/// The property with the times of all the commits whose files are live. None if there is neither one nor a record of any.
+pub(crate) fn foreign_commits(lake: &Lake, log: &Table) -> Result<Option<(String, String)>> {
+    let (known, files): (BTreeMap<i64, i64>, _) = (committed::recorded(log).collect(), lake.files(log)?);
+    let foreign = files.data.iter().filter(|file| Role::of(&file.data) == Role::Foreign);
+    let time = |commit: i64| known.get(&commit).copied().unwrap_or_else(|| committed::from_snapshots(log, commit));
+    let commits = foreign.map(|file| file.sequence()).sorted().dedup();
+    let text = commits.map(|commit| format!("{commit}:{}", time(commit))).join(",");
+    Ok((!text.is_empty() || !known.is_empty()).then(|| (property::FOREIGN_COMMITS.to_owned(), text)))
 }

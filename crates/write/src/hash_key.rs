@@ -10,7 +10,7 @@ const FILE: &str = "hash.key";
 
 /// The key for a table, or for a new one. Refuses any other than that of the table's stored hashes.
 pub fn hash_key(lake: &Lake, table: Option<&Zipper>) -> Result<HashKey> {
-    let path = format!("{}/{FILE}", lake.store.root());
+    let path = path(lake);
     let stored = table.and_then(|zipper| Some((zipper.name(), zipper.log.text(property::HASH_KEY)?)));
     let (key, origin) = match std::env::var_os(VARIABLE) {
         Some(secret) => (key_of(secret.as_encoded_bytes(), VARIABLE)?, VARIABLE),
@@ -19,8 +19,8 @@ pub fn hash_key(lake: &Lake, table: Option<&Zipper>) -> Result<HashKey> {
                 (Err(Error::Missing(_)), None) => create(lake, &path)?,
                 (Err(Error::Missing(_)), Some((name, _))) => {
                     return Err(Error::Invalid(format!(
-                        "{name} has hashed columns, and there is no key; set {VARIABLE} to the one that they were \
-                         hashed with, or restore {path}"
+                        "{name} has hashed columns or barred keys, and there is no key; set {VARIABLE} to the one that \
+                         they were hashed with, or restore {path}"
                     )));
                 }
                 (read, _) => read?.to_vec(),
@@ -36,6 +36,10 @@ pub fn hash_key(lake: &Lake, table: Option<&Zipper>) -> Result<HashKey> {
         ))),
         _ => Ok(key),
     }
+}
+
+pub(crate) fn path(lake: &Lake) -> String {
+    format!("{}/{FILE}", lake.store.root())
 }
 
 fn key_of(secret: &[u8], origin: &str) -> Result<HashKey> {

@@ -50,17 +50,17 @@ fn append(attempt: &mut Attempt) -> Result<()> {
 
 /// A stream may well begin with no row. There is no log to hold its position yet, but its bad records are kept.
 fn await_first_row(attempt: &mut Attempt) -> Result<()> {
-    let mut rejects = Rejects::new(attempt.reader, attempt.request.now);
+    let mut rejects = Rejects::new(attempt.reader, attempt.request);
     attempt.decode(&Target::default(), |decoded| rejects.push(&decoded.rejects))?.map_err(input_error)?;
     (attempt.report.created, attempt.report.rejected) = (false, rejects.count);
-    rejects.commit(attempt.reader, &attempt.report.table)
+    rejects.commit(attempt.reader, &attempt.report.table, None)
 }
 
 fn append_to(attempt: &mut Attempt, destination: &Destination, target: &Target) -> Result<Verdict> {
     let zipper = &destination.zipper;
     let staging = Staging::new(&attempt.reader.lake, &zipper.log);
     let (mut appender, mut rejects) =
-        (Appender::new(attempt.reader, destination, &staging)?, Rejects::new(attempt.reader, attempt.request.now));
+        (Appender::new(attempt.reader, destination, &staging)?, Rejects::new(attempt.reader, attempt.request));
     let window = attempt.request.window(zipper)?;
     if let Some(window) = &window {
         appender.push(&marker(&zipper.events, Op::Retract, window.start, Some(window.end.into()))?)?;
@@ -72,7 +72,12 @@ fn append_to(attempt: &mut Attempt, destination: &Destination, target: &Target) 
     let (mut reordered, mut columns) = (Reordered::new(&zipper.rules), ColumnsSeen::default());
     let dumped_at = attempt.options.at.filter(|_| attempt.options.dump && attempt.existing.is_some());
     let mut guard = dumped_at.map(|at| DumpGuard::new(zipper, at));
-    let decoded = attempt.decode(target, |decoded| {
+    let decoded = attempt.decode(target, |mut decoded| {
+        if let Some(bar) = &appender.bar {
+            let given = decoded.rejects.len();
+            decoded.rejects.retain(|reject| !bar.holds_reject(zipper, reject));
+            appender.barred += given - decoded.rejects.len();
+        }
         // A row without a key is of no key, so none ends for the lack of it.
         let ends_a_key = |reject: &&Reject| attempt.options.dump && !reject.keyless;
         if let Some(reject) = decoded.rejects.iter().find(ends_a_key) {
@@ -109,7 +114,7 @@ fn append_to(attempt: &mut Attempt, destination: &Destination, target: &Target) 
         );
         attempt.report.warnings.push(warning.to_owned());
     }
-    if attempt.report.events + rejects.count == 0 && attempt.request.checkpoint.is_none() {
+    if attempt.report.events + rejects.count == 0 && appender.barred == 0 && attempt.request.checkpoint.is_none() {
         let warning = why_no_events(attempt)?;
         attempt.report.warnings.extend(warning);
     }

@@ -9,6 +9,7 @@ use ziplake_lake::file::{batch_bytes, conform_batch};
 use ziplake_lake::{Result, Table};
 use ziplake_table::{StoredEvents, View};
 
+use crate::bar::{Bar, without_barred};
 use crate::key_changes::KeyChanges;
 use crate::numbering::numbered;
 
@@ -43,9 +44,9 @@ pub fn to_store<'a>(
     interval: Duration,
 ) -> Result<StoredEvents> {
     let (zipper, now) = (view.zipper(), view.reader.lake.clock.now());
-    let (mut batches, mut heartbeat) = (Vec::new(), None);
+    let (mut batches, mut heartbeat, bar) = (Vec::new(), None, Bar::of(&view.reader.lake, zipper)?);
     for decoded in decoded {
-        batches.push(conform_batch(&decoded.events, &zipper.events)?);
+        batches.push(without_barred(bar.as_deref(), zipper, &conform_batch(&decoded.events, &zipper.events)?)?);
         heartbeat = heartbeat.max(decoded.heartbeat);
     }
     // As a snapshot's time is, so that a later append is never known before these events.

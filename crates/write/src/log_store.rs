@@ -10,7 +10,7 @@ use ziplake_history::event::{LAST_COMMIT, arrival};
 use ziplake_lake::catalog::log_store::{CLOSED, FLUSHED, OPEN, STATE};
 use ziplake_lake::file::Role;
 use ziplake_lake::{Change, Entry, Error, Lake, Lease, LiveFile, Result, Staging, Table};
-use ziplake_table::{Reader, Side, TableFile, View, Zipper, property};
+use ziplake_table::{Reader, Side, TableFile, Unflushed, View, Zipper, property};
 use ziplake_wording::option;
 
 use crate::numbering::check_commit_limit;
@@ -102,26 +102,40 @@ pub(crate) fn flush_table(reader: &Reader, zipper: &Zipper) -> Result<()> {
 fn flush_once(view: &View, last_arrival: i64) -> Result<Flushed> {
     let (zipper, unflushed) = (view.zipper(), view.unflushed());
     let staging = Staging::new(&view.reader.lake, &zipper.log);
-    let mut writer = SortingWriter::new(table_writer(&staging, zipper, Role::Flush)?, zipper, view.reader.memory);
-    unflushed.batches().try_for_each(|events| writer.push(events.clone()))?;
-    let files = writer.finish(drop)?;
+    let files = write_flush(&staging, zipper, unflushed, view.reader.memory)?;
     staging.commit(|log| {
         if log.text(FLUSHED) != zipper.log.text(FLUSHED) {
             return Err(Error::Conflict(format!("another process flushed the log store to {} first", log.name)));
         }
-        let heartbeat = unflushed.heartbeat.max(log.property(property::HEARTBEAT)?);
-        let properties = [(FLUSHED, Some(last_arrival)), (property::HEARTBEAT, heartbeat)];
-        let properties = properties.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_string())));
-        Ok(Change {
-            add: files.clone(),
-            // Heartbeats alone get a snapshot too, since the next arrivals need a later commit.
-            same_rows: files.is_empty(),
-            summary: [(FLUSHED.to_owned(), last_arrival.to_string())].into(),
-            properties: properties.collect(),
-            ..Change::default()
-        })
+        flush_change(log, unflushed, last_arrival, &files)
     })?;
     Ok(Flushed { events: unflushed.events(), files: files.len() as u64, bytes: files.iter().map(Entry::bytes).sum() })
+}
+
+pub(crate) fn write_flush(
+    staging: &Staging,
+    zipper: &Zipper,
+    unflushed: &Unflushed,
+    memory: usize,
+) -> Result<Vec<Entry>> {
+    let mut writer = SortingWriter::new(table_writer(staging, zipper, Role::Flush)?, zipper, memory);
+    unflushed.batches().try_for_each(|events| writer.push(events.clone()))?;
+    writer.finish(drop)
+}
+
+/// The commit that adds those files to `log`.
+pub(crate) fn flush_change(log: &Table, unflushed: &Unflushed, last_arrival: i64, files: &[Entry]) -> Result<Change> {
+    let heartbeat = unflushed.heartbeat.max(log.property(property::HEARTBEAT)?);
+    let properties = [(FLUSHED, Some(last_arrival)), (property::HEARTBEAT, heartbeat)];
+    let properties = properties.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_string())));
+    Ok(Change {
+        add: files.to_vec(),
+        // Heartbeats alone get a snapshot too, since the next arrivals need a later commit.
+        same_rows: files.is_empty(),
+        summary: [(FLUSHED.to_owned(), last_arrival.to_string())].into(),
+        properties: properties.collect(),
+        ..Change::default()
+    })
 }
 
 /// Flushes if an append has overtaken events in the log store, and tells whether it did. A zip asks this first, since

@@ -28,6 +28,8 @@ pub(crate) struct Masking {
     /// Those that the table gains only together with their columns, as they were given for a whole namespace.
     optional: Vec<Entry>,
     aliases: Vec<(String, String)>,
+    /// The columns that were dropped. They are excluded too, but no write has to name them.
+    dropped: Vec<String>,
 }
 
 impl Masking {
@@ -36,7 +38,8 @@ impl Masking {
         let own = table.map(entries).unwrap_or_default();
         let is_in_use = !own.is_empty() || property::MASKS.iter().any(|rule| choices.rules.contains_key(rule));
         let aliases = if is_in_use { aliases(table, renames) } else { Vec::new() };
-        let mut masking = Masking { own, gained: Vec::new(), optional: Vec::new(), aliases };
+        let dropped = table.map(dropped).unwrap_or_default();
+        let mut masking = Masking { own, gained: Vec::new(), optional: Vec::new(), aliases, dropped };
         for rule in property::MASKS {
             let Some(text) = choices.rules.get(rule) else { continue };
             for given in property::list(Some(text)) {
@@ -91,6 +94,13 @@ impl Masking {
     /// A masked column must not get past its rule under another name.
     fn check_renames(&self, renames: &Aliases) -> Result<()> {
         for (source, column) in renames {
+            let is_dropped = |column: &str| self.dropped.iter().any(|name| same_name(name, column));
+            if is_dropped(source) && !is_dropped(column) {
+                return Err(Error::Invalid(format!(
+                    "{source} was dropped, so {} cannot store it as {column}",
+                    option("rename")
+                )));
+            }
             let before = self.own.iter().find(|entry| same_name(&entry.name, source)).map(|entry| entry.rule);
             if let Some(rule) = before.filter(|&rule| self.rule_of(column) != Some(rule)) {
                 return Err(Error::Invalid(format!(
@@ -140,6 +150,7 @@ impl Masking {
                 )));
             }
         }
+        options.masks.excluded.extend_from_slice(&self.dropped);
         Ok(())
     }
 
@@ -183,10 +194,16 @@ impl Masking {
 
 /// A table's own masks, without their key, under all the names that inputs may have for its columns.
 pub(crate) fn stored_masks(zipper: &Zipper, renames: &Aliases) -> Masks {
-    match entries(zipper) {
+    let mut masks = match entries(zipper) {
         entries if entries.is_empty() => Masks::default(),
         entries => masks_of(&entries, &aliases(Some(zipper), renames)),
-    }
+    };
+    masks.excluded.extend(dropped(zipper));
+    masks
+}
+
+fn dropped(zipper: &Zipper) -> Vec<String> {
+    property::list(zipper.log.text(property::DROPPED_COLUMNS)).map(str::to_owned).collect()
 }
 
 /// Refuses a new name for a column under which its values would be mixed with some that are stored in another way.
@@ -194,7 +211,7 @@ pub(crate) fn check_rename(zipper: &Zipper, old: &str, new: &str) -> Result<()> 
     let masks = stored_masks(zipper, &[]);
     let is_merge = zipper.source.iter().any(|field| same_name(field.name(), new));
     let cause = match (masks.hashes(old), masks.hashes(new)) {
-        _ if masks.excludes(new) => format!("{new} is excluded"),
+        _ if masks.excludes(new) => format!("{new} is excluded, or was dropped"),
         (false, true) => format!("{new} is hashed, and {old} has its values in the clear"),
         (true, false) if is_merge => format!("{old} is hashed, and {new} has its values in the clear"),
         _ => return Ok(()),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ziplake_formats::{Options, parse_date, parse_time};
 use ziplake_history::event::{EARLIEST, FUTURE};
 use ziplake_history::{Grain, Order, Rules};
-use ziplake_lake::{Error, Result};
+use ziplake_lake::{Error, FENCE, Result, TableName};
 use ziplake_table::Zipper;
 use ziplake_wording::{option, option_with};
 
@@ -29,8 +29,24 @@ pub struct Request {
     /// Whether to count the events that follow the source's log against the times of others in the same input.
     pub count_reordered: bool,
     pub checkpoint: Option<Checkpoint>,
+    /// Set if the inputs are the table's own rejects. Those that are still bad are then reported, and not stored again.
+    pub replay: Option<Replaying>,
     pub now: i64,
     pub progress: Progress,
+}
+
+/// The log's fence from before the rejects were read.
+#[derive(Clone)]
+pub struct Replaying(pub(crate) Option<String>);
+
+impl Replaying {
+    /// A key that has been erased since then may be among the records that were read.
+    pub(crate) fn check(&self, name: &TableName, table: Option<&Zipper>) -> Result<()> {
+        match table.is_some_and(|zipper| zipper.log.text(FENCE) == self.0.as_deref()) {
+            true => Ok(()),
+            false => Err(Error::Conflict(format!("{name} was dropped, or a key erased from it, during the replay"))),
+        }
+    }
 }
 
 impl Request {
@@ -47,7 +63,7 @@ impl Request {
             None => "and events must lie between the year 1 and two days from now",
         };
         let options = Options {
-            at: self.at.as_ref().map(at).transpose()?,
+            at: self.options.at.or(self.at.as_ref().map(at).transpose()?),
             timezone: rules.timezone,
             renames: self.renames.clone(),
             needs_position: rules.order == Order::Position,

@@ -5,7 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use serde::Serialize;
-use ziplake_engine::{Job, LOG_SUFFIX, Time};
+use ziplake_engine::access::zipper_name;
+use ziplake_engine::{Job, Time};
 
 /// Of each kind of job, so that the zips of a busy table do not crowd out its compactions.
 const KEPT: usize = 10;
@@ -28,7 +29,9 @@ impl RecentJobs {
 
     pub fn record(&self, job: &Job) {
         let mut tables = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let jobs = tables.entry(job.table.strip_suffix(LOG_SUFFIX).unwrap_or(&job.table).to_owned()).or_default();
+        let jobs = tables
+            .entry(job.table.parse().map_or_else(|_| job.table.clone(), |name| zipper_name(&name).to_string()))
+            .or_default();
         jobs.push_front(Finished { finished: SystemTime::now().into(), job: job.clone() });
         let mut alike = 0;
         jobs.retain(|old| {

@@ -53,7 +53,16 @@ impl Context {
         Some(words)
     }
 
+    /// The warehouse as the source of a copy, which may be an earlier copy in a bucket.
+    pub fn warehouse_to_copy(&self) -> ziplake_engine::Result<Engine> {
+        Engine::open_for_copy(&self.global.warehouse, &self.config(false))
+    }
+
     fn open(&self, create: bool) -> ziplake_engine::Result<Engine> {
+        Engine::open(&self.global.warehouse, &self.config(create))
+    }
+
+    pub fn config(&self, create: bool) -> Config {
         let mut config = Config::default();
         config.create = create;
         config.catalog.clone_from(&self.global.catalog);
@@ -63,7 +72,7 @@ impl Context {
         config.disk_cache_bytes = self.global.disk_cache_size.unwrap_or(config.disk_cache_bytes);
         config.row_cache_bytes = self.global.row_cache_size.unwrap_or(config.row_cache_bytes);
         crate::huge_pages::avoid_under_small_budget(&config);
-        Engine::open(&self.global.warehouse, &config)
+        config
     }
 }
 

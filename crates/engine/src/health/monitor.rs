@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use ziplake_lake::{Result, TableName};
 use ziplake_maintain::source_status;
 use ziplake_read::committed::pending_since;
-use ziplake_table::{REJECTS_SUFFIX, SOURCE_SUFFIX, Settings, Side, SourceRecord, TableFile, View, property};
+use ziplake_table::{Erasure, REJECTS_SUFFIX, SOURCE_SUFFIX, Settings, Side, SourceRecord, TableFile, View, property};
 use ziplake_write::rejects;
 
 use super::{Figures, Overview, TableHealth, WORKER_LEASE, Worker};
@@ -116,7 +116,7 @@ fn figures(known: &Known, records: &BTreeMap<String, SourceRecord>) -> Result<Fi
         health,
         error: None,
         usual_lag: timing.delay.max(timing.max_delay) + std::time::Duration::from_micros(until_flush.max(0) as u64),
-        has_unfinished_erasure: property::list(zipper.log.text(property::ERASURES)).next().is_some(),
+        has_unfinished_erasure: !Erasure::unfinished(&zipper.log).is_empty(),
         is_detached: record.is_some_and(SourceRecord::is_detached),
         log: Some(zipper.log.clone()),
     })

@@ -2,7 +2,7 @@
 
 mod canal;
 mod connect;
-mod csv;
+pub(crate) mod csv;
 mod debezium;
 mod delta;
 mod detect;
@@ -27,6 +27,7 @@ use crate::findings::Findings;
 use crate::format::json_stream::JsonStream;
 use crate::mask::{Masks, redact};
 use crate::preview::Preview;
+use crate::reject_context::{Context, Origin};
 use crate::share::{Sample, Share};
 use crate::text::framing::Framing;
 use crate::text::json::{Kind, Node, Tape};
@@ -95,6 +96,33 @@ impl Reader {
         stream.roles.keep_columns_of(target);
         let dialect = Dialect { connector: stream.format != Format::Jsonl, ..Dialect::of(options) };
         Ok(Reader { input: input.clone(), dialect, syntax: Syntax::Json(stream), heartbeat: share.stream.heartbeat })
+    }
+
+    /// For bad records that are read again.
+    pub fn of_rejects(
+        input: &Input,
+        context: &Context,
+        options: &Options,
+        target: &dyn Fn() -> Option<Target>,
+    ) -> Result<Reader, Error> {
+        let dialect = Dialect::of(options);
+        let mut dialect = Dialect { mark: dialect.mark.or(context.decimal_mark), ..dialect };
+        let syntax = match &context.origin {
+            Origin::Csv(shape) => Syntax::Csv(csv::Layout::of_shape(input, shape, options, target().as_ref())?),
+            Origin::Json(sample) => {
+                let mut stream = detect::stream_from(input, Arc::new(sample.clone()), options)?;
+                stream.roles.keep_columns_of(target);
+                dialect.connector = stream.format != Format::Jsonl;
+                Syntax::Json(stream)
+            }
+            _ => return Err(Error::invalid(input.name(), "these records are not a file's")),
+        };
+        Ok(Reader { input: input.clone(), dialect, syntax, heartbeat: None })
+    }
+
+    /// What to keep with its bad records.
+    pub fn context(&self, options: &Options) -> Context {
+        Context { date_order: self.dialect.date_order, decimal_mark: self.dialect.mark, ..self.syntax.context(options) }
     }
 
     /// None for CSV.
@@ -177,10 +205,17 @@ impl Reader {
 }
 
 impl Syntax {
+    fn context(&self, options: &Options) -> Context {
+        match self {
+            Syntax::Csv(layout) => Context::new(options, Format::Csv, Origin::Csv(layout.shape.clone())),
+            Syntax::Json(stream) => Context::of_json(options, stream.format, &stream.sample),
+        }
+    }
+
     /// A record without its masked values. None if it cannot be told which those are.
     fn redact(&self, record: &str, masks: &Masks) -> Option<String> {
         match self {
-            Syntax::Csv(layout) => layout.redact(record, masks),
+            Syntax::Csv(layout) => layout.shape.redact(record, masks),
             Syntax::Json(stream) => redact::json(record, masks, stream.format != Format::Jsonl),
         }
     }

@@ -63,6 +63,16 @@ impl Block {
         Ok(Block { progress: bytes.len() as u64, bytes, transcoded, records })
     }
 
+    /// Each record is a line, and its text.
+    pub fn of_records(texts: &[(u64, String)]) -> Block {
+        let (mut bytes, mut records) = (Vec::new(), Vec::new());
+        for (line, text) in texts {
+            records.push(Record { span: bytes.len()..bytes.len() + text.len(), line: *line });
+            bytes.extend_from_slice(text.as_bytes());
+        }
+        Block { progress: bytes.len() as u64, bytes, transcoded: false, records }
+    }
+
     pub fn bytes(&self, record: &Record) -> &[u8] {
         &self.bytes[record.span.clone()]
     }

@@ -148,7 +148,8 @@ pub(crate) fn wide_decimal_text(bytes: &[u8], scale: i16) -> String {
 }
 
 /// The character before a number's fraction.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Mark {
     Point,
     Comma,

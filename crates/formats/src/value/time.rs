@@ -290,7 +290,8 @@ fn offset(text: &str) -> Option<i32> {
 }
 
 /// Whether 03/04/2025 is the third of April or the fourth of March.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum DateOrder {
     Dmy,
     Mdy,

@@ -8,7 +8,7 @@ use iceberg::TableUpdate;
 use iceberg::spec::TableMetadata;
 use uuid::Uuid;
 
-use crate::catalog::log_store::LogRows;
+use crate::catalog::log_store::{LogRows, Row};
 use crate::{Error, Result, Table, TableName};
 
 /// The catalog's name, which other engines need in order to see its tables.
@@ -36,6 +36,20 @@ pub struct Proposal<'a> {
     pub next: &'a Table,
 }
 
+/// A table's pointer, and if it is a log, its rows in the log store.
+pub type TableState = (String, Vec<Row>);
+
+/// One table's part in [`Catalog::replace_all`].
+pub struct Replacement {
+    pub name: TableName,
+    /// None if there must be no such table.
+    pub old: Option<String>,
+    /// None to remove it.
+    pub new: Option<String>,
+    /// Whether its rows in the log store stay.
+    pub keeps_rows: bool,
+}
+
 /// A granted lease, as its catalog sees it. Dropping it gives it back.
 pub trait Claim: Send {
     /// Starts its time again. False if another holder has it by now.
@@ -58,6 +72,16 @@ pub trait Catalog: Send + Sync {
 
     /// Every table with its pointer.
     fn pointers(&self) -> Result<BTreeMap<TableName, String>>;
+
+    /// Every table at one moment. None if the catalog can only tell of one table at a time.
+    fn state(&self) -> Result<Option<BTreeMap<TableName, TableState>>> {
+        Ok(None)
+    }
+
+    /// Gives tables other pointers, all at once. False, with none changed, if one does not have its old pointer.
+    fn replace_all(&self, _replacements: &[Replacement]) -> Result<bool> {
+        Err(Error::Invalid("only a SQLite or PostgreSQL catalog can be given a table's metadata file".to_owned()))
+    }
 
     /// As [`Catalog::pointers`], but cheap enough to poll. It may lag behind other processes' commits, and leave out
     /// tables that are not one of a pair, whose names differ by `suffix`.

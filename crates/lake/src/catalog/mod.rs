@@ -12,7 +12,9 @@ use std::sync::Arc;
 
 use ziplake_wording::option;
 
-pub use crate::catalog::interface::{Catalog, Claim, CommitOutcome, Current, NAME, Proposal, Site, Wake};
+pub use crate::catalog::interface::{
+    Catalog, Claim, CommitOutcome, Current, NAME, Proposal, Replacement, Site, TableState, Wake,
+};
 use crate::{Error, Result};
 
 /// Opens a `sqlite:`, `postgres:` or `http(s):` catalog. A SQL catalog that is not set up yet is set up if `create`,

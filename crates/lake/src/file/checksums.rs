@@ -103,6 +103,11 @@ impl Checksums {
         }
     }
 
+    /// The bytes from here on were checked as the file was opened.
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
     pub fn memory(&self) -> usize {
         self.table.len() * 4
     }

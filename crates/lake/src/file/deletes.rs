@@ -19,7 +19,7 @@ use super::writer::FileWriter;
 use super::{ParquetFile, metrics};
 use crate::file::batches::Batches;
 use crate::store::Store;
-use crate::{Entry, Error, Result, Staging};
+use crate::{Entry, Error, Result, Staging, Table};
 
 const GROUP_ROWS: usize = 1 << 20;
 
@@ -37,14 +37,24 @@ fn schema(with_path: bool) -> SchemaRef {
 
 /// Writes a file that deletes `rows` of `target`.
 pub fn write(staging: &Staging, target: &Entry, rows: &RoaringBitmap) -> Result<Entry> {
+    let path = staging.claim(&data_path(staging, target.partition(), "deletes"));
+    write_at(&*staging.lake.store, &staging.table, path, target, rows)
+}
+
+pub(crate) fn write_at(
+    store: &dyn Store,
+    table: &Table,
+    path: String,
+    target: &Entry,
+    rows: &RoaringBitmap,
+) -> Result<Entry> {
     let (schema, paths): (_, ArrayRef) = (schema(true), Arc::new(StringArray::from(vec![target.path(); PATHS])));
     let properties = WriterProperties::builder()
-        .set_compression(codec_of_deletes(&staging.table, staging.lake.store.is_remote())?)
+        .set_compression(codec_of_deletes(table, store.is_remote())?)
         .set_column_dictionary_enabled("pos".into(), false)
         .set_statistics_truncate_length(None)
         .build();
-    let path = staging.claim(&data_path(staging, target.partition(), "deletes"));
-    let mut file = FileWriter::new(&*staging.lake.store, path.clone(), &schema, properties)?;
+    let mut file = FileWriter::new(store, path.clone(), &schema, properties)?;
     for group in &rows.iter().chunks(GROUP_ROWS) {
         let positions: ArrayRef = Arc::new(Int64Array::from(group.map(i64::from).collect_vec()));
         let batch = |start: usize| {

@@ -204,6 +204,19 @@ impl ParquetFile {
         Flat::new(parquet.row_group(group).column(leaf), pages, self.metadata.schema().field(column).data_type())
     }
 
+    /// Gives `take` all of a stored file's bytes in order, checked if it has checksums.
+    pub fn read_through(store: &dyn Store, entry: &Entry, mut take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
+        const PIECE: u64 = 8 << 20;
+        let (file, size) = (ParquetFile::open(store, entry)?, entry.bytes());
+        let summed = file.checksums.as_ref().map_or(size, Checksums::end);
+        for start in (0..summed).step_by(PIECE as usize) {
+            let piece = start..summed.min(start + PIECE);
+            file.fetch(store, &[piece])?.into_iter().try_for_each(&mut take)?;
+        }
+        let tail = summed..size;
+        if tail.is_empty() { Ok(()) } else { fetch(store, &file.path, &[tail])?.into_iter().try_for_each(take) }
+    }
+
     /// Bytes of the row groups, checked if the file has checksums.
     pub(super) fn fetch(&self, store: &dyn Store, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         if let Some(bytes) = &self.in_memory {

@@ -87,12 +87,15 @@ impl Draft<'_> {
     }
 }
 
-/// The path and the bytes of the list of the table's next snapshot, which has this id.
-pub(crate) fn encode_list(table: &Table, id: i64, manifests: Vec<ManifestFile>) -> Result<(String, Bytes)> {
+/// The path and the bytes of the list of a snapshot, which has this id, parent and sequence number.
+pub(crate) fn encode_list(
+    table: &Table,
+    (id, parent, sequence): (i64, Option<i64>, i64),
+    manifests: Vec<ManifestFile>,
+) -> Result<(String, Bytes)> {
     let (memory, start) = (FileIO::new_with_memory(), table.path(&format!("metadata/snap-{id}-0-")));
     block_on(async {
         let out = memory.new_output(&start)?.writer().await?;
-        let (parent, sequence) = (table.metadata.current_snapshot_id(), table.metadata.next_sequence_number());
         let mut writer = ManifestListWriter::v2(out, id, parent, sequence);
         writer.add_manifests(manifests.into_iter())?;
         writer.close().await?;

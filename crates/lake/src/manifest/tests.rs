@@ -66,7 +66,7 @@ fn manifests_and_lists_read_as_the_iceberg_library_reads_them() {
     let stamps = |entry: &Entry| (entry.snapshot_id, entry.sequence, entry.file_sequence);
     assert_eq!((ours.len(), stamps(&ours[0]), stamps(&ours[1])), (399, (9, Some(2), Some(4)), (5, Some(2), Some(3))));
 
-    let (_, bytes) = encode_list(&table, 9, vec![listed]).unwrap();
+    let (_, bytes) = encode_list(&table, (9, None, 1), vec![listed]).unwrap();
     let theirs = ManifestList::parse_with_version(&bytes, FormatVersion::V2).unwrap();
     assert_eq!(read::list(&bytes).unwrap(), theirs.entries());
 }

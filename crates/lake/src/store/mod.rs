@@ -3,6 +3,7 @@
 mod bucket;
 mod cache;
 mod folder;
+mod moved;
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -12,6 +13,7 @@ pub use bucket::{Bucket, Location};
 use bytes::Bytes;
 pub use cache::DiskCache;
 pub use folder::Folder;
+pub use moved::Moved;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -142,7 +144,8 @@ fn below<'a>(base: &str, path: &'a str) -> Option<&'a str> {
 
 fn outside(root: &str, path: &str) -> Error {
     Error::Invalid(format!(
-        "{path} is outside the warehouse {root}; Iceberg stores absolute paths, so a warehouse must stay where it was \
-         made"
+        "{path} is outside the warehouse {root}, and Iceberg stores absolute paths; if the warehouse was moved or copied \
+         here, run {}",
+        ziplake_wording::operation("relocate", None, &[])
     ))
 }

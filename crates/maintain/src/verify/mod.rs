@@ -2,14 +2,15 @@
 
 mod versions;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::Serialize;
 use ziplake_lake::{Error, Lake, Result, TableName};
 use ziplake_read::read_all;
-use ziplake_table::{LOG_SUFFIX, Reader, Side, TableFile, View};
-use ziplake_write::without_history;
+use ziplake_table::{Erasure, LOG_SUFFIX, Reader, Side, TableFile, View};
+use ziplake_write::{read_rejects, without_history};
 
 use crate::{index, unreadable};
 
@@ -30,8 +31,11 @@ pub struct Fault {
 #[derive(Clone, Copy)]
 enum Mend {
     Backup,
+    /// From a backup, or else by giving the file up.
+    Salvage,
     Rebuild,
     Maintain,
+    ClearRejects,
 }
 
 type Findings = Vec<(Error, Mend)>;
@@ -58,6 +62,10 @@ fn describe(name: &TableName, error: &Error, mend: Mend) -> Fault {
     let run = |verb| shlex::try_join(["ziplake", verb, &table]).unwrap_or_default();
     let mend = match mend {
         Mend::Backup => "restore the file from a backup".to_owned(),
+        Mend::Salvage => {
+            format!("restore the file from a backup, or see what giving it up would lose: {}", run("salvage"))
+        }
+        Mend::ClearRejects => run("rejects") + " --clear",
         Mend::Rebuild => run("rebuild"),
         Mend::Maintain => run("maintain"),
     };
@@ -65,7 +73,7 @@ fn describe(name: &TableName, error: &Error, mend: Mend) -> Fault {
 }
 
 /// A reader that has nothing of the table in memory or in the disk cache, where a sound copy would hide damage.
-fn uncached(reader: &Reader, name: &TableName) -> Result<Reader> {
+pub(crate) fn uncached(reader: &Reader, name: &TableName) -> Result<Reader> {
     let Lake { store, catalog, .. } = &*reader.lake;
     for table in [name, &name.with_suffix(LOG_SUFFIX)] {
         if let Some((folder, _)) = catalog.pointer(table)?.unwrap_or_default().rsplit_once("/metadata/") {
@@ -97,10 +105,20 @@ fn inspect(reader: &Reader, name: &TableName) -> Result<Findings> {
         }
     };
     let mut findings = [check_files(&view, Side::Log)?, check_files(&view, Side::History)?].concat();
+    let is_erasing = !Erasure::unfinished(&view.zipper().log).is_empty();
     if findings.is_empty() {
         findings = damage(check_versions(&view))?.unwrap_or_else(|error| vec![(error, mend_of(&view, Side::History))]);
     }
+    // Halfway through an erasure, the history still has what the log has lost.
+    if is_erasing {
+        findings
+            .iter_mut()
+            .filter(|(error, _)| matches!(error, Error::Corrupt(_)))
+            .for_each(|(_, mend)| *mend = Mend::Maintain);
+    }
     findings.extend(damage(view.catch_up_with_log_store())?.err().map(|error| (error, Mend::Backup)));
+    let rejects = read_rejects(reader, name, &mut |_| ControlFlow::Continue(()));
+    findings.extend(damage(rejects)?.err().map(|error| (error, Mend::ClearRejects)));
     for side in SIDES {
         for part in unreadable::find(&reader.lake, view.zipper().table(side))? {
             findings.push((part.error, if part.removal.is_some() { Mend::Maintain } else { Mend::Backup }));
@@ -119,11 +137,12 @@ fn mend_of(view: &View, side: Side) -> Mend {
 fn check_files(view: &View, side: Side) -> Result<Findings> {
     let errors =
         view.files(side).par_iter().filter_map(|file| damage(check_file(view, file)).map(Result::err).transpose());
-    errors.map(|error| Ok((error?, mend_of(view, side)))).collect()
+    let mend = if side == Side::Log { Mend::Salvage } else { mend_of(view, side) };
+    errors.map(|error| Ok((error?, mend))).collect()
 }
 
 /// Reads every page of a data file, and its delete files.
-fn check_file(view: &View, file: &TableFile) -> Result<()> {
+pub(crate) fn check_file(view: &View, file: &TableFile) -> Result<()> {
     for entry in file.live.deletes.iter().chain([file.entry()]) {
         let (size, listed) = (view.reader.lake.store.size(entry.path())?, entry.bytes());
         if size != listed {

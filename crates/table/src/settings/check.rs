@@ -18,10 +18,11 @@ use crate::settings::sort::Sort;
 use crate::zipper::Zipper;
 
 #[rustfmt::skip]
-const KNOWN: [&str; 25] = [
+const KNOWN: [&str; 26] = [
     TRIGGER, THRESHOLD, MIN_FILES, COMMITS, DELETED_SHARE, DELETE_FILES, INLINE, ENGINE, ZIP_COMMITS, ZIP_BYTES,
     ZIP_DELAY, RETAIN_HISTORY, RETAIN_CHANGES, MAX_SNAPSHOTS, GRACE, SORT, INDEX_BLOOM, INDEX_BITMAP, INDEX_AUTO,
     property::WRITE_MODE, property::LATENESS, OPEN_CODEC, property::SKEW, property::MAX_DELETED, ZIP_MAX_DELAY,
+    property::DROPPED_COLUMNS,
 ];
 
 const DURATIONS: [&str; 7] =
@@ -40,6 +41,14 @@ pub fn check(zipper: &Zipper) -> Result<()> {
     if grace(table)? < Duration::from_secs(1) {
         return Err(Error::Invalid(format!(
             "{GRACE} must be a second at least: no write may take longer than half of it"
+        )));
+    }
+    let mut dropped = property::list(zipper.log.text(property::DROPPED_COLUMNS));
+    if let Some(name) = dropped.find(|name| zipper.column(name).is_ok()) {
+        return Err(Error::Invalid(format!(
+            "{} cannot name {name}, which is a column of the table; {} drops it",
+            property::DROPPED_COLUMNS,
+            option("drop-column")
         )));
     }
     Settings::of(zipper)?;

@@ -28,6 +28,7 @@ use self::key_set::KeySet;
 use self::matching::Matching;
 use self::unreadable_keys::unreadable_keys;
 use crate::attempt::Attempt;
+use crate::bar::{Bar, without_barred};
 use crate::{Request, destination, input_error};
 
 /// The sorter's two inputs.
@@ -55,6 +56,7 @@ fn compare_once(view: &View, attempt: &Attempt, since: u64) -> Result<Comparison
     let (mut sorter, mut unreadable) = (Sorter::new(memory / 2), KeySet::new(memory / 16));
 
     let target = destination::target(zipper, &attempt.request.renames);
+    let bar = Bar::of(&view.reader.lake, zipper)?;
     let decoded = attempt.decode(&target, |decoded| {
         if Events::of(&decoded.events)?.ops.iter().any(|op| op != Some(Op::Upsert.name())) {
             return Err(Error::Invalid(format!("{}: a snapshot of a table can hold only upserts", decoded.file)));
@@ -64,7 +66,7 @@ fn compare_once(view: &View, attempt: &Attempt, since: u64) -> Result<Comparison
         for keys in unreadable_keys(&decoded.rejects, &attempt.options, &target)? {
             unreadable.push(keys)?;
         }
-        sorter.push(SOURCE, keyed_values(zipper, &decoded.events)?)
+        sorter.push(SOURCE, keyed_values(zipper, &without_barred(bar.as_deref(), zipper, &decoded.events)?)?)
     });
     decoded?.map_err(input_error)?;
     push_current_rows(view, &mut sorter)?;

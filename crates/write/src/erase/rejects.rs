@@ -1,130 +1,84 @@
-//! Erases a key from a table's rejects. These are text that could not be read, so the key is searched for as text.
-//!
-//! A record that is found keeps its file and line, and loses its text. So a false find can still be traced.
+//! Takes what is erased out of a table's rejects.
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch, StringArray};
-use arrow::compute::kernels::zip::zip;
-use arrow::compute::nullif;
-use itertools::Itertools;
-use regex::{Regex, escape};
-use ziplake_lake::file::{Layout, Role, TableWriter};
-use ziplake_lake::{Change, Error, Result, Staging};
-use ziplake_table::{Reader, Zipper};
+use std::sync::Arc;
 
-use crate::rejects::{REJECT_REASON, REJECT_RECORD, rejects_in};
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use itertools::{Itertools, multiunzip};
+use ziplake_formats::{Masks, StoredReject};
+use ziplake_lake::{Change, Result, Table};
+use ziplake_table::{REJECTS_SUFFIX, Reader, Zipper};
 
-/// What may part two fields: anything that is not common inside a name, number, time or address.
-const DELIMITER: &str = r#"[^\w "'.:/@+-]"#;
+use super::purge::{fenced, purge};
+use super::search::Search;
+use crate::rejects::{self, CONTEXT, REASON, RECORD, rejects_in, rows_of};
 
-/// Finds the records that have each of a key's values.
-pub(super) struct Search(Vec<Part>);
+/// How often it starts again because the rejects were compacted or replayed.
+const ATTEMPTS: usize = 10;
 
-struct Part {
-    /// The column's name, as that of a JSON member.
-    name: Regex,
-    /// The value, in such a member.
-    member: Regex,
-    /// The value, as any whole field.
-    field: Regex,
+/// A record, its reason and its context.
+type Texts = (Option<String>, String, Option<String>);
+/// What a reject is to become, if it is to change.
+type Edit<'a> = &'a dyn Fn(StoredReject) -> Result<Option<Texts>>;
+
+/// A record that is found keeps its file and line, and loses its text, so a false find can still be traced. Gives the
+/// number of those.
+pub(super) fn blank(reader: &Reader, zipper: &Zipper, search: &Search) -> Result<u64> {
+    rewrite(reader, zipper, &|reject| {
+        let finds = |text: Option<&str>| text.map_or(Ok(false), |text| search.finds(text));
+        let is_found = finds(reject.record)? || finds(reject.message_key().as_deref())?;
+        Ok(is_found.then(|| (None, "erased".to_owned(), None)))
+    })
 }
 
-impl Search {
-    pub fn new(zipper: &Zipper, values: &[&str]) -> Result<Search> {
-        let aliases = zipper.aliases();
-        let part = |(&column, value): (&usize, &&str)| {
-            let name = zipper.source[column].name();
-            let former = aliases.iter().filter(|(_, column)| *column == name).map(|(alias, _)| alias.as_str());
-            Part::new(former.chain([name.as_str()]), value)
-        };
-        let parts = zipper.rules.key.iter().zip(values).map(part).try_collect();
-        parts.map(Search).map_err(|_| Error::Invalid("the key is too long to search the rejects for".to_owned()))
-    }
-
-    fn finds(&self, record: &str) -> bool {
-        self.0.iter().all(|part| part.is_in(record))
-    }
-
-    fn in_batch(&self, rejects: &RecordBatch) -> BooleanArray {
-        let records = rejects.column(REJECT_RECORD).as_string::<i32>();
-        records.iter().map(|record| Some(record.is_some_and(|record| self.finds(record)))).collect()
-    }
+pub(super) fn redact(reader: &Reader, zipper: &Zipper, masks: &Masks) -> Result<()> {
+    rewrite(reader, zipper, &|reject| Ok(Some(reject.redacted(masks)))).map(drop)
 }
 
-impl Part {
-    fn new<'a>(names: impl Iterator<Item = &'a str>, value: &str) -> std::result::Result<Part, regex::Error> {
-        let (name, value) = (format!(r#""(?i:{})"\s*:"#, names.map(spellings).join("|")), spellings(value));
-        Ok(Part {
-            member: Regex::new(&format!(r#"{name}\s*(?:"{value}"|{value}(?:$|[^\w.]))"#))?,
-            field: Regex::new(&format!(r#"(?:^|":|{DELIMITER})[ "']*{value}[ "']*(?:$|{DELIMITER})"#))?,
-            name: Regex::new(&name)?,
-        })
-    }
-
-    fn is_in(&self, record: &str) -> bool {
-        if self.name.is_match(record) { &self.member } else { &self.field }.is_match(record)
-    }
-}
-
-/// A pattern for `text` as it is, and with the escapes of JSON and CSV.
-fn spellings(text: &str) -> String {
-    let spell = |c: char| match c.is_ascii_alphanumeric() {
-        true => c.to_string(),
-        false => {
-            let coded = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u{unit:04x}")).join("");
-            format!(r#"(?:[\\"]?{}|(?i:{coded}))"#, escape(&c.to_string()))
-        }
+fn rewrite(reader: &Reader, zipper: &Zipper, edit: Edit) -> Result<u64> {
+    let name = zipper.name().with_suffix(REJECTS_SUFFIX);
+    let once = || match reader.lake.find(&name)? {
+        None => Ok(0),
+        Some(table) => purge(&reader.lake, &table, || commit(reader, &reader.lake.reload(&table)?, edit)),
     };
-    text.chars().map(spell).collect()
+    let mut attempts = std::iter::repeat_with(once).take(ATTEMPTS - 1);
+    attempts.find(|outcome| !outcome.as_ref().is_err_and(ziplake_lake::Error::is_stale)).unwrap_or_else(once)
 }
 
-/// The change that blanks what `search` finds in the staged table, and how many records that is.
-pub(super) fn blank(reader: &Reader, staging: &Staging, search: &Search) -> Result<(Change, u64)> {
+/// Makes one fenced commit, and gives the table after it with the number of records that changed.
+fn commit(reader: &Reader, table: &Table, edit: Edit) -> Result<(Table, u64)> {
+    let staging = rejects::staging(&reader.lake, table)?;
     let (mut change, mut records) = (Change::default(), 0);
     for file in &reader.lake.files(&staging.table)?.data {
-        let count = |sum, batch: RecordBatch| sum + search.in_batch(&batch).true_count() as u64;
-        let found = rejects_in(reader, file)?.fold_ok(0, count)?;
+        let count = |batch: Result<RecordBatch>| {
+            rows_of(&batch?).map(edit).fold_ok(0, |sum, new| sum + u64::from(new.is_some()))
+        };
+        let found: u64 = rejects_in(reader, file)?.map(count).sum::<Result<_>>()?;
         // A row that another engine has deleted is still on the disk, and is not searched.
         if found == 0 && file.deletes.is_empty() {
             continue;
         }
-        let mut writer = TableWriter::new(staging, Layout::new(&staging.table, Role::Append, &[])?);
-        for batch in rejects_in(reader, file)? {
-            let batch = batch?;
-            let (found, (schema, mut columns, _)) = (search.in_batch(&batch), batch.into_parts());
-            columns[REJECT_RECORD] = nullif(&columns[REJECT_RECORD], &found)?;
-            columns[REJECT_REASON] = zip(&found, &StringArray::new_scalar("erased"), &columns[REJECT_REASON])?;
-            writer.write(&RecordBatch::try_new(schema, columns)?)?;
-        }
+        let mut writer = rejects::writer(&staging)?;
+        rejects_in(reader, file)?.try_for_each(|batch| writer.write(&edited(&batch?, edit)?))?;
         change.add.extend(writer.finish()?.into_iter().map(|new| new.at_sequence(file.sequence())));
         change.remove.insert(file.data.path().to_owned());
         records += found;
     }
-    Ok((change, records))
+    let change = fenced(change);
+    Ok((staging.commit(|_| Ok(change.clone()))?, records))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_value_is_found_as_a_whole_field_or_under_its_name() {
-        for (value, record, found) in [
-            ("4", "4,Ada,someday", true),
-            ("4", "Ada; \"4\" ;x\r", true),
-            ("4", "Ada\t4", true),
-            ("4", "14,4.5,-4,2025-04-4,10:4:4,4 Elm Street", false),
-            ("4", r#"{"after": {"ID" : 4, "name": "Ada"#, true),
-            ("4", r#"{"data":[{"id":"4"}]}"#, true),
-            ("4", r#"{"id":44,"age":4}"#, false),
-            ("4", r#"{"columns":[{"name":"id","value":4}]}"#, true),
-            ("4", r#""{\"id\":4}""#, true),
-            ("Ann", "Ann Lee,1", false),
-            ("Ann", r#"{"id":"Ann Lee"}"#, false),
-            ("Zoë \"Z\"", r#"{"id":"Zo\u00EB \"Z\""}"#, true),
-            ("Zoë \"Z\"", r#"1,"Zoë ""Z""",2"#, true),
-            ("a.*", "abc,1", false),
-        ] {
-            assert_eq!(Part::new(["id"].into_iter(), value).unwrap().is_in(record), found, "{value} in {record}");
-        }
+fn edited(batch: &RecordBatch, edit: Edit) -> Result<RecordBatch> {
+    let texts = |reject: StoredReject| {
+        let as_it_is =
+            || (reject.record.map(str::to_owned), reject.reason.to_owned(), reject.context.map(str::to_owned));
+        Ok(edit(reject)?.unwrap_or_else(as_it_is))
+    };
+    let rows: Vec<Texts> = rows_of(batch).map(texts).collect::<Result<_>>()?;
+    let (records, reasons, contexts): (Vec<_>, Vec<_>, Vec<_>) = multiunzip(rows);
+    let (schema, mut columns, _) = batch.clone().into_parts();
+    for (column, texts) in [(RECORD, StringArray::from(records)), (REASON, reasons.into()), (CONTEXT, contexts.into())]
+    {
+        columns[column] = Arc::new(texts) as ArrayRef;
     }
+    Ok(RecordBatch::try_new(schema, columns)?)
 }

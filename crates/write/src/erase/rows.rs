@@ -1,4 +1,4 @@
-//! Takes a key's rows out of the log or the history, while others go on writing to it.
+//! Takes some keys' rows out of the log or the history, while others go on writing to it.
 //!
 //! Writing a large file again takes longer than the pause between two commits of a stream. So the work is kept, and
 //! each try to commit only catches up with what has changed: new files are searched, and new deletes carried over.
@@ -8,26 +8,20 @@ use std::collections::{HashMap, HashSet};
 use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
 use itertools::Itertools;
-use uuid::Uuid;
 use ziplake_history::Keys;
 use ziplake_lake::file::Role;
-use ziplake_lake::{Change, Entry, Error, FENCE, Result, Staging, Table};
+use ziplake_lake::{Change, Entry, Error, Result, Staging, Table};
 use ziplake_read::{probe, probe_stored};
 use ziplake_sort::pipelined;
 use ziplake_table::{Side, TableFile, View, Zipper, property};
 
+use super::purge::fenced;
 use crate::moves::Moves;
-use crate::{merge, table_writer};
-/// Makes every writer that began before this change start again.
-pub(super) fn fenced(mut change: Change) -> Change {
-    change.properties.insert(FENCE.to_owned(), Uuid::new_v4().to_string());
-    change
-}
-
+use crate::{Progress, merge, table_writer};
 /// Makes one fenced commit, and gives the table after it with the number of live rows that it removed.
-pub(super) fn remove_rows(view: &View, side: Side, key: &Keys) -> Result<(Table, u64)> {
+pub(super) fn remove_rows(view: &View, side: Side, keys: &Keys, progress: &Progress) -> Result<(Table, u64)> {
     let (began, staging) = (view.zipper(), Staging::new(&view.reader.lake, view.zipper().table(side)));
-    let mut removal = Removal { staging: &staging, side, key, searched: HashMap::new() };
+    let mut removal = Removal { staging: &staging, side, keys, progress, searched: HashMap::new() };
     // Twice before the commit's turn, which should be short: files may have been compacted during the first.
     removal.catch_up(view)?;
     let mut view = view.refresh()?;
@@ -63,8 +57,10 @@ fn check_same_shape(began: &Zipper, now: &Zipper) -> Result<()> {
 struct Removal<'a> {
     staging: &'a Staging,
     side: Side,
-    key: &'a Keys,
-    /// The live files by their paths, each with what is to replace it if it has the key.
+    /// Sorted.
+    keys: &'a Keys,
+    progress: &'a Progress,
+    /// The live files by their paths, each with what is to replace it if it has any of the keys.
     searched: HashMap<String, Option<Replacement>>,
 }
 
@@ -80,25 +76,28 @@ impl Removal<'_> {
         for (_, unneeded) in self.searched.extract_if(|path, _| !live.contains(&path[..])) {
             unneeded.inspect(|replacement| self.staging.discard(&replacement.files));
         }
+        let stage = if self.side == Side::Log { "erasing from the log" } else { "erasing from the history" };
+        let total = view.files(self.side).len() as u64;
         for file in view.files(self.side) {
+            (self.progress)(stage, self.searched.len() as u64, total);
             if !self.searched.contains_key(file.entry().path()) {
                 // A deleted row is still on the disk.
-                let has_key = !probe_stored(view, file, self.key, |_| true)?.is_empty();
-                let replacement = has_key.then(|| self.write_without_key(view, file)).transpose()?;
+                let has_key = !probe_stored(view, file, self.keys, |_| true)?.is_empty();
+                let replacement = has_key.then(|| self.write_without_keys(view, file)).transpose()?;
                 self.searched.insert(file.entry().path().to_owned(), replacement);
             }
         }
         Ok(())
     }
 
-    fn write_without_key(&self, view: &View, file: &TableFile) -> Result<Replacement> {
+    fn write_without_keys(&self, view: &View, file: &TableFile) -> Result<Replacement> {
         let (zipper, mut moves) = (view.zipper(), Moves::new(view, &[file])?);
         let role = if matches!(file.role, Role::Seal | Role::Flush) { file.role } else { Role::Compact };
         let mut writer = table_writer(self.staging, zipper, role)?;
         let columns = (0..zipper.schema(self.side).fields().len()).collect_vec();
         pipelined(merge(view, vec![file])?, |batch| {
             let keys = Keys::of(&batch, &zipper.rules.key)?;
-            let others: BooleanArray = keys.iter().map(|other| Some(other != self.key.get(0))).collect();
+            let others: BooleanArray = keys.iter().map(|key| Some(!contains(self.keys, key))).collect();
             let batch = filter_record_batch(&batch, &others)?;
             if self.side == Side::History {
                 moves.note(&batch, &writer)?;
@@ -110,7 +109,7 @@ impl Removal<'_> {
             // A file of the log is zipped or pending by its data sequence number.
             files = files.into_iter().map(|new| new.at_sequence(file.live.sequence())).collect();
         }
-        Ok(Replacement { files, moves, removed_rows: probe(view, file, self.key, |_| true)?.len() as u64 })
+        Ok(Replacement { files, moves, removed_rows: probe(view, file, self.keys, |_| true)?.len() as u64 })
     }
 
     fn change(&self, view: &View) -> Result<Change> {
@@ -124,4 +123,9 @@ impl Removal<'_> {
         }
         Ok(change)
     }
+}
+
+fn contains(sorted: &Keys, key: &[u8]) -> bool {
+    let place = sorted.partition_point(0..sorted.len(), |other| other < key);
+    place < sorted.len() && sorted.get(place) == key
 }

@@ -72,7 +72,7 @@ fn run(import: &Import, attempt: &mut Attempt) -> Result<()> {
     target.fields = target.fields.iter().cloned().chain(extra).collect();
 
     let (mut sorter, mut rejects) =
-        (Sorter::new(attempt.reader.memory / 2), Rejects::new(attempt.reader, attempt.request.now));
+        (Sorter::new(attempt.reader.memory / 2), Rejects::new(attempt.reader, attempt.request));
     let mut versions = Versions::new(import, zipper, attempt.request.now + FUTURE);
     let decoded = attempt.decode(&target, |decoded| {
         rejects.push(&decoded.rejects)?;

@@ -1,6 +1,7 @@
 //! The command line's root, and the flags that several commands share.
 
 mod input;
+mod roles;
 mod rules;
 mod tips;
 
@@ -10,6 +11,7 @@ use bytesize::ByteSize;
 use clap::Args;
 
 pub use self::input::{ReadingArgs, open_inputs, open_inputs_to_commit};
+pub use self::roles::RoleArgs;
 pub use self::rules::RuleArgs;
 pub use self::tips::with_tip;
 use crate::messages::LogFormat;
@@ -69,6 +71,13 @@ pub fn size(text: &str) -> Result<u64, &'static str> {
 #[derive(Args)]
 pub struct TableArg {
     /// The table, as namespace.table; a bare name is in the namespace 'default'
+    #[arg(id = "table", value_name = "TABLE")]
+    pub name: String,
+}
+
+#[derive(Args)]
+pub struct TablesArg {
+    /// The table, as namespace.table, or 'namespace.*' for each of a namespace's in turn
     #[arg(id = "table", value_name = "TABLE")]
     pub name: String,
 }

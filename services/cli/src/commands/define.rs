@@ -4,12 +4,13 @@ use arrow::datatypes::DataType::Utf8;
 use clap::{ArgGroup, Args};
 use itertools::Itertools;
 use serde::Serialize;
-use ziplake_engine::ErrorKind;
 use ziplake_engine::source::full_name;
 use ziplake_engine::spelling::pair;
+use ziplake_engine::{Error, ErrorKind};
 
-use crate::args::{RuleArgs, TableArg};
-use crate::context::Context;
+use super::each_table::Outcomes;
+use crate::args::{RuleArgs, TableArg, TablesArg};
+use crate::context::{Context, open_table};
 use crate::failure::{Exit, Result};
 use crate::output::Output;
 use crate::words::printable;
@@ -62,14 +63,16 @@ impl Create {
 
 /// Change a table's properties, columns or partitions
 ///
-/// The rules that shape the history are changed with 'rebuild'.
+/// The rules that shape the history are changed with 'rebuild'. In a namespace, a change to a column is made in the
+/// tables that have it.
 #[derive(Args)]
 #[command(group = ArgGroup::new("change").required(true).multiple(true), after_help = "Examples:
   ziplake alter shop.users --set ziplake.index.bitmap=tier --set ziplake.retain.history=400d
-  ziplake alter shop.users --rename city=town --retype id=string")]
+  ziplake alter shop.users --rename city=town --retype id=string
+  ziplake alter shop.users --drop-column password")]
 pub struct Alter {
     #[command(flatten)]
-    table: TableArg,
+    tables: TablesArg,
     /// Set an Iceberg table property; repeatable
     #[arg(long, group = "change", value_name = "NAME=VALUE", value_parser = pair)]
     set: Vec<(String, String)>,
@@ -83,6 +86,11 @@ pub struct Alter {
     /// Convert a column to another type; repeatable
     #[arg(long, group = "change", value_name = "COL=TYPE", value_parser = pair)]
     retype: Vec<(String, String)>,
+    /// Remove a column for good, from the history, the log, the rejects and old files; its values in later inputs are
+    /// passed over; repeatable
+    #[arg(long, group = "change", value_name = "COL")]
+    drop_column: Vec<String>,
+
     /// Partition the history's new files by this span; old and new files are read together
     #[arg(long, group = "change", value_name = "SPAN", value_parser = ["month", "day"], ignore_case = true)]
     partition: Option<String>,
@@ -91,18 +99,35 @@ pub struct Alter {
 impl Alter {
     pub fn run(self, context: &Context) -> Result {
         let output = context.output()?;
-        let table = context.table(&self.table.name)?;
+        let warehouse = context.warehouse()?;
         let mut change = ziplake_engine::Alter::default();
         change.set = self.set.into_iter().collect();
         change.unset = self.unset;
         change.rename = self.rename;
         change.retype = self.retype;
+        change.drop = self.drop_column;
         change.partition = self.partition;
-        progress::during("altering", |_| table.alter(&change))?;
-        if !change.retype.is_empty() {
-            warn_of_types(&table);
+        let Outcomes { done: mut tables, exit } = self.tables.each(&warehouse, |name| {
+            let table = open_table(&warehouse, name)?;
+            let own = if self.tables.is_namespace() { table.view()?.part_of(&change) } else { Some(change.clone()) };
+            let Some(change) = own else { return Ok(false) };
+            progress::during("altering", |_| table.alter(&change))?;
+            if !change.retype.is_empty() {
+                warn_of_types(&table);
+            }
+            Ok(true)
+        })?;
+        tables.retain(|(_, is_altered)| *is_altered);
+        if tables.is_empty() && exit == Exit::Done {
+            return Err(
+                Error::Invalid(format!("no table of {} has such a column or property", self.tables.name)).into()
+            );
         }
-        done(output, "Altered", &table.name())
+        let records = tables.iter().map(|(table, _)| Named { table }).collect_vec();
+        output.report(&records, &[("table", Utf8)], || {
+            tables.iter().map(|(table, _)| format!("Altered {}.", printable(table))).join("\n")
+        })?;
+        Ok(exit)
     }
 }
 
@@ -123,8 +148,15 @@ pub struct Rename {
 impl Rename {
     pub fn run(self, context: &Context) -> Result {
         let output = context.output()?;
-        context.warehouse()?.rename_table(&self.table.name, &self.new)?;
+        let warehouse = context.warehouse()?;
+        warehouse.rename_table(&self.table.name, &self.new)?;
         let (old, new) = (full_name(&self.table.name)?, full_name(&self.new)?);
+        // The rename is made, so a failure to look at the table must not fail the command.
+        for source in ziplake_engine::source::names(&warehouse, &new).unwrap_or_default() {
+            messages::warning(&format!(
+                "the source {source} writes to this table; give it the new name, or it makes {old} anew"
+            ));
+        }
         done(output, &format!("Renamed {} to", printable(&old)), &new)
     }
 }

@@ -7,7 +7,7 @@ use ziplake_engine::Input;
 use ziplake_engine::spelling::pair;
 
 use super::summary::summarize;
-use crate::args::{ReadingArgs, RuleArgs, TableArg, open_inputs_to_commit};
+use crate::args::{ReadingArgs, RoleArgs, RuleArgs, TableArg, open_inputs_to_commit};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::progress;
@@ -46,18 +46,11 @@ pub struct Ingest {
     /// Leave out the source tables that match, such as 'audit_*'; repeatable
     #[arg(long, value_name = "PATTERN")]
     exclude_table: Vec<String>,
-    /// The column that says insert, update, upsert, delete or truncate; by default _event_op, or else all are upserts
-    #[arg(long, value_name = "COL", help_heading = "Plain rows")]
-    op_column: Option<String>,
-    /// The column with the time of each change; by default _event_time
-    #[arg(long, value_name = "COL", help_heading = "Plain rows")]
-    time_column: Option<String>,
-    /// The column that orders changes of the same time; by default _event_position
-    #[arg(long, value_name = "COL", help_heading = "Plain rows")]
-    sequence_column: Option<String>,
-    /// The column that marks a deleted row, by being true or by holding a time
-    #[arg(long, value_name = "COL", help_heading = "Plain rows")]
-    deleted_column: Option<String>,
+    /// Take a file even if it was taken before
+    #[arg(long)]
+    retake: bool,
+    #[command(flatten)]
+    roles: RoleArgs,
     #[command(flatten)]
     rules: RuleArgs,
     #[command(flatten)]
@@ -144,10 +137,8 @@ impl Ingest {
         options.replace = self.replace;
         options.source_table = self.source_table;
         options.exclude_tables = self.exclude_table;
-        options.deleted_column = self.deleted_column;
-        options.op_column = self.op_column;
-        options.time_column = self.time_column;
-        options.sequence_column = self.sequence_column;
+        self.roles.apply(&mut options);
+        options.retake = self.retake;
         let tables = progress::during("reading", |progress| {
             options.progress = progress;
             warehouse.ingest(&self.table, &inputs, &options)

@@ -2,10 +2,12 @@
 
 use arrow::datatypes::DataType::{Float64, Int64, Utf8};
 use clap::Args;
-use ziplake_engine::{Advice, Job};
+use itertools::Itertools;
+use ziplake_engine::{Advice, Job, LOG_SUFFIX};
 
-use crate::args::TableArg;
-use crate::context::Context;
+use super::each_table::Outcomes;
+use crate::args::{TableArg, TablesArg};
+use crate::context::{Context, open_table};
 use crate::failure::{Exit, Result};
 use crate::output::format::Format;
 use crate::output::{Columns, table};
@@ -30,7 +32,7 @@ const COLUMN_ADVICE: Columns =
 #[derive(Args)]
 pub struct Maintain {
     #[command(flatten)]
-    table: TableArg,
+    tables: TablesArg,
     /// List the jobs that are due, and run none
     #[arg(long)]
     dry_run: bool,
@@ -42,23 +44,35 @@ pub struct Maintain {
 impl Maintain {
     pub fn run(self, context: &Context) -> Result {
         let output = context.output()?;
-        let table = context.table(&self.table.name)?;
+        let warehouse = context.warehouse()?;
         let mut options = ziplake_engine::Maintain::default();
         options.dry_run = self.dry_run;
         options.force = self.force;
-        let jobs = progress::during("maintaining", |_| table.maintain(&options))?.jobs;
-        output.report(&jobs, JOB, || match (jobs.is_empty(), self.dry_run) {
-            (true, _) => format!("Nothing is due on {}.", printable(&table.name())),
-            (false, true) => draw_due(&jobs, &table.name()),
-            (false, false) => draw_done(&jobs, &table.name()),
+        let Outcomes { done, exit } = self.tables.each(&warehouse, |name| {
+            let table = open_table(&warehouse, name)?;
+            Ok(progress::during("maintaining", |_| table.maintain(&options))?.jobs)
         })?;
-        Ok(Exit::Done)
+        let describe = |(table, jobs): &(String, Vec<Job>)| {
+            let title = if self.tables.is_namespace() { format!("{}\n", printable(table)) } else { String::new() };
+            match (jobs.is_empty(), self.dry_run) {
+                (true, _) => format!("Nothing is due on {}.", printable(table)),
+                (false, true) => title + &draw_due(jobs, table),
+                (false, false) => title + &draw_done(jobs, table),
+            }
+        };
+        let jobs = done.iter().flat_map(|(_, jobs)| jobs).collect_vec();
+        output.report(&jobs, JOB, || done.iter().map(describe).join("\n"))?;
+        Ok(exit)
     }
 }
 
 /// What a job works on, such as `history 2025-03`.
 fn subject(job: &Job, history: &str) -> String {
-    let table = if job.table == history { "history" } else { "log" };
+    let table = match job.table.strip_prefix(history) {
+        Some("") => "history",
+        Some(LOG_SUFFIX) => "log",
+        _ => "rejects",
+    };
     job.partition.as_ref().map_or(table.to_owned(), |partition| format!("{table} {}", partition_name(partition)))
 }
 

@@ -1,12 +1,17 @@
 //! The commands. Each is a struct of its flags, whose doc comment is its help, with a `run`.
 
 mod completions;
+mod copy;
 mod daemon;
 mod define;
+mod each_table;
+mod erase;
 mod ingest;
 mod maintain;
 mod next_steps;
+mod overview;
 mod read;
+mod rejects;
 mod repair;
 mod sql;
 mod status;
@@ -28,7 +33,8 @@ pub enum Command {
     Create(define::Create),
     Alter(define::Alter),
     Rebuild(repair::Rebuild),
-    Erase(repair::Erase),
+    Erase(erase::Erase),
+    Rejects(rejects::Rejects),
     Rename(define::Rename),
     Drop(define::Drop),
     Tables(define::Tables),
@@ -43,6 +49,9 @@ pub enum Command {
     Maintain(maintain::Maintain),
     Advise(maintain::Advise),
     Verify(repair::Verify),
+    Salvage(repair::Salvage),
+    Copy(copy::Copy),
+    Relocate(copy::Relocate),
     Worker(daemon::Worker),
     Serve(daemon::Serve),
     Completions(completions::Completions),
@@ -84,6 +93,10 @@ impl Command {
             Command::Maintain(command) => command.run(context),
             Command::Advise(command) => command.run(context),
             Command::Verify(command) => command.run(context),
+            Command::Rejects(command) => command.run(context),
+            Command::Salvage(command) => command.run(context),
+            Command::Copy(command) => command.run(context),
+            Command::Relocate(command) => command.run(context),
             Command::Worker(command) => command.run(context),
             Command::Serve(command) => command.run(context),
             Command::Completions(command) => command.run(context, <Cli as clap::CommandFactory>::command()),

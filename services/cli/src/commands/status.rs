@@ -7,7 +7,6 @@ use serde::Serialize;
 use ziplake_engine::{Column, Partition, SourceStatus};
 
 use super::maintain::{draw_due, partition_name};
-use crate::args::TableArg;
 use crate::context::Context;
 use crate::failure::{Exit, Result};
 use crate::output::format::Format;
@@ -29,13 +28,15 @@ const PARTITION: Columns = &[
     ("deviation", Float64),
 ];
 
-/// Show a table's rules, its partitions, and the jobs that are due
+/// Show how every table is doing, the worst first; or one table's rules, its partitions, and the jobs that are due
 ///
-/// As JSON it is one object. As CSV or Parquet it is a row for each partition of the history and of the log.
+/// For one table, JSON is one object, and CSV or Parquet a row for each partition of the history and of the log. For
+/// several, each is a row for each table.
 #[derive(Args)]
 pub struct Status {
-    #[command(flatten)]
-    table: TableArg,
+    /// The table, as namespace.table, or 'namespace.*'; by default all
+    #[arg(value_name = "TABLE")]
+    table: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -48,7 +49,10 @@ struct Placed<'a> {
 impl Status {
     pub fn run(self, context: &Context) -> Result {
         let output = context.output()?;
-        let status = context.table(&self.table.name)?.status()?;
+        let Some(table) = self.table.as_ref().filter(|table| !table.contains('*')) else {
+            return super::overview::show(context, output, self.table.as_deref());
+        };
+        let status = context.table(table)?.status()?;
         let prose = || describe(&status);
         if output.format() == Format::Json {
             output.report(&[&status], &[], prose)?;
@@ -97,6 +101,11 @@ fn overview(status: &ziplake_engine::Status) -> String {
         log += &format!(", {} put in the order of the source's log", number(status.reordered_events));
     }
     let (files, target) = (count(status.min_files, "small file"), size(status.target_file_bytes));
+    let trigger = match &status.trigger[..] {
+        "off" => "off".to_owned(),
+        "commits" => format!("small files from {} in a partition", count(status.trigger_commits, "commit")),
+        _ => format!("{files} in a partition, with a deviation of {} from {target}", status.threshold),
+    };
     let mut lines = vec![
         ("key", status.key.join(", ")),
         ("columns", column_list(&status.columns)),
@@ -104,8 +113,12 @@ fn overview(status: &ziplake_engine::Status) -> String {
         ("history", history),
         ("log", log),
         ("watermark", status.watermark.map_or("none yet".into(), time)),
-        ("trigger", format!("{files} in a partition, with a deviation of {} from {target}", status.threshold)),
+        ("trigger", trigger),
     ];
+    lines.extend(
+        (status.rejected > 0).then(|| ("rejects", format!("{} set aside", count(status.rejected, "bad record")))),
+    );
+    lines.extend((status.barred_keys > 0).then(|| ("barred", count(status.barred_keys, "key"))));
     lines.extend(status.source.as_ref().map(|source| ("source", describe_source(source))));
     lines.extend(status.source.as_ref().and_then(|source| Some(("behind", source.behind.clone()?))));
     facts(&lines)

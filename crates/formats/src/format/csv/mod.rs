@@ -6,12 +6,11 @@
 mod fields;
 mod header;
 mod sample;
+mod shape;
 
-use std::borrow::Cow;
-
-use fields::Style;
 use sample::Sample;
-use ziplake_history::event::{Kind, Op};
+pub(crate) use shape::Shape;
+use ziplake_history::event::Op;
 use ziplake_wording::option;
 
 use super::dms;
@@ -19,8 +18,6 @@ use super::roles::{DMS_OP, Role, Roles};
 use crate::change::{Change, Changes, repeated_column};
 use crate::error::{Fault, excerpt};
 use crate::limits::MAX_COLUMNS;
-use crate::mask::Masks;
-use crate::mask::redact::REDACTED;
 use crate::names::Names;
 use crate::text::Text;
 use crate::text::framing::Framing;
@@ -32,7 +29,7 @@ use crate::{Error, Format, Input, Options, Target};
 const TOTALS: [&str; 7] = ["total", "totals", "subtotal", "grand total", "sum", "合计", "总计"];
 
 pub(super) struct Layout {
-    style: Style,
+    pub shape: Shape,
     /// A column without a name may hold no value.
     columns: Vec<(String, Role)>,
     roles: Roles,
@@ -40,11 +37,6 @@ pub(super) struct Layout {
     header: Option<String>,
     /// How many fields a row must have: spreadsheets differ on whether they write the empty ones at its end.
     width: usize,
-    /// The first column holds numbers.
-    numbered: bool,
-    dms: bool,
-    /// None for plain rows.
-    kind: Option<Kind>,
 }
 
 impl Layout {
@@ -87,56 +79,44 @@ impl Layout {
         if dialect.mark.is_none() && options.delimiter.is_none() {
             sample.check_points(first_row, &options.masks).map_err(invalid)?;
         }
-        let layout = Layout {
-            style,
-            width: names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1),
-            columns: names
-                .into_iter()
-                .map(|name| (name.clone(), if name.is_empty() { Role::default() } else { roles.of(&name) }))
-                .collect(),
-            roles,
-            header: header.map(|row| sample.rows[row].text.clone()),
-            numbered: sample.starts_with_number(first_row),
-            dms,
-            kind: dms.then(|| dms::kind_of_file(input)),
-        };
+        let (numbered, is_load) = (sample.starts_with_number(first_row), dms && input.is_full_load());
+        let shape = Shape { style, names, numbered, dms, is_load };
+        let layout = Layout::new(shape, roles, header.map(|row| sample.rows[row].text.clone()));
         text.skip(header.map_or(0, |row| sample.rows[row].span.end), framing.newline());
         Ok((layout, framing))
     }
 
     /// For a topic's messages, which are too short to guess from: the options say all.
     pub fn of_columns(input: &Input, options: &Options, target: Option<&Target>) -> Result<Layout, Error> {
-        let invalid = |cause| Error::invalid(input.name(), cause);
-        let names = options
-            .columns
-            .clone()
-            .ok_or_else(|| invalid(format!("name the columns with {columns}", columns = option("columns"))))?;
-        let (delimiter, mut roles) = (options.delimiter.unwrap_or(b','), Roles::new(options, false));
-        check(&names, None, options)
+        let unnamed = || Error::invalid(input.name(), format!("name the columns with {}", option("columns")));
+        Layout::of_shape(input, &Shape::of(options).ok_or_else(unnamed)?, options, target)
+    }
+
+    pub fn of_shape(input: &Input, shape: &Shape, options: &Options, target: Option<&Target>) -> Result<Layout, Error> {
+        let (names, mut roles) = (&shape.names, Roles::new(options, shape.dms));
+        check(names, None, options)
             .and_then(|()| roles.learn_header(names.iter().map(String::as_str)))
-            .map_err(invalid)?;
+            .map_err(|cause| Error::invalid(input.name(), cause))?;
         roles.keep_columns_of(|| target.cloned());
-        Ok(Layout {
-            style: Style::new(delimiter),
-            header: Some(names.join(&char::from(delimiter).to_string())),
-            width: names.len(),
-            columns: names.into_iter().map(|name| (name.clone(), roles.of(&name))).collect(),
-            roles,
-            numbered: false,
-            dms: false,
-            kind: None,
-        })
+        let header = names.join(&char::from(shape.style.delimiter).to_string());
+        Ok(Layout::new(shape.clone(), roles, Some(header)))
+    }
+
+    fn new(shape: Shape, roles: Roles, header: Option<String>) -> Layout {
+        let role = |name: &String| if name.is_empty() { Role::default() } else { roles.of(name) };
+        let columns = shape.names.iter().map(|name| (name.clone(), role(name))).collect();
+        Layout { width: shape.width(), columns, roles, header, shape }
     }
 
     /// Reads every row of a message.
     pub fn read_all(&self, text: &str, changes: &mut Changes) -> Result<(), Fault> {
-        let framing = Framing::Delimited { delimiter: self.style.delimiter, newline: b'\n' };
+        let framing = Framing::Delimited { delimiter: self.shape.style.delimiter, newline: b'\n' };
         framing.records(text.as_bytes(), true).try_for_each(|row| self.read(&text[row], changes))
     }
 
     pub fn stored_columns(&self) -> impl Iterator<Item = &str> {
         // Which of DMS's columns are a before image shows only in a row.
-        self.columns.iter().filter(|column| column.1.stored && !self.dms).map(|column| column.0.as_str())
+        self.columns.iter().filter(|column| column.1.stored && !self.shape.dms).map(|column| column.0.as_str())
     }
 
     /// A spreadsheet's footer, which would otherwise become a key, and make its column text.
@@ -146,7 +126,7 @@ impl Layout {
         let is_sum = |cell: &Cell| cell.value.as_str().is_none_or(|text| !text.contains(char::is_alphabetic));
         !label.starts_with(|c: char| c.is_ascii_digit())
             && TOTALS.iter().any(|total| total.eq_ignore_ascii_case(label))
-            && (self.numbered || (sums.iter().all(is_sum) && sums.iter().any(|cell| cell.value.is_null())))
+            && (self.shape.numbered || (sums.iter().all(is_sum) && sums.iter().any(|cell| cell.value.is_null())))
     }
 
     /// `stray` is the number of the first field that has a value and no column.
@@ -159,38 +139,22 @@ impl Layout {
                  column"
             )
             .into()),
-            None if count <= self.columns.len() || self.style.trailing => Ok(()),
+            None if count <= self.columns.len() || self.shape.style.trailing => Ok(()),
             _ => Err(format!(
                 "{}; put quotes around a value that holds the separator {:?}, or name another with {delimiter}",
                 counts(),
-                char::from(self.style.delimiter),
+                char::from(self.shape.style.delimiter),
                 delimiter = option("delimiter")
             )
             .into()),
         }
     }
 
-    /// A row without its masked values. With a field too many or too few, any of them may be such a value.
-    pub fn redact(&self, text: &str, masks: &Masks) -> Option<String> {
-        let mut fields = Vec::new();
-        let mut keep = |field: Cow<str>, quoted| {
-            fields.push(if quoted { format!("\"{}\"", field.replace('"', "\"\"")) } else { field.into_owned() });
-        };
-        self.style.split(text, &mut keep).ok()?;
-        if fields.len() != self.columns.len() || fields[self.width..].iter().any(|field| !field.is_empty()) {
-            return None;
-        }
-        for (field, _) in fields.iter_mut().zip(&self.columns).filter(|(_, (name, _))| masks.redacts(name)) {
-            REDACTED.clone_into(field);
-        }
-        Some(fields.join(&char::from(self.style.delimiter).to_string()))
-    }
-
     pub fn read(&self, text: &str, changes: &mut Changes) -> Result<(), Fault> {
         let mut row = Vec::with_capacity(self.columns.len());
         let (mut count, mut stray) = (0, None);
-        self.style.split(text, |field, quoted| {
-            let is_null = !quoted && (field.is_empty() || field == "\\N" || (self.dms && field == "NULL"));
+        self.shape.style.split(text, |field, quoted| {
+            let is_null = !quoted && (field.is_empty() || field == "\\N" || (self.shape.dms && field == "NULL"));
             let name = self.columns.get(count).map_or("", |column| &column.0);
             count += 1;
             if name.is_empty() && !field.trim().is_empty() {
@@ -215,11 +179,11 @@ impl Layout {
             return Err("this is a row of totals, and not one of the table's; remove it".into());
         }
         let partial = self.roles.rows_are_partial();
-        let change = Change { partial, kind: self.kind, ..Change::new(Op::Upsert, None) };
+        let change = Change { partial, kind: self.shape.kind(), ..Change::new(Op::Upsert, None) };
         let Some(change) = self.roles.take(&mut row, |place, _| self.columns[place].1, change, changes)? else {
             return Ok(());
         };
-        let old = if self.dms { dms::take_before_image(&mut row) } else { Vec::new() };
+        let old = if self.shape.dms { dms::take_before_image(&mut row) } else { Vec::new() };
         changes.emit(Change { row: &row, old: &old, ..change })
     }
 }

@@ -25,6 +25,7 @@ use crate::format::messages::tombstone::Tombstone;
 use crate::letter_case::same;
 use crate::limits::{MAX_RECORD_BYTES, RECORD_TOO_LONG};
 use crate::preview::Preview;
+use crate::reject_context::{Context, Envelope};
 use crate::selection::{bare, is_wanted_topic, taken_as};
 use crate::text::{named_encoding, validate};
 use crate::value::Dialect;
@@ -99,6 +100,25 @@ impl MessageReader {
 
     pub fn len(&self) -> usize {
         self.messages.chosen.len()
+    }
+
+    /// What to keep with the bad message at this offset.
+    pub fn context(&self, offset: u64, options: &Options) -> Context {
+        let context = self.syntax.context(options);
+        let all = &self.messages.all;
+        let Some(message) = all.get(all.partition_point(|message| message.offset.unsigned_abs() < offset)) else {
+            return context;
+        };
+        // Which of a key's values are masked cannot always be told.
+        let key = message.key.as_deref().filter(|_| options.masks.is_empty());
+        let envelope = Envelope {
+            topic: self.messages.topic.clone(),
+            partition: self.messages.partition,
+            time: message.time,
+            key: key.and_then(|key| String::from_utf8(key.to_vec()).ok()),
+            is_tombstone: message.content().is_none(),
+        };
+        Context { message: Some(envelope), encoding: options.encoding.clone(), ..context }
     }
 
     fn stream(&self) -> Option<&JsonStream> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray, new_null_array};
 use arrow::compute::{concat_batches, filter_record_batch, nullif};
-use arrow::datatypes::{DataType, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Float64Type, TimestampMicrosecondType};
 use arrow::error::ArrowError;
 use ziplake_history::event::{Op, timestamptz};
 
@@ -91,7 +91,8 @@ impl<'a> Decoder<'a> {
                 self.decode_or_halve(&rows.slice(half, rows.num_rows() - half), first + half as u64, good, findings)?;
             }
             Err(fault @ (Fault::Bad(_) | Fault::Keyless(_))) if self.options.quarantine => {
-                findings.rejects.push(Reject::new(&self.file.input, first, self.record(rows), fault));
+                let reject = Reject::new(&self.file.input, first, self.record(rows), fault);
+                findings.rejects.push(Reject { is_exact: rows.columns().iter().all(has_json_spelling), ..reject });
             }
             Err(fault) => return Err(fault.at(self.file.place(first))),
         }
@@ -247,4 +248,11 @@ fn without(rows: &RecordBatch, left_out: &[usize]) -> Result<RecordBatch, ArrowE
     let mut kept = vec![true; rows.num_rows()];
     left_out.iter().for_each(|&row| kept[row] = false);
     filter_record_batch(rows, &kept.into())
+}
+
+/// JSON would write null for a float that is not finite.
+fn has_json_spelling(values: &ArrayRef) -> bool {
+    let floats = Some(values).filter(|values| values.data_type().is_floating());
+    let floats = floats.and_then(|floats| arrow::compute::cast(floats, &DataType::Float64).ok());
+    floats.is_none_or(|floats| floats.as_primitive::<Float64Type>().iter().flatten().all(f64::is_finite))
 }

@@ -21,6 +21,8 @@ use crate::format::roles::{DMS_OP, Role, Roles};
 use crate::input::Seekable;
 use crate::limits::{MAX_PARQUET_ROW_BYTES, batch_rows};
 use crate::logged::{LoggedColumns, logged_width};
+use crate::reject_context::{Context, Origin};
+use crate::share::Sample;
 use crate::{Error, Format, Input, Options, Target};
 
 const BATCH_BYTES: usize = 32 << 20;
@@ -96,6 +98,19 @@ impl ColumnarInput {
         all_roles.keep_columns_of(target);
         let roles = names.map(|name| all_roles.of(name)).collect();
         Ok(ColumnarInput { roles, all_roles, kind, input, source, schema, batch_rows })
+    }
+
+    /// What to keep with its bad rows, which are kept as JSON.
+    pub fn context(&self, options: &Options) -> Context {
+        let lost = |why: &str| Context::new(options, Format::Parquet, Origin::Lost(why.to_owned()));
+        if self.input.is_logged() {
+            return lost("it is a database's change; comparing the table with its source mends the row");
+        }
+        if self.kind.is_some() {
+            return lost("it is a row of DMS's Parquet; take its file again");
+        }
+        let names = self.schema.fields().iter().map(|field| field.name().clone()).collect();
+        Context::of_json(options, Format::Jsonl, &Sample { names, ..Sample::default() })
     }
 
     /// At least one, so that an empty file is surveyed too.

@@ -42,8 +42,8 @@ impl<'a> Statement<'a> {
     }
 }
 
-/// A row of an integer and some bytes. None where an outer join found no match.
-pub(super) type NumberedBytes = Option<(i64, Vec<u8>)>;
+/// A row of an integer and some bytes, which are None where an outer join found no match, and then any texts.
+pub(super) type NumberedBytes = (Option<(i64, Vec<u8>)>, Vec<String>);
 
 pub(super) trait Database: Send + Sync {
     /// The cells of the query's rows, which are all text, one row after the other.
@@ -133,10 +133,12 @@ where
     for<'q> D::Arguments<'q>: IntoArguments<'q, D>,
     for<'r> i64: Decode<'r, D> + Type<D>,
     for<'r> Vec<u8>: Decode<'r, D> + Type<D>,
+    for<'r> String: Decode<'r, D> + Type<D>,
     usize: ColumnIndex<D::Row>,
 {
     let rows = D::query(statement).fetch_all(connection).await?;
-    rows.iter().map(|row| Ok(Option::zip(row.try_get(0)?, row.try_get(1)?))).collect()
+    let texts = |row: &D::Row| (2..row.len()).map(|column| row.try_get(column)).collect::<sqlx::Result<_>>();
+    rows.iter().map(|row| Ok((Option::zip(row.try_get(0)?, row.try_get(1)?), texts(row)?))).collect()
 }
 
 pub(super) async fn change<D: Binds>(connection: &mut D::Connection, all: &[Statement<'_>]) -> sqlx::Result<bool>

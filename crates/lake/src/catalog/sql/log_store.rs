@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use itertools::Itertools;
 
 use super::database::{Database, Statement, Value};
-use crate::catalog::interface::NAME;
+use crate::catalog::interface::{NAME, TableState};
 use crate::catalog::log_store::{LogRows, Row};
 use crate::{Result, Table, TableName};
 
@@ -49,6 +49,25 @@ impl SqlLogStore {
     /// since a commit opens each log before its first insert.
     pub fn change_query(&self) -> Option<&'static str> {
         self.is_known_to_exist.load(Relaxed).then_some(LAST_ARRIVALS)
+    }
+
+    /// Every table with its rows, by one statement. `condition` narrows the tables.
+    pub fn with_pointers(&self, condition: &str) -> Result<BTreeMap<TableName, TableState>> {
+        let sql = format!(
+            "SELECT s.arrival, s.content, t.table_namespace, t.table_name, t.metadata_location
+             FROM iceberg_tables t LEFT JOIN ziplake_log_store s
+                 ON s.catalog_name = t.catalog_name AND s.table_namespace = t.table_namespace AND s.table_name = t.table_name
+             WHERE t.catalog_name = $1 AND t.metadata_location IS NOT NULL {condition}
+             ORDER BY s.arrival"
+        );
+        let mut tables = BTreeMap::new();
+        for (row, texts) in self.database.numbered_bytes(&Statement::new(&sql, &[NAME]))? {
+            let [namespace, table, pointer] = &texts[..] else { continue };
+            let Ok(name) = TableName::new(namespace, table) else { continue };
+            let (_, rows) = tables.entry(name).or_insert_with(|| (pointer.clone(), Vec::new()));
+            rows.extend(row.map(|(arrival, content)| Row { arrival, content }));
+        }
+        Ok(tables)
     }
 
     pub fn delete_through(log: &TableName, arrival: i64) -> Statement<'_> {
@@ -113,7 +132,8 @@ impl LogRows for SqlLogStore {
         let query = Statement::new(sql, &[NAME, log.name.namespace(), log.name.table(), &log.pointer]);
         let found = self.database.numbered_bytes(&query.and([Value::Integer(arrival)]))?;
         let is_current = !found.is_empty();
-        Ok(is_current.then(|| found.into_iter().flatten().map(|(arrival, content)| Row { arrival, content }).collect()))
+        let rows = found.into_iter().filter_map(|(row, _)| row);
+        Ok(is_current.then(|| rows.map(|(arrival, content)| Row { arrival, content }).collect()))
     }
 
     fn last_arrivals(&self) -> Result<BTreeMap<TableName, i64>> {

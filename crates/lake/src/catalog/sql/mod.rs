@@ -16,7 +16,7 @@ use itertools::Itertools;
 
 use self::database::{Database, Statement};
 use self::log_store::SqlLogStore;
-use crate::catalog::interface::{Catalog, Claim, Current, NAME, Proposal, Site, Wake};
+use crate::catalog::interface::{Catalog, Claim, Current, NAME, Proposal, Replacement, Site, TableState, Wake};
 use crate::catalog::log_store::{LogRows, rows_to_delete};
 use crate::{CommitOutcome, Error, Result, Table, TableName};
 
@@ -66,9 +66,22 @@ impl Sql {
         Ok(Some(Sql { log_store: SqlLogStore::new(database.clone()), database, typed }))
     }
 
+    fn no_views(&self) -> &'static str {
+        if self.typed { "AND COALESCE(iceberg_type, '') <> 'VIEW'" } else { "" }
+    }
+
+    /// Its fourth parameter is the pointer.
+    fn insert_sql(&self) -> String {
+        let (column, value) = if self.typed { (", iceberg_type", ", 'TABLE'") } else { ("", "") };
+        format!(
+            "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location{column})
+             VALUES ($1, $2, $3, $4{value}) ON CONFLICT DO NOTHING"
+        )
+    }
+
     /// The tables' namespaces, names and pointers, where a further `condition` holds.
     fn tables(&self, condition: &str, values: &[&str]) -> Result<Vec<[String; 3]>> {
-        let no_views = if self.typed { "AND COALESCE(iceberg_type, '') <> 'VIEW'" } else { "" };
+        let no_views = self.no_views();
         let sql = format!(
             "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables
              WHERE catalog_name = $1 AND metadata_location IS NOT NULL {no_views} {condition}"
@@ -117,6 +130,33 @@ impl Catalog for Sql {
         Ok(self.tables("", &[])?.into_iter().filter_map(named).collect())
     }
 
+    fn state(&self) -> Result<Option<BTreeMap<TableName, TableState>>> {
+        // Asked afterwards, so that no row can have been there unseen.
+        let without_rows = self.pointers()?.into_iter().map(|(name, pointer)| (name, (pointer, Vec::new())));
+        Ok(Some(if self.log_store.exists()? {
+            self.log_store.with_pointers(self.no_views())?
+        } else {
+            without_rows.collect()
+        }))
+    }
+
+    fn replace_all(&self, replacements: &[Replacement]) -> Result<bool> {
+        let (insert, has_log_store, mut statements) = (self.insert_sql(), self.log_store.exists()?, Vec::new());
+        for Replacement { name, old, new, keeps_rows } in replacements {
+            let delete = on_table!("DELETE FROM iceberg_tables", "AND metadata_location = $4");
+            statements.extend(old.iter().map(|old| about(name, delete, &[old]).decisive()));
+            if let Some(new) = new {
+                check_flat(name)?;
+                statements
+                    .extend([about(name, &insert, &[new]).decisive(), set_property(name.namespace(), EXISTS, "true")]);
+            }
+            if has_log_store && !keeps_rows {
+                statements.push(SqlLogStore::delete_through(name, i64::MAX));
+            }
+        }
+        self.database.change(&statements)
+    }
+
     fn current(&self, table: &TableName) -> Result<Option<Current>> {
         let mut found =
             self.tables("AND table_namespace = $2 AND table_name = $3", &[table.namespace(), table.table()])?;
@@ -128,11 +168,7 @@ impl Catalog for Sql {
     }
 
     fn register(&self, tables: &mut [Table]) -> Result<bool> {
-        let (column, value) = if self.typed { (", iceberg_type", ", 'TABLE'") } else { ("", "") };
-        let insert = format!(
-            "INSERT INTO iceberg_tables (catalog_name, table_namespace, table_name, metadata_location{column})
-             VALUES ($1, $2, $3, $4{value}) ON CONFLICT DO NOTHING"
-        );
+        let insert = self.insert_sql();
         let statements = tables.iter().flat_map(|Table { name, pointer, .. }| {
             [about(name, &insert, &[pointer]).decisive(), set_property(name.namespace(), EXISTS, "true")]
         });

@@ -1,0 +1,120 @@
+//! `erase`: removing keys for good.
+
+use std::path::PathBuf;
+
+use arrow::datatypes::DataType::Int64;
+use clap::{ArgGroup, Args};
+use itertools::Itertools;
+use serde::Serialize;
+use ziplake_engine::{Erased, View};
+
+use crate::args::{ReadingArgs, TableArg, open_inputs};
+use crate::context::Context;
+use crate::failure::{Exit, Result};
+use crate::progress;
+use crate::words::{count, printable, some_of};
+
+/// Remove keys for good, from the history, the log, old snapshots and sidecars
+///
+/// Any number of keys take one rewrite. Rejected records in which a key's values are found lose their text. If it is
+/// interrupted, a worker or 'maintain' finishes it.
+#[derive(Args)]
+#[command(group = ArgGroup::new("which").required(true), after_help = "Examples:
+  ziplake erase shop.users 4
+  ziplake erase shop.users --keys leavers.csv --bar
+  ziplake erase shop.orders --where 'customer = 4' --dry-run")]
+pub struct Erase {
+    #[command(flatten)]
+    table: TableArg,
+
+    /// One value for each key column, or several keys of a one-column key; put -- before text that starts with a hyphen
+    #[arg(id = "key", group = "which", value_name = "KEY", allow_negative_numbers = true)]
+    values: Vec<String>,
+
+    /// The keys in this file or folder, or - for standard input. It has the key's columns by name, and may have others
+    #[arg(long, group = "which", value_name = "FILE")]
+    keys: Option<PathBuf>,
+
+    /// The keys of which any version meets this SQL condition
+    #[arg(long = "where", group = "which", value_name = "CONDITION", allow_hyphen_values = true)]
+    filter: Option<String>,
+
+    /// Leave their events out from now on, so that no snapshot or replay brings them back
+    #[arg(long)]
+    bar: bool,
+
+    /// Erase nothing, and take the events of these barred keys again
+    #[arg(long, conflicts_with_all = ["bar", "filter"])]
+    unbar: bool,
+
+    /// Say which keys are meant, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    reading: ReadingArgs,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    erased: Erased,
+    keys: u64,
+}
+
+impl Erase {
+    pub fn run(self, context: &Context) -> Result {
+        let output = context.output()?;
+        let table = context.table(&self.table.name)?;
+        let (name, bar, unbar, dry_run) = (table.name(), self.bar, self.unbar, self.dry_run);
+        let keys = progress::during("finding the keys", |_| self.keys(&table.view()?))?;
+        let mut report = Report { erased: Erased::default(), keys: keys.len() as u64 };
+        let which = match &keys[..] {
+            [only] => format!("key {}", spelled(only)),
+            several => count(several.len() as u64, "key"),
+        };
+        let prose = if keys.is_empty() {
+            format!("No key of {name} is meant, so nothing was changed.")
+        } else if dry_run {
+            let listed = some_of(&keys.iter().map(|key| spelled(key)).collect_vec(), 20);
+            format!("This means {} of {name}: {listed}", count(report.keys, "key"))
+        } else if unbar {
+            report.keys = table.unbar(&keys)?;
+            format!("Lifted the bar on {} of {name}.", count(report.keys, "key"))
+        } else {
+            report.erased = progress::during("erasing", |progress| {
+                table.erase_all(&ziplake_engine::Erase { keys, bar, progress })
+            })?;
+            describe(&report.erased, &name, &which) + if bar { " From now on, such events are left out." } else { "" }
+        };
+        let columns = ["events", "versions", "rejects", "keys"].map(|name| (name, Int64));
+        output.report(&[&report], &columns, || printable(&prose).into_owned())?;
+        Ok(Exit::Done)
+    }
+
+    fn keys(self, view: &View) -> ziplake_engine::Result<Vec<Vec<String>>> {
+        match (self.keys, self.filter) {
+            (Some(path), _) => view.keys_in(&open_inputs(&[path])?, &self.reading.into()),
+            (_, Some(condition)) => view.keys_where(ziplake_sql::filter(view, &condition)?),
+            _ => {
+                let parts = if view.key_columns().len() == 1 { 1 } else { self.values.len() };
+                let keys = self.values.chunks(parts).map(<[String]>::to_vec).unique().collect_vec();
+                keys.iter().try_for_each(|key| view.key(&key.iter().map(String::as_str).collect_vec()).map(drop))?;
+                Ok(keys)
+            }
+        }
+    }
+}
+
+fn spelled(key: &[String]) -> String {
+    if let [only] = key { only.clone() } else { format!("({})", key.join(", ")) }
+}
+
+fn describe(erased: &Erased, table: &str, keys: &str) -> String {
+    let (events, versions) = (count(erased.events, "event"), count(erased.versions, "version"));
+    match (erased.events + erased.versions, erased.rejects) {
+        (0, 0) => format!("{table} holds nothing of {keys}."),
+        (_, 0) => format!("Erased {keys} from {table}: {events} and {versions}."),
+        (_, rejects) => format!("Erased {keys} from {table}: {events}, {versions} and {}.", count(rejects, "reject")),
+    }
+}
