@@ -26,7 +26,7 @@ services:
     restart: unless-stopped
     stop_grace_period: 45s
     healthcheck:
-      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:8181/healthz"]
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:8181/readyz"]
       interval: 10s
     depends_on:
       bucket: { condition: service_completed_successfully }
