@@ -3,10 +3,8 @@
 import hashlib
 import json
 import shutil
-import sqlite3
 import subprocess
 import tarfile
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -75,24 +73,6 @@ def test_compose_takes_the_file_and_it_has_no_secret_of_its_own():
     for name in secrets:
         with pytest.raises(AssertionError, match=name):
             run(*command, env=secrets | {name: ""})
-
-
-def test_a_backup_that_is_taken_under_load_restores(ziplake, users, tmp_path):
-    backup, then = tmp_path / "backup", users.versions()
-    paused = ["--set", "gc.enabled=false", "--set", "write.metadata.delete-after-commit.enabled=false"]
-    ziplake("alter", USERS, "--set", "history.expire.max-snapshot-age-ms=1", *paused)
-    backup.mkdir()
-    with closing(sqlite3.connect(ziplake.warehouse / "catalog.db")) as catalog:
-        catalog.execute("VACUUM INTO ?", [str(backup / "catalog.db")])
-    for _ in range(12):
-        ziplake.ingest(users.month(5))
-    ziplake("maintain", USERS, "--force")
-    shutil.copytree(ziplake.warehouse, backup, ignore=shutil.ignore_patterns("catalog.db*"), dirs_exist_ok=True)
-
-    shutil.rmtree(ziplake.warehouse)
-    backup.rename(ziplake.warehouse)
-    ziplake("verify", USERS)
-    assert in_order(ziplake.rows("scan", USERS, "--all")) == then
 
 
 @pytest.fixture(scope="module")

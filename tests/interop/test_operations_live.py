@@ -299,7 +299,7 @@ def test_a_relocated_warehouse_goes_on_with_its_slot(shop, ziplake):
     for _ in range(2):
         shop.sql(VISITS)
         shop.copy("people")
-    shop.once(*names_of(slot))
+    shop.once()
     shop.check("people")
     assert [row["slot_name"] for row in shop.slots()] == [slot["slot_name"]]
 
@@ -335,11 +335,12 @@ def test_a_copy_that_follows_the_database_leaves_the_original_its_slot(shop, zip
     shop.once()
     original, copy = ziplake.warehouse, ziplake.folder / "copy"
     ziplake("copy", copy)
+    (slot,) = shop.slots()
     for warehouse in (copy, original):
         shop.sql(VISITS)
         shop.copy("people")
         use(ziplake, warehouse)
-        shop.once()
+        assert (f"drop the slot {slot['slot_name']}" in shop.once()) == (warehouse == copy)
         assert open_rows(ziplake, "shop.people") == shop.source_rows("people")
     shop.check("people")
 

@@ -217,7 +217,7 @@ impl Engine {
 
     /// Copies one state of this warehouse, or of some of its tables, to another.
     pub fn copy_to(&self, destination: &Engine, options: &CopyOptions) -> Result<Copied> {
-        let publish = || destination.carried_catalog.iter().try_for_each(|catalog| catalog.upload(destination.lake()));
+        let publish = || destination.carried_catalog.iter().try_for_each(|catalog| catalog.upload());
         ziplake_write::copy(&self.reader, destination.lake(), options, &publish)
     }
 

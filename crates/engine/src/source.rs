@@ -9,7 +9,7 @@ pub use ziplake_formats::{
 };
 pub use ziplake_history::event::{Kind, Op};
 use ziplake_lake::{Clock, Result, SystemClock, TableName};
-use ziplake_table::Side;
+use ziplake_table::{LOG_SUFFIX, Side, property};
 pub use ziplake_table::{PARKED, SOURCE_SUFFIX, SourceRecord};
 pub use ziplake_write::Checkpoint;
 use ziplake_write::input_error;
@@ -46,6 +46,17 @@ pub fn positions(engine: &Engine, table: &str, source: &str) -> Result<BTreeMap<
         positions.extend(position.map(|position| (table, position)));
     }
     Ok(positions)
+}
+
+/// Where the warehouse was before it was first moved, as these tables know it, or else where it is.
+pub fn first_place<'a>(engine: &Engine, tables: impl IntoIterator<Item = &'a String>) -> Result<String> {
+    for table in tables {
+        let log = engine.lake().find(&table.parse::<TableName>()?.with_suffix(LOG_SUFFIX))?;
+        if let Some(place) = log.as_ref().and_then(|log| log.text(property::FIRST_PLACE)) {
+            return Ok(place.to_owned());
+        }
+    }
+    Ok(engine.lake().store.root().to_owned())
 }
 
 /// Of the sources that have written to a table.

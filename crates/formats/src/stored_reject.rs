@@ -2,17 +2,19 @@
 
 use std::collections::HashMap;
 
+use arrow::array::ArrayRef;
 use bytes::Bytes;
+use chrono_tz::Tz;
 use ziplake_wording::option;
 
 use crate::format::csv::Shape;
 use crate::input::Input;
-use crate::letter_case::same;
 use crate::mask::Masks;
 use crate::mask::redact::{self, REDACTED, WITHHELD};
 use crate::message::{Message, Messages};
 use crate::options::{Format, Options};
 use crate::reject_context::{Context, Envelope, Origin, Rejects};
+use crate::reject_keys::{self, KeyColumn};
 use crate::share::Sample;
 use crate::text::json::{Kind, Node, Tape};
 use crate::value::number::Mark;
@@ -158,10 +160,9 @@ impl<'a> StoredReject<'a> {
         self.context()?.message?.key
     }
 
-    /// The value of the first field that has one of these names, if the record can be taken apart.
-    pub fn value_of(&self, names: &[&str]) -> Option<String> {
-        let is_named = |name: &str, _: &str| names.iter().any(|wanted| same(name, wanted));
-        find_field(self.record?, &self.context()?.origin, &is_named)?
+    /// The key of each row in the record, as one array for each of the key's columns. None if any cannot be read.
+    pub fn keys(&self, columns: &[KeyColumn], zone: Tz) -> Option<Vec<ArrayRef>> {
+        reject_keys::read(self.record?, &self.context()?, columns, zone)
     }
 
     /// Its record, reason and context, without the values of the masked columns.

@@ -110,6 +110,8 @@ pub const BARRED_FILE: &str = "ziplake.state.barred-file";
 pub const BARRED_KEYS: &str = "ziplake.state.barred-keys";
 /// On the log: this prefix and an id, for each erasure that has begun and not ended.
 pub const ERASURE: &str = "ziplake.state.erasure.";
+/// On the tables of a warehouse that was moved: where it was at first.
+pub const FIRST_PLACE: &str = "ziplake.state.first-place";
 /// On each table of a copy, until it changes there: the version that it is a copy of.
 pub const COPIED_FROM: &str = "ziplake.state.copied-from";
 /// On the log: the names that the table had before it was renamed.

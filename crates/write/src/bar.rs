@@ -7,12 +7,13 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use iceberg::TableUpdate;
 use itertools::Itertools;
-use ziplake_formats::{HashKey, Reject, StoredReject, hash_keys, parse_values};
+use ziplake_formats::{HashKey, Reject, StoredReject, hash_keys};
 use ziplake_lake::{Change, Error, FileId, Lake, Part, Result, Staging, Table, checksummed};
 use ziplake_table::{ERASE_FOLDER, Zipper, property};
 
 use crate::hash_key::hash_key;
 use crate::layout;
+use crate::rejects::key_columns;
 
 pub(crate) struct Bar {
     key: HashKey,
@@ -46,18 +47,11 @@ impl Bar {
         Ok(filter_record_batch(rows, &is_kept)?)
     }
 
-    /// Whether a bad record is one of a barred key, as far as its key can be read.
+    /// Whether a bad record has only rows of barred keys, as far as its keys can be read.
     pub fn holds_reject(&self, zipper: &Zipper, reject: &Reject) -> bool {
         let stored = StoredReject { record: Some(&reject.record), reason: "", context: Some(&reject.context) };
-        let aliases = zipper.aliases();
-        let part = |&column: &usize| {
-            let field = &zipper.source[column];
-            let former = aliases.iter().filter(|(_, name)| *name == field.name()).map(|(alias, _)| alias.as_str());
-            let text = stored.value_of(&former.chain([field.name().as_str()]).collect_vec())?;
-            parse_values(&[Some(&text)], field, zipper.rules.timezone).ok()
-        };
-        let key: Option<Vec<ArrayRef>> = zipper.rules.key.iter().map(part).collect();
-        key.is_some_and(|key| self.holds(&key).is_ok_and(|mut rows| rows.contains(&true)))
+        let keys = stored.keys(&key_columns(zipper), zipper.rules.timezone);
+        keys.is_some_and(|keys| self.holds(&keys).is_ok_and(|mut rows| rows.all(|is_barred| is_barred)))
     }
 }
 

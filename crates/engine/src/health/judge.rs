@@ -56,7 +56,7 @@ impl Overview {
             let mut health = figures.health.clone();
             health.failure = oldest(false, &health.table).cloned();
             let mut of_source = health.source.as_ref().and_then(|source| oldest(true, &source.name)).cloned();
-            if figures.log.as_ref().is_some_and(|log| access.hides_text_of(log)) {
+            if figures.log.as_ref().map_or(!access.hide.is_empty(), |log| access.hides_text_of(log)) {
                 health.failure.iter_mut().for_each(|failure| WITHHELD.clone_into(&mut failure.error));
             }
             // A source's messages may quote any of its tables.

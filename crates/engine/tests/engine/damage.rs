@@ -17,6 +17,8 @@ const LOG: &str = "shop.users__changes";
 const REBUILD: &str = "ziplake rebuild shop.users";
 const MAINTAIN: &str = "ziplake maintain shop.users";
 const BACKUP: &str = "restore the file from a backup";
+const BACKUP_OR_SALVAGE: &str =
+    "restore the file from a backup, or see what giving it up would lose: ziplake salvage shop.users";
 
 /// A table with closed versions, delete files, sidecars, statistics, older snapshots, and an event that is pending.
 fn stocked() -> Shop {
@@ -54,7 +56,8 @@ fn specimens(shop: &Shop, name: &str) -> Vec<(PathBuf, &'static str)> {
     let sidecar = table.path(&format!("_index/{}.puffin", files.data[0].data.name()));
     let statistics = table.metadata.statistics_iter().map(|file| &file.statistics_path[..]);
     let dispensable = [lists[1], &sidecar].into_iter().chain(statistics).map(|path| (local(path), MAINTAIN));
-    present.map(|path| (local(path), if name == LOG { BACKUP } else { REBUILD })).chain(dispensable).collect()
+    let of_log = |path: &str| if path.ends_with(".parquet") { BACKUP_OR_SALVAGE } else { BACKUP };
+    present.map(|path| (local(path), if name == LOG { of_log(path) } else { REBUILD })).chain(dispensable).collect()
 }
 
 fn contents(shop: &Shop) -> HashMap<PathBuf, Vec<u8>> {
@@ -150,7 +153,7 @@ fn survives_damage_to(table: &str, kinds: usize) {
             assert_eq!(shop.warehouse.verify(TABLE).unwrap(), [], "after the mend of {name}");
             assert_eq!(sound_answers(&shop), right);
             // An erasure reads every snapshot that is left.
-            if mend != BACKUP && damage.is_none() {
+            if !mend.starts_with(BACKUP) && damage.is_none() {
                 assert_eq!(reopened(&shop).table(TABLE).unwrap().erase(&["1"]).unwrap().versions, 2);
             }
             all.iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());

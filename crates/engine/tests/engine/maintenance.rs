@@ -155,16 +155,11 @@ fn an_erased_key_is_in_no_byte_of_the_warehouse() {
     let bad = "id,name,_event_time\n1,secret again,someday\n11,kept,someday\n";
     assert_eq!(shop.ingest_with(bad, |options| options.quarantine = true).rejected, 2);
     let rejected = shop.files("shop/users__rejects/data");
-    let holding = || {
-        shop.files("shop")
-            .into_iter()
-            .filter(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("secret"))
-            .collect::<Vec<_>>()
-    };
+    let holding = || shop.files_holding("secret");
     assert!(holding().len() > 6);
     let erased = shop.table().erase(&["1"]).unwrap();
     assert_eq!((erased.events, erased.versions, erased.rejects, holding()), (3, 3, 1, vec![]));
-    let rejects = crate::shop::collect(|sink| shop.warehouse.rejects(TABLE, sink));
+    let rejects = shop.rejects();
     let rejects = rejects.iter().map(|row| (row["line"].as_i64().unwrap(), row["record"].as_str()));
     assert_eq!(rejects.collect::<Vec<_>>(), [(2, None), (3, Some("11,kept,someday"))]);
     // Rejects are compressed, so a search of their bytes proves nothing.

@@ -145,9 +145,13 @@ impl Shop {
     }
 
     pub fn set(&self, name: &str, value: &str) {
+        self.alter(|change| change.set = [(name.to_owned(), value.to_owned())].into()).unwrap();
+    }
+
+    pub fn alter(&self, adjust: impl FnOnce(&mut Alter)) -> ziplake_engine::Result<()> {
         let mut change = Alter::default();
-        change.set.insert(name.to_owned(), value.to_owned());
-        self.table().alter(&change).unwrap();
+        adjust(&mut change);
+        self.table().alter(&change)
     }
 
     pub fn maintain(&self, adjust: impl FnOnce(&mut Maintain)) -> Vec<Job> {
@@ -172,6 +176,16 @@ impl Shop {
         let store = &self.warehouse.lake().store;
         let paths = store.list(&format!("{}/{folder}", store.root())).unwrap();
         paths.iter().map(|path| PathBuf::from(path.trim_start_matches("file://"))).collect()
+    }
+
+    /// The files whose bytes hold `text`. That proves something only for a table that is not compressed.
+    pub fn files_holding(&self, text: &str) -> Vec<PathBuf> {
+        let holds = |file: &PathBuf| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains(text);
+        self.files("shop").into_iter().filter(holds).collect()
+    }
+
+    pub fn rejects(&self) -> Vec<Value> {
+        collect(|sink| self.warehouse.rejects(TABLE, sink))
     }
 
     pub fn assert_sound(&self) {

@@ -89,9 +89,10 @@ fn sweep() -> Maintain {
 #[test]
 fn a_table_moves_to_another_namespace_and_back() {
     let shop = filled();
-    let (files, handle) = (shop.files("shop"), shop.table());
+    let data = || ["shop/users/data", "shop/users__changes/data"].map(|folder| shop.files(folder));
+    let (files, handle) = (data(), shop.table());
     shop.warehouse.rename_table(TABLE, NEW).unwrap();
-    assert_eq!((shop.warehouse.tables().unwrap(), shop.files("shop")), (vec![NEW.to_owned()], files));
+    assert_eq!((shop.warehouse.tables().unwrap(), data()), (vec![NEW.to_owned()], files));
     assert_eq!(handle.view().err().unwrap().kind(), ErrorKind::NotFound);
     assert_holds(&shop, NEW, &ANN);
     shop.warehouse.rename_table(NEW, TABLE).unwrap();

@@ -48,7 +48,7 @@ pub fn instants(array: &ArrayRef, zone: Tz) -> Result<TimestampMicrosecondArray,
     Ok(converted.as_primitive().clone())
 }
 
-pub(super) fn build<'a>(
+pub(crate) fn build<'a>(
     values: impl Iterator<Item = Value<'a>>,
     to: &DataType,
     dialect: &Dialect,

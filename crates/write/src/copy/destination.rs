@@ -3,12 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
+use uuid::Uuid;
 use ziplake_lake::transfer::{Existing, Transfer};
 use ziplake_lake::{Error, ErrorKind, Lake, Result, Table, TableName};
-use ziplake_table::{LOG_SUFFIX, property, reachable, zipper_name};
+use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX, SOURCE_SUFFIX, property, reachable, zipper_name};
 use ziplake_wording::{operation, option};
 
 use super::source::{Source, SourceTable};
+
+/// In a table's folder, from before its first file is copied until the catalog has it.
+const MARKER: &str = "copy-under-way";
 
 /// What a copy is asked for, as far as that bears on its destination.
 pub(super) struct Scope {
@@ -106,9 +110,17 @@ impl<'a> Destination<'a> {
                 }
             }
         }
-        let former_names = plan.find_obsolete(transfer, source, left, scope)?;
+        let mut former_names = plan.find_obsolete(transfer, source, left, scope)?;
+        let copied: HashSet<Uuid> = plan.targets.iter().map(|target| target.source.table.metadata.uuid()).collect();
+        // A table may have been renamed, and another have taken its name.
+        for target in plan.targets.iter().filter(|target| target.is_new_folder(transfer.to)) {
+            let Some(pointer) = &target.old_pointer else { continue };
+            if let Ok(table) = transfer.to.load_at(&target.source.table.name, pointer) {
+                former_names.insert(transfer.to.store.canonical(folder_of(pointer))?, table);
+            }
+        }
         for target in &mut plan.targets {
-            target.inspect(transfer, former_names.get(&target.folder), scope.overwrite)?;
+            target.inspect(transfer, former_names.get(&target.folder), &copied, scope.overwrite)?;
             if !target.is_current {
                 plan.bytes_to_copy += target.bytes_to_copy(transfer)?;
             }
@@ -161,7 +173,9 @@ impl<'a> Destination<'a> {
         for target in &self.targets {
             let Some(copy) = &target.copy else { continue };
             let used = reachable::all(to, copy)?;
-            let is_unused = |path: &&String| !used.contains(*path) && reachable::is_swept(&target.folder, path);
+            let is_unused = |path: &&String| {
+                **path == target.marker() || !used.contains(*path) && reachable::is_swept(&target.folder, path)
+            };
             to.store.delete_all(&target.existing.paths.iter().filter(is_unused).cloned().collect_vec())?;
         }
         let pointers = to.catalog.pointers()?;
@@ -179,31 +193,41 @@ impl<'a> Destination<'a> {
 }
 
 impl Target<'_> {
-    /// `renamed` is the destination's table of another name in the same folder.
-    fn inspect(&mut self, transfer: &Transfer, renamed: Option<&Table>, overwrite: bool) -> Result<()> {
+    /// `renamed` is the destination's table of another name in the same folder. `copied` are all tables of this run.
+    fn inspect(
+        &mut self,
+        transfer: &Transfer,
+        renamed: Option<&Table>,
+        copied: &HashSet<Uuid>,
+        overwrite: bool,
+    ) -> Result<()> {
         let (to, own) = (transfer.to, &self.source.table);
         self.existing.paths = to.store.list(&self.folder)?.into_iter().collect();
         if overwrite {
             return Ok(());
         }
-        let Some(pointer) = &self.old_pointer else {
-            return match renamed {
-                Some(renamed) => self.believe(to, renamed),
-                None => self.check_no_foreign_table(to),
-            };
-        };
+        match renamed {
+            Some(renamed) => self.believe(to, renamed)?,
+            None if self.is_new_folder(to) => self.check_no_foreign_files()?,
+            None => {}
+        }
+        let Some(pointer) = &self.old_pointer else { return Ok(()) };
         let earlier = to.load_at(&own.name, pointer).map_err(|error| match error.is_damage() {
             true => refusal(format!("the destination's {} cannot be read: {error}", own.name)),
             false => error,
         })?;
         let copied_from = earlier.text(property::COPIED_FROM).unwrap_or_default();
-        let is_of_this_source = earlier.metadata.uuid() == own.metadata.uuid()
-            || copied_from.starts_with(&format!("{}/", transfer.from.store.root()));
-        if !is_untouched_copy(&earlier) || !is_of_this_source {
+        // These two are made anew in the course of things, and hold no history.
+        let is_replaceable = [REJECTS_SUFFIX, SOURCE_SUFFIX].iter().any(|suffix| own.name.table().ends_with(suffix))
+            && copied_from.starts_with(&format!("{}/", transfer.from.store.root()));
+        if !is_untouched_copy(&earlier) || !(is_replaceable || copied.contains(&earlier.metadata.uuid())) {
             let name = zipper_name(&own.name);
             return Err(refusal(format!(
                 "the destination's {name} is no copy of this table, or has been written to since"
             )));
+        }
+        if self.is_new_folder(to) {
+            return Ok(());
         }
         self.believe(to, &earlier)?;
         let is_whole = self.existing.sound.keys().all(|path| self.existing.paths.contains(path));
@@ -224,23 +248,33 @@ impl Target<'_> {
         Ok(())
     }
 
-    /// The folder may hold a table of another catalog, whose files the copy would delete.
-    fn check_no_foreign_table(&self, to: &Lake) -> Result<()> {
-        for path in self.existing.paths.iter().filter(|path| path.ends_with(".metadata.json")) {
-            // An interrupted copy may have left one, and that one half written.
-            match to.load_at(&self.source.table.name, path) {
-                Ok(table) if !is_untouched_copy(&table) => {
-                    return Err(refusal(format!(
-                        "{} holds a table that the destination's catalog does not know; {} names another catalog",
-                        self.folder,
-                        option("to-catalog")
-                    )));
-                }
-                Err(error) if !error.is_damage() => return Err(error),
-                _ => {}
-            }
+    fn marker(&self) -> String {
+        format!("{}/{MARKER}", self.folder)
+    }
+
+    /// Says whose files those in a folder are that no catalog has a table for yet.
+    pub fn mark(&mut self, to: &Lake) -> Result<()> {
+        if self.is_new_folder(to) && self.existing.paths.insert(self.marker()) {
+            to.store.put(&self.marker(), "ziplake is copying a table to this folder\n".into())?;
         }
         Ok(())
+    }
+
+    fn is_new_folder(&self, to: &Lake) -> bool {
+        let old_folder = self.old_pointer.as_deref().and_then(|pointer| to.store.canonical(folder_of(pointer)).ok());
+        old_folder.as_ref() != Some(&self.folder)
+    }
+
+    /// The copy would delete them, and they may be a table of another catalog, or no table at all.
+    fn check_no_foreign_files(&self) -> Result<()> {
+        match self.existing.paths.iter().filter(|path| reachable::is_swept(&self.folder, path)).min() {
+            Some(path) if !self.existing.paths.contains(&self.marker()) => Err(refusal(format!(
+                "{} holds files that the destination's catalog does not know, such as {path}; {} names another catalog",
+                self.folder,
+                option("to-catalog")
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn bytes_to_copy(&self, transfer: &Transfer) -> Result<u64> {

@@ -31,7 +31,11 @@ pub fn relocate(reader: &Reader, progress: Option<&Progress>) -> Result<Relocate
             "a REST catalog keeps its tables' metadata itself, so only it can move them".to_owned(),
         ));
     }
-    let moved = lake.catalog.pointers()?.into_iter().filter(|(_, pointer)| lake.store.canonical(pointer).is_err());
+    // The old place may lie within the new.
+    let is_gone =
+        |pointer| lake.store.canonical(pointer).is_err() || matches!(lake.store.size(pointer), Err(Error::Missing(_)));
+    let pointers = lake.catalog.pointers()?;
+    let moved = pointers.iter().filter(|(_, pointer)| is_gone(pointer));
     let tables = moved.into_group_map_by(|(name, _)| zipper_name(name)).into_iter().sorted().collect_vec();
 
     let (mut report, mut replacements) = (Relocated::default(), Vec::new());
@@ -68,6 +72,8 @@ fn adopt(reader: &Reader, name: &TableName, pointer: &str) -> Result<Replacement
     let adopted = transfer.table(&table, &mut existing)?;
     let of_log = name.without_suffix(LOG_SUFFIX).map(|_| foreign_commits(&from, &table)).transpose()?.flatten();
     let mut change = Change { properties: of_log.into_iter().collect(), ..Change::default() };
+    let first_place = table.text(property::FIRST_PLACE).unwrap_or(from.store.root());
+    change.properties.insert(property::FIRST_PLACE.to_owned(), first_place.to_owned());
     // It loses its metadata log, and must not pass for a copy that was never written to.
     if !table.metadata.metadata_log().is_empty() {
         change.updates.push(TableUpdate::RemoveProperties { removals: vec![property::COPIED_FROM.to_owned()] });

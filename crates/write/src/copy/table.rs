@@ -16,6 +16,7 @@ use crate::log_store::{flush_change, write_flush};
 
 /// Gives the copy, whose metadata file is written but in no catalog. `missed` are the files that earlier states lacked.
 pub(super) fn copy(transfer: &Transfer, from: &Reader, target: &mut Target, missed: &[String]) -> Result<Table> {
+    target.mark(transfer.to)?;
     let source = &target.source.table;
     let copy = transfer.table(source, &mut target.existing)?;
     copy_other_files(transfer, target, missed)?;
@@ -32,6 +33,8 @@ pub(super) fn copy(transfer: &Transfer, from: &Reader, target: &mut Target, miss
         // So the copy takes no push without a commit, by which the next copy tells that it was written to.
         change.updates.push(TableUpdate::RemoveProperties { removals: vec![STATE.to_owned()] });
     }
+    // A copy is another warehouse, which must not take over its original's slot.
+    change.updates.push(TableUpdate::RemoveProperties { removals: vec![property::FIRST_PLACE.to_owned()] });
     change.properties.insert(property::COPIED_FROM.to_owned(), target.source.version());
     // The files of a writer there would be deleted.
     change.properties.insert(FENCE.to_owned(), Uuid::new_v4().to_string());

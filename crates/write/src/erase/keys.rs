@@ -16,9 +16,9 @@ use super::note::{self, Turn, new_erasure};
 use super::purge::{check_possible, purge};
 use super::rejects;
 use super::rows::remove_rows;
-use super::search::Search;
 use crate::bar::Barring;
 use crate::log_store;
+use crate::masking::stored_masks;
 use crate::request::Progress;
 use crate::retry::with_fresh_view;
 use crate::zip::zip;
@@ -53,6 +53,7 @@ pub struct Erased {
 /// Also ends the erasures of keys that were interrupted.
 pub fn erase(view: &View, request: &Erase) -> Result<Erased> {
     key_columns(view.zipper(), &request.keys)?;
+    check_hashed(view.zipper(), &request.keys)?;
     let turn = Turn::wait(view)?;
     let view = view.refresh()?;
     let abandoned = turn.abandoned(&view)?.into_iter().filter(|erasure| erasure.is_of_keys).collect_vec();
@@ -143,6 +144,20 @@ fn key_columns(zipper: &Zipper, keys: &[Vec<String>]) -> Result<Vec<ArrayRef>> {
     (0..fields.len()).map(column).collect()
 }
 
+/// A clear value of a hashed column would find nothing, and so seem to be erased.
+fn check_hashed(zipper: &Zipper, keys: &[Vec<String>]) -> Result<()> {
+    let masks = stored_masks(zipper, &[]);
+    let is_hash = |text: &str| text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    for (part, name) in zipper.rules.key.iter().map(|&column| zipper.source[column].name()).enumerate() {
+        if masks.hashes(name) && !keys.iter().all(|key| is_hash(&key[part])) {
+            return Err(Error::Invalid(format!(
+                "{name} is hashed: give the hashes that the table holds, not the values"
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn remove(view: &View, erasure: &Erasure, texts: &[Vec<String>], progress: &Progress) -> Result<Erased> {
     let keys_in = |view: &View| Ok::<_, Error>(Keys::encode(&key_columns(view.zipper(), texts)?)?.distinct());
     let erase_from = |side| {
@@ -157,7 +172,7 @@ fn remove(view: &View, erasure: &Erasure, texts: &[Vec<String>], progress: &Prog
     };
 
     log_store::flush(view)?;
-    let rejects = rejects::blank(&view.reader, view.zipper(), &Search::new(view.zipper(), texts))?;
+    let rejects = rejects::blank(&view.reader, view.zipper(), &keys_in(view)?, texts)?;
     let mut erased = Erased { rejects, ..Erased::default() };
     for _ in 0..ROUNDS {
         zip(view, Extent::Pending, &|done, total| progress("zipping", done, total))?;

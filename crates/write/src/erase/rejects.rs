@@ -1,10 +1,13 @@
 //! Takes what is erased out of a table's rejects.
 
+use std::cell::LazyCell;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use itertools::{Itertools, multiunzip};
 use ziplake_formats::{Masks, StoredReject};
+use ziplake_history::Keys;
 use ziplake_lake::{Change, Result, Table};
 use ziplake_table::{REJECTS_SUFFIX, Reader, Zipper};
 
@@ -20,12 +23,17 @@ type Texts = (Option<String>, String, Option<String>);
 /// What a reject is to become, if it is to change.
 type Edit<'a> = &'a dyn Fn(StoredReject) -> Result<Option<Texts>>;
 
-/// A record that is found keeps its file and line, and loses its text, so a false find can still be traced. Gives the
-/// number of those.
-pub(super) fn blank(reader: &Reader, zipper: &Zipper, search: &Search) -> Result<u64> {
+/// Blanks the records of these keys, which `texts` spell, and gives their number. One whose keys cannot be read is
+/// searched as text. It keeps its file and line, so a false find can still be traced.
+pub(super) fn blank(reader: &Reader, zipper: &Zipper, keys: &Keys, texts: &[Vec<String>]) -> Result<u64> {
+    let (columns, keys) = (rejects::key_columns(zipper), keys.iter().collect::<HashSet<_>>());
+    let search = LazyCell::new(|| Search::new(columns.iter().map(|column| column.names.clone()).collect(), texts));
     rewrite(reader, zipper, &|reject| {
         let finds = |text: Option<&str>| text.map_or(Ok(false), |text| search.finds(text));
-        let is_found = finds(reject.record)? || finds(reject.message_key().as_deref())?;
+        let is_found = match reject.keys(&columns, zipper.rules.timezone) {
+            Some(own) => Keys::encode(&own)?.iter().any(|key| keys.contains(key)),
+            None => finds(reject.record)? || finds(reject.message_key().as_deref())?,
+        };
         Ok(is_found.then(|| (None, "erased".to_owned(), None)))
     })
 }

@@ -1,12 +1,11 @@
-//! Finds keys in bad records. These are text that could not be read, so the keys are searched for as text.
+//! Finds keys in the bad records that cannot be taken apart, by searching for them as text, in any letter case.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use regex::{Regex, escape};
 use ziplake_lake::{Error, Result};
-use ziplake_table::Zipper;
 
 /// What may part two fields: anything that is not common inside a name, number, time or address.
 const DELIMITER: &str = r#"[^\w "'.:/@+-]"#;
@@ -15,8 +14,8 @@ const DELIMITER: &str = r#"[^\w "'.:/@+-]"#;
 pub(super) struct Search<'a> {
     /// For each of the key's columns, what inputs may call it.
     names: Vec<Vec<String>>,
-    /// By their longest word. Only the keys of a record's words can be in it, so few patterns are ever made.
-    keys: HashMap<&'a str, Vec<Wanted<'a>>>,
+    /// By their rarest word. Only a key all of whose words a record has can be in it, so few patterns are ever made.
+    keys: HashMap<String, Vec<Wanted<'a>>>,
 }
 
 struct Wanted<'a> {
@@ -33,26 +32,21 @@ struct Part {
     field: Regex,
 }
 
-/// The runs of ASCII letters and digits, which JSON and CSV leave as they are.
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
+/// The runs of ASCII letters and digits, which JSON and CSV leave as they are, in lower case.
+fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_ascii_lowercase)
+}
+
+fn words_of(key: &[String]) -> impl Iterator<Item = String> {
+    key.iter().flat_map(|value| words(value))
 }
 
 impl<'a> Search<'a> {
-    pub fn new(zipper: &Zipper, keys: &'a [Vec<String>]) -> Search<'a> {
-        let aliases = zipper.aliases();
-        let names = |&column: &usize| {
-            let name = zipper.source[column].name();
-            let former = aliases.iter().filter(|(_, column)| *column == name).map(|(alias, _)| alias);
-            former.chain([name]).cloned().collect()
-        };
-        Search::of(zipper.rules.key.iter().map(names).collect(), keys)
-    }
-
-    fn of(names: Vec<Vec<String>>, keys: &'a [Vec<String>]) -> Search<'a> {
+    pub fn new(names: Vec<Vec<String>>, keys: &'a [Vec<String>]) -> Search<'a> {
+        let counts = keys.iter().flat_map(|key| words_of(key)).counts();
         let wanted = |values: &'a Vec<String>| {
-            let longest = values.iter().flat_map(|value| words(value)).max_by_key(|word| word.len());
-            (longest.unwrap_or_default(), Wanted { values, parts: OnceCell::new() })
+            let rarest = words_of(values).min_by_key(|word| counts.get(word));
+            (rarest.unwrap_or_default(), Wanted { values, parts: OnceCell::new() })
         };
         Search { names, keys: keys.iter().map(wanted).into_group_map() }
     }
@@ -60,7 +54,9 @@ impl<'a> Search<'a> {
     pub fn finds(&self, record: &str) -> Result<bool> {
         // A word that follows an escape such as \u00e9 starts after its four digits.
         let after_escapes = record.split("\\u").skip(1).filter_map(|rest| words(rest.get(4..)?).next());
-        for wanted in words(record).chain(after_escapes).chain([""]).filter_map(|word| self.keys.get(word)).flatten() {
+        let present: HashSet<String> = words(record).chain(after_escapes).chain([String::new()]).collect();
+        let candidates = present.iter().filter_map(|word| self.keys.get(word)).flatten();
+        for wanted in candidates.filter(|wanted| words_of(wanted.values).all(|word| present.contains(&word))) {
             let part = |(names, value): (&Vec<String>, &String)| Part::new(names.iter().map(String::as_str), value);
             let parts = wanted.parts.get_or_init(|| self.names.iter().zip(wanted.values).map(part).try_collect());
             let too_long = |_| Error::Invalid("a key is too long to search the rejects for".to_owned());
@@ -74,7 +70,8 @@ impl<'a> Search<'a> {
 
 impl Part {
     fn new<'a>(names: impl Iterator<Item = &'a str>, value: &str) -> std::result::Result<Part, regex::Error> {
-        let (name, value) = (format!(r#""(?i:{})"\s*:"#, names.map(spellings).join("|")), spellings(value));
+        let (name, value) =
+            (format!(r#""(?i:{})"\s*:"#, names.map(spellings).join("|")), format!("(?i:{})", spellings(value)));
         Ok(Part {
             member: Regex::new(&format!(r#"{name}\s*(?:"{value}"|{value}(?:$|[^\w.]))"#))?,
             field: Regex::new(&format!(r#"(?:^|":|{DELIMITER})[ "']*{value}[ "']*(?:$|{DELIMITER})"#))?,
@@ -122,10 +119,19 @@ mod tests {
             ("émile", r#"{"id":"\u00e9mile"}"#, true),
             ("李", "1,李,2", true),
             ("a.*", "abc,1", false),
+            ("0a1b-2c", "0A1B-2C,too,many", true),
         ] {
             let keys = [vec!["another".to_owned()], vec![value.to_owned()]];
-            let search = Search::of(vec![vec!["id".to_owned()]], &keys);
+            let search = Search::new(vec![vec!["id".to_owned()]], &keys);
             assert_eq!(search.finds(record).unwrap(), found, "{value} in {record}");
         }
+    }
+
+    #[test]
+    fn keys_that_share_a_word_make_no_pattern_for_it() {
+        let keys = (0..1000).map(|id| vec!["acme".to_owned(), id.to_string()]).collect_vec();
+        let search = Search::new(vec![vec!["tenant".to_owned()], vec!["id".to_owned()]], &keys);
+        assert!(!search.finds("acme,5000,x").unwrap() && search.finds("acme,7,x").unwrap());
+        assert_eq!(search.keys.values().flatten().filter(|wanted| wanted.parts.get().is_some()).count(), 1);
     }
 }

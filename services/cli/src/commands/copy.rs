@@ -17,7 +17,7 @@ use crate::{messages, progress};
 /// exits with 1 if another engine's table could not be copied.
 #[derive(Args)]
 #[command(after_help = "Examples:
-  ziplake copy /backups/warehouse
+  ziplake copy backup
   ziplake copy s3://backups/warehouse 'shop.*'
   ziplake --warehouse s3://backups/warehouse copy ./restored")]
 pub struct Copy {
@@ -78,7 +78,7 @@ fn exit_after(skipped: &[String]) -> Exit {
 /// that uses the warehouse first.
 #[derive(Args)]
 #[command(after_help = "Examples:
-  mv warehouse /data/lake && ziplake --warehouse /data/lake relocate")]
+  mv warehouse lake && ziplake --warehouse lake relocate")]
 pub struct Relocate;
 
 impl Relocate {

@@ -22,7 +22,7 @@ use crate::words::{count, printable, some_of};
 #[command(group = ArgGroup::new("which").required(true), after_help = "Examples:
   ziplake erase shop.users 4
   ziplake erase shop.users --keys leavers.csv --bar
-  ziplake erase shop.orders --where 'customer = 4' --dry-run")]
+  ziplake erase shop.users --where 'id > 3' --dry-run")]
 pub struct Erase {
     #[command(flatten)]
     table: TableArg,

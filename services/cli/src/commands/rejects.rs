@@ -19,7 +19,7 @@ use crate::{messages, progress};
 #[derive(Args)]
 #[command(group = ArgGroup::new("action"), after_help = "Examples:
   ziplake rejects shop.users
-  ziplake alter shop.users --retype zip=string && ziplake rejects shop.users --replay
+  ziplake alter shop.users --retype id=string && ziplake rejects shop.users --replay
   ziplake rejects shop.users --replay --date-order dmy")]
 pub struct Rejects {
     #[command(flatten)]

@@ -109,3 +109,21 @@ fn a_killed_erasure_is_finished_by_the_next() {
 fn a_killed_rebuild_is_all_or_nothing() {
     survives_kills(&shell_with_months(), "ziplake rebuild t --grain day");
 }
+
+#[test]
+fn a_killed_erasure_of_many_keys_is_finished_by_the_next() {
+    survives_kills(&shell_with_months(), "ziplake erase t --keys 4.csv --bar");
+}
+
+#[test]
+fn a_killed_drop_of_a_column_is_finished_by_the_next() {
+    survives_kills(&shell_with_months(), "ziplake alter t --drop-column name");
+}
+
+#[test]
+fn a_killed_replay_of_rejects_loses_nothing() {
+    let shell = shell_with_months();
+    shell.write("bad.csv", "id,name,_event_time\nx1,new,2025-04-01\n1,new,2025-04-01\n");
+    shell.ok("ziplake ingest t bad.csv --on-error quarantine && ziplake alter t --retype id=string");
+    survives_kills(&shell, "ziplake rejects t --replay");
+}

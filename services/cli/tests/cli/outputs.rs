@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::shell::Shell;
 
 /// Every command that ends by itself, in an order in which each succeeds.
-const COMMANDS: [&str; 21] = [
+const COMMANDS: [&str; 25] = [
     "create other --key id --columns 'id int'",
     "ingest shop.users examples/users.jsonl --key id",
     "import old old.csv --key id --from-column since --to-column until",
@@ -15,6 +15,10 @@ const COMMANDS: [&str; 21] = [
     "maintain shop.users",
     "rename other renamed",
     "drop renamed",
+    "copy backup",
+    "relocate",
+    "salvage shop.users",
+    "rejects shop.users --replay",
     "tables",
     "sql 'SELECT * FROM shop.users'",
     "get shop.users 1",

@@ -56,6 +56,7 @@ impl Shell {
         let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("sh");
         command.args(["-c", line]).current_dir(&self.0).env_clear().env("PATH", path);
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
         command
     }
 

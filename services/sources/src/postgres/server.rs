@@ -44,6 +44,8 @@ pub(super) struct Facts {
 pub(super) struct Server<'a> {
     pub address: &'a Address,
     pub slot: String,
+    /// How the names start that this source has by default, in any warehouse.
+    pub slot_prefix: String,
     pub publication: String,
     pub facts: Facts,
     pub stopping: Stopping<'a>,
@@ -55,14 +57,15 @@ pub(super) struct Server<'a> {
 impl<'a> Server<'a> {
     pub fn open(source: &'a PostgresSource, feed: &Feed, stopping: Stopping<'a>) -> Result<Server<'a>> {
         // Slots are named for the whole cluster, and two warehouses must not share one. Yet a warehouse that is made
-        // anew in the same place finds its slot again, which would otherwise keep the log for ever.
-        let place =
-            [feed.warehouse().lake().store.root(), feed.table(), feed.name(), &source.address.database].join("\n");
-        let readable = feed.name().to_ascii_lowercase().replace('-', "_");
-        let own_name = format!("ziplake_{readable:.40}_{:08x}", XxHash3_64::oneshot(place.as_bytes()) as u32);
+        // anew in the same place, or is moved, finds its slot again, which would otherwise keep the log for ever.
+        let root = ziplake_engine::source::first_place(feed.warehouse(), feed.positions().keys())?;
+        let place = [&root, feed.table(), feed.name(), &source.address.database].join("\n");
+        let slot_prefix = format!("ziplake_{:.40}_", feed.name().to_ascii_lowercase().replace('-', "_"));
+        let own_name = format!("{slot_prefix}{:08x}", XxHash3_64::oneshot(place.as_bytes()) as u32);
         let mut server = Server {
             address: &source.address,
             slot: source.slot.clone().unwrap_or_else(|| own_name.clone()),
+            slot_prefix,
             publication: source.publication.clone().unwrap_or(own_name),
             facts: Facts::default(),
             stopping,

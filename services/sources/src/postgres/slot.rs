@@ -59,6 +59,20 @@ pub(super) fn attach(
     Ok(Attached::Starts { position: WalPosition { lsn: Lsn(now.flushed), origin }, gap })
 }
 
+/// A copy has a slot of its own. If it was restored, nobody reads its original's any more.
+fn other_warehouses(server: &Server) -> Result<String> {
+    let slots = server.query(&format!(
+        "SELECT slot_name FROM pg_replication_slots WHERE database = current_database() AND starts_with(slot_name, {})",
+        literal(&server.slot_prefix)
+    ))?;
+    let hint = |slot| {
+        format!(
+            "; if this warehouse is a copy and its original is gone, drop the slot {slot}, which keeps the log for it"
+        )
+    };
+    Ok(slots.into_iter().flatten().flatten().map(hint).collect())
+}
+
 /// Why the log cannot go on where the source stopped.
 fn gap(
     server: &Server,
@@ -77,7 +91,7 @@ fn gap(
     let is_behind = end.is_none_or(|end| end < lsn && !(server.facts.is_standby && then.timeline == now.timeline));
     Ok(Some(match slot {
         _ if then.system != now.system => format!("{} is another cluster than the one that was read", server.address),
-        None => format!("the slot {name} is lost: it does not exist any more"),
+        None => format!("the slot {name} is lost: it does not exist any more{}", other_warehouses(server)?),
         Some(slot) if slot.is_invalid => {
             format!("the slot {name} is lost: the server has invalidated it, as for max_slot_wal_keep_size")
         }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use iceberg::spec::{Operation, SnapshotRef};
-use ziplake_lake::catalog::log_store::LogRows;
+use ziplake_lake::catalog::log_store::{LogRows, Row};
 use ziplake_lake::catalog::{Catalog, Current, Proposal, Site};
 use ziplake_lake::{CommitOutcome, Result, Table, TableName};
+use ziplake_table::LOG_SUFFIX;
 
 use super::link::{AUDITOR_CACHE, Link, Mishap, outage};
 use super::world::{GRACE, Request, Swap};
@@ -40,6 +41,9 @@ impl Catalog for Link {
     }
 
     fn register(&self, tables: &mut [Table]) -> Result<bool> {
+        if tables.iter().any(|table| self.world.tables.lock().unwrap().contains_key(&table.name)) {
+            return Ok(false);
+        }
         tables.iter().for_each(|table| self.world.point_to(&self.lake(AUDITOR_CACHE), table));
         Ok(true)
     }
@@ -75,6 +79,19 @@ impl Catalog for Link {
         })
     }
 
+    fn state(&self) -> Result<Option<BTreeMap<TableName, (String, Vec<Row>)>>> {
+        self.call("a look at the whole catalog", || {
+            let (tables, stored) = (self.world.tables.lock().unwrap(), self.world.log_store.lock().unwrap());
+            let rows =
+                |name: &TableName| stored.values().filter(|_| name.table().ends_with(LOG_SUFFIX)).cloned().collect();
+            Ok(Some(tables.iter().map(|(name, (pointer, _))| (name.clone(), (pointer.clone(), rows(name)))).collect()))
+        })
+    }
+
+    fn namespace(&self, _: &str) -> Result<Option<HashMap<String, String>>> {
+        Ok(None)
+    }
+
     fn log_store(&self) -> Option<&dyn LogRows> {
         Some(self)
     }
@@ -83,7 +100,6 @@ impl Catalog for Link {
         rename(&TableName, &TableName) -> bool;
         unregister(&[TableName]) -> ();
         namespaces() -> Vec<String>;
-        namespace(&str) -> Option<HashMap<String, String>>;
         put_namespace(&str, &HashMap<String, String>) -> ();
         drop_namespace(&str) -> bool;
     }

@@ -1,5 +1,6 @@
 //! The model after each commit to the log or the log store: what a read may answer.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,11 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use iceberg::spec::Operation;
 use ziplake_engine::Time;
 use ziplake_lake::catalog::log_store::rows_to_delete;
-use ziplake_lake::{FENCE, Lake};
-use ziplake_table::{LOG_SUFFIX, property};
+use ziplake_lake::{FENCE, Lake, Table};
+use ziplake_table::{Erasure, LOG_SUFFIX, property};
 
 use super::world::Swap;
-use crate::model::{Event, Model};
+use crate::model::{Change, Event, Model};
 
 /// What an operation is to do to the model, at the moment at which its commit reaches the catalog.
 pub enum Effect {
@@ -19,15 +20,14 @@ pub enum Effect {
         events: Vec<Event>,
         replacing: Option<Range<Time>>,
     },
-    /// Of the key's events, all that were there when the erasure began must go. Later ones may.
-    Erase {
-        key: i64,
-        /// How many events had been entered by then.
-        began_at: usize,
-    },
+    /// The keys that it bars. Any actor may end an erasure, so the rest goes by the notes in the log.
+    Bar(Vec<i64>),
     /// The rules of this model.
     Rebuild(Model),
 }
+
+/// The column that operators drop.
+pub const DROPPED: &str = "visits";
 
 pub struct Intent {
     effect: Effect,
@@ -47,8 +47,10 @@ impl Intent {
 #[derive(Clone)]
 pub struct State {
     pub model: Model,
-    /// An erasure takes several commits, and promises nothing about its key until it has ended well.
+    /// An erasure takes several commits, and promises nothing about its keys until it has ended.
     pub erasing: Vec<i64>,
+    /// Whether keys or columns are being erased, which removes old files at once.
+    pub is_purging: bool,
     /// The time of the snapshot that this state came with, on either table.
     pub stamp: Option<i64>,
 }
@@ -58,7 +60,19 @@ pub struct Ledger {
     /// In the order of their arrivals.
     events: Vec<Entered>,
     /// How many there have been.
-    pub entered: usize,
+    entered: usize,
+    barred: Vec<i64>,
+    /// Every erasure of keys that has begun, in that order.
+    erasures: Vec<Begun>,
+}
+
+/// Of its keys' events, all that were there when it began must go. Later ones may.
+struct Begun {
+    id: String,
+    actor: usize,
+    keys: Vec<i64>,
+    /// How many events had been entered by then.
+    entered: usize,
 }
 
 struct Entered {
@@ -78,7 +92,8 @@ enum Place {
 
 impl Ledger {
     pub fn new(model: Model) -> Ledger {
-        Ledger { states: vec![State { model, erasing: Vec::new(), stamp: None }], events: Vec::new(), entered: 0 }
+        let states = vec![State { model, erasing: Vec::new(), is_purging: false, stamp: None }];
+        Ledger { states, events: Vec::new(), entered: 0, barred: Vec::new(), erasures: Vec::new() }
     }
 
     pub fn last(&self) -> &State {
@@ -86,12 +101,13 @@ impl Ledger {
     }
 
     /// Adds a state that is like the last, for the caller to change.
-    pub fn advance(&mut self) -> &mut State {
+    fn advance(&mut self) -> &mut State {
         self.states.push(State { stamp: None, ..self.last().clone() });
         self.states.last_mut().unwrap()
     }
 
-    pub fn enter(&mut self, auditor: &Lake, Swap { base, next, intent, .. }: &Swap) -> Result<(), String> {
+    pub fn enter(&mut self, auditor: &Lake, swap: &Swap) -> Result<(), String> {
+        let Swap { actor, base, next, intent } = swap;
         let snapshot = next.metadata.current_snapshot().filter(|_| next.sequence() > base.sequence());
         self.advance().stamp = snapshot.map(|snapshot| snapshot.timestamp_ms() * 1000);
         if !next.name.table().ends_with(LOG_SUFFIX) {
@@ -102,9 +118,21 @@ impl Ledger {
             self.events.iter_mut().filter(is_flushed).for_each(|entered| entered.place = Place::Log(next.sequence()));
             return Ok(());
         }
-        let Some(intent) = intent else { return Ok(()) };
         let changes = |property| base.text(property) != next.text(property);
+        let has_begun_erasure = self.enter_notes(auditor, *actor, next);
         let mut model = self.last().model.clone();
+        if changes(property::DROPPED_COLUMNS) {
+            model.columns.retain(|&column| column != DROPPED);
+            self.conclude(model);
+            return Ok(());
+        }
+        let is_erasing = intent.as_ref().is_none_or(|intent| matches!(intent.effect, Effect::Bar(_)));
+        if changes(FENCE) && is_erasing {
+            self.erase(auditor, swap).map_err(|error| error.to_string())?;
+            self.conclude(model);
+            return Ok(());
+        }
+        let Some(intent) = intent else { return Ok(()) };
         match &intent.effect {
             Effect::Append { events, replacing }
                 if snapshot.is_some_and(|snapshot| snapshot.summary().operation == Operation::Append) =>
@@ -112,19 +140,49 @@ impl Ledger {
                 self.events.retain(|old| !replacing.as_ref().is_some_and(|window| window.contains(&old.event.time)));
                 self.add(intent, events, Place::Log(next.sequence()))?;
             }
-            Effect::Erase { key, began_at } if changes(FENCE) => {
-                let [before, after] = [base, next].map(|table| auditor.files(table).map_err(|error| error.to_string()));
-                let (before, after) = (before?, after?);
-                let staying = after.by_path();
-                let rewritten = before.data.iter().filter(|file| !staying.contains_key(file.data.path()));
-                let reach = rewritten.map(|file| file.sequence()).max();
-                let is_reached = |old: &Entered| matches!(old.place, Place::Log(commit) if Some(commit) <= reach);
-                self.events.retain(|old| old.event.key() != Some(*key) || old.number >= *began_at && !is_reached(old));
+            Effect::Bar(keys) if has_begun_erasure => self.barred.extend(keys),
+            Effect::Rebuild(rules) if changes(property::GENERATION) => {
+                model = Model { columns: model.columns, ..rules.clone() }
             }
-            Effect::Rebuild(rules) if changes(property::GENERATION) => model = rules.clone(),
             _ => return Ok(()),
         }
-        self.conclude(intent, model);
+        intent.committed.store(true, Relaxed);
+        self.conclude(model);
+        Ok(())
+    }
+
+    /// Follows the log's notes of erasures. True if one of keys has just begun.
+    fn enter_notes(&mut self, auditor: &Lake, actor: usize, log: &Table) -> bool {
+        let notes: BTreeMap<_, _> = Erasure::unfinished(log).into_iter().map(|note| (note.id.clone(), note)).collect();
+        let new = notes.values().find(|note| note.is_of_keys && self.erasures.iter().all(|old| old.id != note.id));
+        if let Some(note) = new {
+            let json = auditor.store.read(&log.path(&note.keys_file())).expect("an erasure's keys are stored first");
+            let keys: Vec<[String; 1]> = serde_json::from_slice(&json).unwrap();
+            let keys = keys.iter().map(|[key]| key.parse().unwrap()).collect();
+            self.erasures.push(Begun { id: note.id.clone(), actor, keys, entered: self.entered });
+        }
+        let unfinished = self.erasures.iter().filter(|erasure| notes.contains_key(&erasure.id));
+        let state = self.states.last_mut().unwrap();
+        state.erasing = unfinished.flat_map(|erasure| erasure.keys.clone()).collect();
+        state.is_purging = !notes.is_empty();
+        new.is_some()
+    }
+
+    /// The commit in which an actor rewrites the log for the last erasure that it began.
+    fn erase(&mut self, auditor: &Lake, Swap { actor, base, next, .. }: &Swap) -> ziplake_lake::Result<()> {
+        let is_under_way = |erasure: &&Begun| Erasure::unfinished(next).iter().any(|note| note.id == erasure.id);
+        let Some(erasure) = self.erasures.iter().rfind(|erasure| erasure.actor == *actor).filter(is_under_way) else {
+            return Ok(());
+        };
+        let (before, after) = (auditor.files(base)?, auditor.files(next)?);
+        let staying = after.by_path();
+        let rewritten = before.data.iter().filter(|file| !staying.contains_key(file.data.path()));
+        let reach = rewritten.map(|file| file.sequence()).max();
+        let is_reached = |old: &Entered| matches!(old.place, Place::Log(commit) if Some(commit) <= reach);
+        self.events.retain(|old| {
+            !old.event.key().is_some_and(|key| erasure.keys.contains(&key))
+                || old.number >= erasure.entered && !is_reached(old)
+        });
         Ok(())
     }
 
@@ -132,7 +190,8 @@ impl Ledger {
         let Effect::Append { events, replacing: None } = &intent.effect else { unreachable!("only pushes are stored") };
         let model = self.advance().model.clone();
         self.add(intent, events, Place::LogStore(arrival))?;
-        self.conclude(intent, model);
+        intent.committed.store(true, Relaxed);
+        self.conclude(model);
         Ok(())
     }
 
@@ -140,16 +199,21 @@ impl Ledger {
         if intent.is_committed() {
             return Err("one input was taken twice".to_owned());
         }
-        let numbered = events.iter().cloned().zip(self.entered..);
+        let is_let_in = |event: &&Event| !event.key().is_some_and(|key| self.barred.contains(&key));
+        let numbered = events.iter().filter(is_let_in).cloned().zip(self.entered..);
         self.events.extend(numbered.map(|(event, number)| Entered { event, number, place }));
         self.entered += events.len();
         Ok(())
     }
 
     /// Makes the last state `model`, with the events as they are now.
-    fn conclude(&mut self, intent: &Intent, mut model: Model) {
-        intent.committed.store(true, Relaxed);
+    fn conclude(&mut self, mut model: Model) {
         model.events = self.events.iter().map(|entered| entered.event.clone()).collect();
+        for event in &mut model.events {
+            if let Change::Upsert(_, values) = &mut event.change {
+                values.retain(|column, _| model.columns.contains(&column.as_str()));
+            }
+        }
         self.states.last_mut().unwrap().model = model;
     }
 }

@@ -12,6 +12,7 @@ mod journal;
 mod ledger;
 mod link;
 mod log_store;
+mod operations;
 mod reads;
 mod schedule;
 mod store;
@@ -36,7 +37,7 @@ use crate::shop::{TABLE, seeds};
 /// What an actor does, and how often.
 type Role = (fn(&mut Actor), i64);
 
-const CAST: [Role; 8] = [
+const CAST: [Role; 9] = [
     (Actor::write, 4),
     (Actor::write, 4),
     (Actor::work, 3),
@@ -45,6 +46,7 @@ const CAST: [Role; 8] = [
     (Actor::repair, 1),
     (Actor::read, 6),
     (Actor::read, 6),
+    (Actor::look_after, 2),
 ];
 
 /// About how long each actor rests in all.
@@ -114,6 +116,12 @@ fn conclude(actor: &mut Actor) {
             table.maintain(&Maintain::default()).unwrap();
         }
         actor.check_read(true);
+        if world.ledger().last().is_purging {
+            match swept {
+                true => world.fail("maintenance has left an erasure unfinished"),
+                false => continue,
+            }
+        }
         if let Some(fault) = table.verify().unwrap().first() {
             world.fail(&format!("verify says: {}", fault.fault));
         }
@@ -175,6 +183,7 @@ fn nothing_is_lost_whatever_fails() {
     println!("{count} seeds: {total:?}");
     assert!(failures.is_empty(), "these seeds fail; run one alone for its journal: {failures:#?}");
     let expected = "ingest,push,store,flush job,lost race for the log store,replace,erase,rebuild,read,zip job,\
+                    bar,erase job,drop,copy,salvage,replay,clear,\
                     compact job,expire job,sweep job,orphan removal,lost race,late commit,stall,\
                     Refusal,LostReply,Timeout,CrashBefore,CrashAfter";
     let lacking: Vec<_> = expected.split(',').filter(|what| !total.contains_key(*what)).collect();

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use arrow::array::RecordBatch;
 use serde_json::Value;
-use ziplake_engine::{ErrorKind, Result, Scan, Time, View};
+use ziplake_engine::{ErrorKind, Maintain, Result, Scan, Table, Time, View};
 
 use super::actor::Actor;
 use super::ledger::State;
@@ -54,12 +54,30 @@ impl Actor {
         self.check_read(scans);
     }
 
+    fn question(&mut self, scans: bool) -> Question {
+        Question { key: self.rng.i64(0..self.setting.keys), time: at(self.rng.i64(0..INSTANTS)), scans }
+    }
+
+    /// `first` is the index of the earliest state that the copy may hold.
+    pub fn check_copy(&mut self, copy: &Table, first: usize) {
+        let question = self.question(true);
+        self.check_answer(&question, Ok(question.ask(&copy.view().unwrap()).unwrap()), first);
+        // A copy of an unfinished erasure ends it by itself.
+        copy.maintain(&Maintain::default()).unwrap();
+        if let Some(fault) = copy.verify().unwrap().first() {
+            self.world().fail(&format!("verify says of a copy: {}", fault.fault));
+        }
+    }
+
     pub fn check_read(&mut self, scans: bool) {
-        let question = Question { key: self.rng.i64(0..self.setting.keys), time: at(self.rng.i64(0..INSTANTS)), scans };
+        let question = self.question(scans);
         let first = self.world().ledger().states.len() - 1;
         let what = format!("read key {} at {}", question.key, question.time);
         let Some(result) = self.attempt(&what, None, |actor| question.ask(&actor.table()?.view()?)) else { return };
+        self.check_answer(&question, result, first);
+    }
 
+    fn check_answer(&self, question: &Question, result: Result<[Vec<Value>; 3]>, first: usize) {
         let (world, ledger) = (self.world(), self.world().ledger());
         let states = &ledger.states[first..];
         let erasing: Vec<Value> = states.iter().flat_map(|state| &state.erasing).map(|&key| key.into()).collect();
@@ -68,7 +86,8 @@ impl Actor {
             Err(error) => {
                 let expired =
                     |state: &State| state.stamp.is_some_and(|left| left + SNAPSHOT_AGE <= world.schedule.now());
-                if error.kind() != ErrorKind::Unavailable && erasing.is_empty() && !states[1..].iter().any(expired) {
+                let is_purging = states.iter().any(|state| state.is_purging);
+                if error.kind() != ErrorKind::Unavailable && !is_purging && !states[1..].iter().any(expired) {
                     world.fail(&format!("a read lost a file before its time was up: {error}"));
                 }
                 return;

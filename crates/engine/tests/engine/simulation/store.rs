@@ -56,6 +56,14 @@ impl Store for Link {
         files.into_iter().try_for_each(|(path, bytes)| self.keep(&path, bytes))
     }
 
+    fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<()> {
+        self.call("a conditional write", || {
+            let file = File { bytes, written: self.world.schedule.now(), settled: true };
+            self.world.files.lock().unwrap().entry(path.to_owned()).or_insert(file);
+            Ok(())
+        })
+    }
+
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>> {
         Ok(Box::new(Pieces { link: self.clone(), path: path.to_owned(), bytes: Vec::new() }))
     }

@@ -1,4 +1,4 @@
-//! What writers, workers and operators do.
+//! What writers and workers do.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -34,7 +34,12 @@ impl Actor {
             5..8 if self.setting.has_log_store => (0..self.rng.u8(1..4)).for_each(|_| self.store()),
             _ => {
                 let events = self.events(0..INSTANTS);
-                self.ingest(lines(&events), events, &options);
+                let mut text = lines(&events);
+                options.quarantine = events[0].origin.is_none() && self.rng.bool();
+                if options.quarantine {
+                    text += &format!("{}\n", json!({"id": 0, "name": "Bad", "_event_time": "someday"}));
+                }
+                self.ingest(text, events, &options);
             }
         }
     }
@@ -60,10 +65,6 @@ impl Actor {
         }
     }
 
-    pub fn repair(&mut self) {
-        if self.setting.erases && self.rng.bool() { self.erase() } else { self.rebuild() }
-    }
-
     fn values(&mut self, partial: bool) -> Values {
         let values = [("name", json!(["Ana", "Ben"][self.rng.usize(..2)])), ("visits", json!(self.rng.i64(0..2)))];
         values
@@ -73,11 +74,12 @@ impl Actor {
             .collect()
     }
 
-    /// An upsert like no other, so that no input is skipped as one that was taken before.
+    /// An upsert like no other, so that no input is skipped as one that was taken before. Its key is even, and so never
+    /// barred.
     fn fresh_upsert(&mut self, instant: i64) -> Event {
         let mut values = self.values(false);
         values["name"] = format!("n{}", self.rng.u32(..)).into();
-        Event::plain(Change::Upsert(self.rng.i64(0..self.setting.keys), values), at(instant), None)
+        Event::plain(Change::Upsert(self.rng.i64(0..self.setting.keys) / 2 * 2, values), at(instant), None)
     }
 
     fn events(&mut self, instants: Range<i64>) -> Vec<Event> {
@@ -171,23 +173,6 @@ impl Actor {
         {
             self.world().fail(&format!("events that were refused are in the log: {error}"));
         }
-    }
-
-    fn erase(&mut self) {
-        let (key, began_at) = (self.rng.i64(0..self.setting.keys), self.world().ledger().entered);
-        self.world().ledger().advance().erasing.push(key);
-        let intent = Arc::new(Intent::new(Effect::Erase { key, began_at }));
-        self.insist(&format!("erase {key}"), &intent, |actor| actor.table()?.erase(&[&key.to_string()]).map(drop));
-        let mut ledger = self.world().ledger();
-        let erasing = &mut ledger.advance().erasing;
-        erasing.remove(erasing.iter().position(|&other| other == key).unwrap());
-    }
-
-    fn rebuild(&mut self) {
-        let mut model = self.world().ledger().last().model.clone();
-        let rules = model.choose_rules(&mut self.rng, !self.setting.erases);
-        let intent = Arc::new(Intent::new(Effect::Rebuild(model)));
-        self.attempt(&format!("rebuild under {rules:?}"), Some(&intent), |actor| actor.table()?.rebuild(&rules));
     }
 }
 

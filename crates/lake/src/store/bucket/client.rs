@@ -109,8 +109,9 @@ impl Client {
         self.send("write", &key, operator.write(&key, bytes)).await.map(drop)
     }
 
-    pub async fn put_if_absent(&self, key: &str, bytes: Bytes) -> Result<()> {
-        let options = WriteOptions { if_not_exists: true, ..WriteOptions::default() };
+    /// Writes if the object has this entity tag, or with none, if it is absent. Otherwise it does nothing.
+    pub async fn put_if(&self, key: &str, tag: Option<String>, bytes: Bytes) -> Result<()> {
+        let options = WriteOptions { if_not_exists: tag.is_none(), if_match: tag, ..WriteOptions::default() };
         let write = async {
             match self.quick.write_options(key, bytes, options).await {
                 Err(error) if matches!(error.kind(), ErrorKind::ConditionNotMatch | ErrorKind::AlreadyExists) => Ok(()),

@@ -36,6 +36,20 @@ pub struct Bucket {
 }
 
 impl Bucket {
+    /// Writes a file if it holds `old`, or with none, if it is absent. False if another has written it.
+    pub fn replace(&self, path: &str, old: Option<&Bytes>, new: &Bytes) -> Result<bool> {
+        let version = old.map(|_| self.version(path)).transpose()?;
+        if old.is_some() && Some(&self.read(path)?) != old {
+            return Ok(false);
+        }
+        match version {
+            Some(Version { tag: None, .. }) => self.put(path, new.clone())?,
+            _ => block_on(self.client.put_if(self.key(path)?, version.and_then(|version| version.tag), new.clone()))?,
+        }
+        // A write that was sent again is refused, though its first try may have succeeded.
+        Ok(self.read(path)? == new)
+    }
+
     /// Makes no request.
     pub fn open(location: Location, cache: Option<DiskCache>) -> Result<Bucket> {
         let client = Client::new(location)?;
@@ -166,7 +180,7 @@ impl Store for Bucket {
     }
 
     fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<()> {
-        block_on(self.client.put_if_absent(self.key(path)?, bytes))
+        block_on(self.client.put_if(self.key(path)?, None, bytes))
     }
 
     fn upload(&self, path: &str) -> Result<Box<dyn Upload>> {
