@@ -20,6 +20,9 @@ use crate::request::{Parameters, Path};
 use crate::schemas::TableParameter;
 use crate::tokens::Caller;
 
+/// The rules of a status that list columns which the table has.
+const RULES_ON_COLUMNS: [&str; 2] = ["untracked", "hash-columns"];
+
 #[derive(Serialize, ToSchema)]
 pub(crate) struct Listed {
     #[schema(example = "shop.users")]
@@ -50,6 +53,10 @@ pub(crate) async fn status(
         let (mut status, hidden) = (table.status()?, hidden_names(&access, table)?);
         status.columns.retain(|column| !hidden.contains(&column.name));
         status.key.retain(|column| !hidden.contains(column));
+        for (_, names) in status.rules.iter_mut().filter(|(rule, _)| RULES_ON_COLUMNS.contains(&rule.as_str())) {
+            let visible = names.split(',').filter(|&name| !hidden.iter().any(|column| column == name));
+            *names = Vec::from_iter(visible).join(",");
+        }
         if !access.reads_everything() {
             status.source.iter_mut().filter_map(|source| source.behind.as_mut()).for_each(withhold_cause);
         }
@@ -114,6 +121,9 @@ fn visible_advice(access: &Access, table: &Table) -> Reply<Advice> {
         advice.sort = None;
         "queries filter on columns that this token hides, so it gets no advice on the order"
             .clone_into(&mut advice.reason);
+    }
+    if advice.present.split([',', '(', ')']).any(|name| hidden.iter().any(|column| column == name)) {
+        "(by hidden columns)".clone_into(&mut advice.present);
     }
     advice.columns.retain(|column| !is_hidden(column));
     Ok(advice)

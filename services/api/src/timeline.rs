@@ -60,6 +60,9 @@ pub(crate) async fn timeline(
     let is_allowed = |limit: &usize| (1..=MOST).contains(limit);
     let limit = given.parsed("limit", &format!("from 1 to {MOST}"), |text| text.parse().ok().filter(is_allowed))?;
     given.finish()?;
+    if offset.is_some() && at.is_some() {
+        return Err(Failure::invalid("a page is chosen by offset or at, not by both"));
+    }
     let limit = limit.unwrap_or(USUAL_LIMIT);
 
     let read = move |view: &View| {

@@ -2,13 +2,14 @@
 //! that it has loaded can be hidden from it.
 
 use ziplake_engine::access::{Access, zipper_name};
+use ziplake_engine::source::SourceRecord;
 use ziplake_lake::{Lake, TableName};
 
 use super::zipper::{LOG, REJECTS};
 use crate::failure::{Failure, Reply};
 use crate::permissions::check_table;
 
-/// Refuses a table that has hidden columns, or the rejects that may quote them.
+/// Refuses a table that has hidden columns, or the rejects and the source's record, which may quote them.
 pub(super) fn check_nothing_is_hidden(lake: &Lake, access: &Access, name: &TableName) -> Reply<()> {
     if access.hide.is_empty() {
         return Ok(());
@@ -16,6 +17,12 @@ pub(super) fn check_nothing_is_hidden(lake: &Lake, access: &Access, name: &Table
     let whole = zipper_name(name);
     let with_columns = lake.find(&whole.with_suffix(LOG))?.map_or_else(|| lake.find(name), |log| Ok(Some(log)))?;
     let Some(table) = with_columns else { return Ok(()) };
+    if let Some(record) = SourceRecord::of(&table)?
+        && let Some(followed) =
+            record.current.iter().chain(record.behind.keys()).find(|table| access.hiding_in(table).next().is_some())
+    {
+        return Err(Failure::forbidden(format!("this token hides columns of {followed}, and {name} may quote them")));
+    }
     let quotes_values = name.table().ends_with(REJECTS) && access.hides_text_of(&table);
     match quotes_values || access.hides_columns_of(&table).map_err(Failure::forbidden)? {
         true => Err(Failure::forbidden(format!(

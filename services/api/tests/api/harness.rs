@@ -8,7 +8,7 @@ use clap::Parser;
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 use tokio::runtime::Runtime;
 use ziplake_api::{ServeArgs, Server, Tokens};
 use ziplake_engine::{Engine, Rules, Table};
@@ -173,6 +173,18 @@ pub fn upsert(id: i64, day: u32, name: &str) -> Value {
 
 pub fn lines(events: impl IntoIterator<Item = Value>) -> String {
     events.into_iter().map(|event| format!("{event}\n")).collect()
+}
+
+/// One field of each object of an array.
+#[track_caller]
+pub fn each(objects: &Value, field: &str) -> Value {
+    objects.as_array().unwrap().iter().map(|object| object[field].clone()).collect()
+}
+
+pub fn config_file(text: &str) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    file
 }
 
 /// All that the server sends until it closes the connection.

@@ -41,8 +41,8 @@ fn metrics_count_what_happened_and_hold_no_keys() {
     eventually(|| !service.get("/metrics").text().contains("shop.users"));
 }
 
-#[test]
-fn advice_is_applied_only_by_a_post() {
+/// A server whose table has had enough queries by name to be sorted by it.
+fn with_advice() -> Service {
     let service = Service::quiet(&[]);
     service.push((0..200).map(|id| upsert(id, 1, &format!("name {id}")))).ok();
     let users = service.users();
@@ -53,12 +53,32 @@ fn advice_is_applied_only_by_a_post() {
         ziplake_sql::scan(&users.view().unwrap(), &scan, &mut |_: &RecordBatch| std::ops::ControlFlow::Continue(()))
             .unwrap();
     }
+    service
+}
+
+#[test]
+fn advice_is_applied_only_by_a_post() {
+    let service = with_advice();
     let before = service.warehouse.versions().unwrap();
     let advice = service.get(&format!("{USERS}/advice")).ok();
     assert_eq!((&advice["columns"][0]["column"], &advice["applied"]), (&json!("name"), &json!(false)));
     assert_eq!(service.warehouse.versions().unwrap(), before);
     assert_eq!(service.post(&format!("{USERS}/advice"), "").ok()["applied"], true);
     assert_ne!(service.warehouse.versions().unwrap(), before);
+}
+
+#[test]
+fn advice_is_applied_only_while_it_is_what_was_shown() {
+    let (service, path) = (with_advice(), format!("{USERS}/advice"));
+    let orders = || {
+        let advice = service.get(&path).ok();
+        json!([advice["present"], advice["sort"]])
+    };
+    service.post(&format!("{path}?sort=zorder(name,id)"), "").refused(409, "it is now the order name");
+    assert_eq!(orders(), json!(["id", "name"]));
+    assert_eq!(service.post(&format!("{path}?sort=name"), "").ok()["applied"], true);
+    assert_eq!(orders(), json!(["name", null]));
+    service.post(&format!("{path}?sort=name"), "").refused(409, "to keep the order name");
 }
 
 #[test]

@@ -45,6 +45,19 @@ fn many_rows_come_whole_in_json_and_in_arrow() {
 }
 
 #[test]
+fn a_reply_can_list_its_columns_even_without_rows() {
+    let (service, path) = (Service::quiet(&[]), format!("{SQL}?columns"));
+    let query = "SELECT name, id, 1.5::numeric(12, 2) AS price FROM shop.users";
+    let columns = [("name", "string"), ("id", "bigint"), ("price", "decimal(12,2)")];
+    let columns = columns.map(|(name, spelling)| json!({"name": name, "type": spelling}));
+    assert_eq!(service.post(&path, query).ok(), json!({"columns": columns, "rows": []}));
+    service.push([upsert(1, 1, "ann")]).ok();
+    assert_eq!(service.post(&path, query).ok(), json!({"columns": columns, "rows": service.post(SQL, query).ok()}));
+    let many = service.post(&path, "SELECT * FROM generate_series(1, 30000)").ok();
+    assert_eq!(many["rows"].as_array().unwrap().len(), 30_000);
+}
+
+#[test]
 fn a_faulty_request_is_refused_with_its_place() {
     let service = Service::quiet(&[]);
     service.push([upsert(1, 1, "ann")]).ok();
