@@ -146,7 +146,9 @@ fn metadata_grows_with_the_commits_while_deletion_is_paused() {
             shop.maintain(|_| {});
         }
         growth.push(bytes().saturating_sub(before));
-        let now = shop.files("shop");
+        let mut now = shop.files("shop");
+        // Statistics are replaced at once, as no read needs them.
+        now.retain(|file| file.extension().is_none_or(|extension| extension != "stats"));
         assert!(files.iter().all(|file| now.contains(file)), "a file was deleted");
         files = now;
     }
