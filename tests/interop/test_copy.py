@@ -278,6 +278,34 @@ def test_a_killed_copy_to_a_bucket_leaves_the_last_one_whole(ziplake, source, bu
     check(restored, source)
 
 
+@pytest.mark.parametrize("is_first", [True, False])
+def test_of_two_copies_to_a_bucket_that_overlap_one_fails(ziplake, source, bucket, proxy, is_first):
+    backup = at(ziplake, f"{bucket}/backup")
+    if not is_first:
+        ziplake.ingest(source.month(1))
+        ziplake("copy", backup.warehouse)
+    ziplake.ingest(source.month(2))
+    is_held, goes_on = Event(), Event()
+
+    def hold(request):
+        if request.method == "PUT" and request.path.endswith("catalog.db") and not is_held.is_set():
+            is_held.set()
+            goes_on.wait()
+
+    proxy.fault = hold
+    with start(ziplake, "copy", backup.warehouse) as overtaken:
+        try:
+            wait_until(is_held.is_set)
+            ziplake("copy", backup.warehouse)
+        finally:
+            goes_on.set()
+    assert overtaken.returncode == 1
+
+    restored = at(ziplake, ziplake.folder / "restored")
+    backup("copy", restored.warehouse)
+    check(restored, source)
+
+
 def test_a_moved_warehouse_names_relocate_and_goes_on_after_it(ziplake, users):
     moved = at(ziplake, ziplake.folder / "moved")
     ziplake.warehouse.rename(moved.warehouse)

@@ -21,7 +21,7 @@ SETTINGS = tuple(
         *("alias.", "compaction.", "expire.", "gc.", "index.", "state.", "zip."),
         *("dump.max-deleted", "format-version", "lateness", "open-codec", "skew", "sort", "watermark", "write-mode"),
         # These act on inputs: the log has no excluded column, and only the hashes of a hashed one.
-        *("exclude-columns", "hash-columns"),
+        *("dropped-columns", "exclude-columns", "hash-columns"),
     )
 )
 # In microseconds.

@@ -2,12 +2,14 @@
 //! and owner it shares with others, and for which a crash is an outage of all its calls.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 use ziplake_engine::{Config, Engine, ErrorKind, Result, Table};
 
 use super::ledger::Intent;
 use super::link::{Link, Odds};
+use super::schedule::SECOND;
 use super::world::World;
 use crate::shop::TABLE;
 
@@ -70,7 +72,9 @@ impl Actor {
         (process.odds, process.troubled, process.intent) = (self.setting.odds, false, intent.cloned());
         drop(process);
 
+        let renames = world.renames.load(Relaxed);
         let result = operation(self);
+        let has_met_rename = world.is_renamed() || world.renames.load(Relaxed) != renames;
         if std::mem::take(&mut link.process().crashed) {
             *self = Actor::new(link.clone(), &self.setting, self.rng.fork(), self.server.take());
             return None;
@@ -86,6 +90,7 @@ impl Actor {
             Err(error) => {
                 world.note(link.actor(), &format!("{kind} fails: {:?}", error.kind()));
                 let is_due = match error.kind() {
+                    ErrorKind::NotFound | ErrorKind::Invalid | ErrorKind::Unavailable if has_met_rename => true,
                     ErrorKind::Unavailable => link.process().troubled,
                     ErrorKind::Conflict => true,
                     ErrorKind::Corrupt => error.to_string().ends_with("is missing"),
@@ -104,6 +109,9 @@ impl Actor {
         let (odds, mut last) = (self.setting.odds, None);
         for tries in 0..30 {
             self.setting.odds = if tries < 2 { odds } else { Odds::default() };
+            while self.world().is_renamed() && self.world().journal().failure.is_none() {
+                self.link.wait(SECOND / 10);
+            }
             last = self.attempt(what, Some(intent), &operation);
             if matches!(last, Some(Ok(()))) || self.world().journal().failure.is_some() {
                 self.setting.odds = odds;

@@ -88,6 +88,10 @@ impl Catalog for Link {
         })
     }
 
+    fn rename_all(&self, renames: &[(TableName, TableName)]) -> Result<bool> {
+        self.call("a rename", || Ok(self.world.rename(renames)))
+    }
+
     fn namespace(&self, _: &str) -> Result<Option<HashMap<String, String>>> {
         Ok(None)
     }

@@ -183,7 +183,7 @@ fn nothing_is_lost_whatever_fails() {
     println!("{count} seeds: {total:?}");
     assert!(failures.is_empty(), "these seeds fail; run one alone for its journal: {failures:#?}");
     let expected = "ingest,push,store,flush job,lost race for the log store,replace,erase,rebuild,read,zip job,\
-                    bar,erase job,drop,copy,salvage,replay,clear,\
+                    bar,erase job,drop,copy,salvage,replay,clear,rename,\
                     compact job,expire job,sweep job,orphan removal,lost race,late commit,stall,\
                     Refusal,LostReply,Timeout,CrashBefore,CrashAfter";
     let lacking: Vec<_> = expected.split(',').filter(|what| !total.contains_key(*what)).collect();

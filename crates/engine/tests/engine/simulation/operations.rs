@@ -6,6 +6,7 @@ use ziplake_engine::{Alter, Config, CopyOptions, Engine, Erase, Ingest};
 
 use super::actor::Actor;
 use super::ledger::{DROPPED, Effect, Intent};
+use super::schedule::SECOND;
 use crate::shop::TABLE;
 
 impl Actor {
@@ -19,10 +20,11 @@ impl Actor {
 
     /// None of this changes the table.
     pub fn look_after(&mut self) {
-        match self.rng.u8(..6) {
+        match self.rng.u8(..8) {
             0 => self.salvage(),
             1 => self.replay(),
             2 => _ = self.attempt("clear the rejects", None, |actor| actor.warehouse.clear_rejects(TABLE)),
+            3 | 4 => self.rename(),
             _ => self.copy(),
         }
     }
@@ -54,6 +56,20 @@ impl Actor {
         let rules = model.choose_rules(&mut self.rng, !self.setting.erases);
         let intent = Arc::new(Intent::new(Effect::Rebuild(model)));
         self.attempt(&format!("rebuild under {rules:?}"), Some(&intent), |actor| actor.table()?.rebuild(&rules));
+    }
+
+    /// To another name and back, while the others go on using the first.
+    fn rename(&mut self) {
+        const OTHER: &str = "shop.people";
+        self.attempt("rename", None, |actor| actor.warehouse.rename_table(TABLE, OTHER));
+        self.link.wait(self.rng.i64(0..SECOND));
+        for _ in 0..100 {
+            if !self.world().is_renamed() {
+                return;
+            }
+            self.attempt("rename back", None, |actor| actor.warehouse.rename_table(OTHER, TABLE));
+        }
+        self.world().fail("the table cannot get its name back");
     }
 
     /// No file is ever lost here, whatever it looks like to one who is slow.

@@ -87,7 +87,11 @@ impl Actor {
                 let expired =
                     |state: &State| state.stamp.is_some_and(|left| left + SNAPSHOT_AGE <= world.schedule.now());
                 let is_purging = states.iter().any(|state| state.is_purging);
-                if error.kind() != ErrorKind::Unavailable && !is_purging && !states[1..].iter().any(expired) {
+                // `attempt` has judged these.
+                if !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::NotFound)
+                    && !is_purging
+                    && !states[1..].iter().any(expired)
+                {
                     world.fail(&format!("a read lost a file before its time was up: {error}"));
                 }
                 return;

@@ -1,6 +1,8 @@
 //! All that the actors share: the files, the catalog's pointers, and the checks that run as those change.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
@@ -54,6 +56,8 @@ pub struct World {
     pub log_store: Mutex<BTreeMap<i64, Row>>,
     /// Requests whose senders have given up on them, each with the time at which it arrives.
     pub under_way: Mutex<Vec<(i64, Request)>>,
+    /// How often the table has been renamed. After an odd number, it does not have its usual name.
+    pub renames: AtomicUsize,
     ledger: Mutex<Ledger>,
     journal: Mutex<Journal>,
 }
@@ -68,6 +72,7 @@ impl World {
             tables: Mutex::default(),
             log_store: Mutex::default(),
             under_way: Mutex::default(),
+            renames: AtomicUsize::new(0),
             ledger: Mutex::new(Ledger::new(model)),
             journal: Mutex::default(),
         }
@@ -98,7 +103,25 @@ impl World {
     }
 
     pub fn is_current(&self, table: &Table) -> bool {
-        self.tables.lock().unwrap()[&table.name].0 == table.pointer
+        self.tables.lock().unwrap().get(&table.name).is_some_and(|(pointer, _)| *pointer == table.pointer)
+    }
+
+    pub fn is_renamed(&self) -> bool {
+        self.renames.load(Relaxed) % 2 == 1
+    }
+
+    /// All at once. False if an old name is gone or a new one is taken.
+    pub fn rename(&self, renames: &[(TableName, TableName)]) -> bool {
+        let mut tables = self.tables.lock().unwrap();
+        if !renames.iter().all(|(old, new)| tables.contains_key(old) && !tables.contains_key(new)) {
+            return false;
+        }
+        for (old, new) in renames {
+            let table = tables.remove(old).unwrap();
+            tables.insert(new.clone(), table);
+        }
+        self.renames.fetch_add(1, Relaxed);
+        true
     }
 
     /// False if the log has moved on, or the arrival is taken.
