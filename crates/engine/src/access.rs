@@ -77,6 +77,13 @@ impl Access {
         self.hide.iter().map(|entry| entry.to_lowercase()).filter(is_about)
     }
 
+    /// Whether an entry of `hide` names a column that this log has, or had.
+    pub fn is_column(entry: &str, log: &Table) -> bool {
+        let (entry, columns) = (entry.to_lowercase(), namesakes(log).into_iter().flatten().collect_vec());
+        let mut names = names_of(log).into_iter().cartesian_product(&columns);
+        names.any(|(table, column)| matches_pattern(&entry, &format!("{}.{column}", table.to_lowercase())))
+    }
+
     /// Whether text that may quote any value of the table, such as a bad record, must be kept from the caller.
     pub fn hides_text_of(&self, log: &Table) -> bool {
         !self.hide.is_empty() && names_of(log).iter().any(|name| self.hiding_in(name).next().is_some())

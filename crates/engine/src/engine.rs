@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ziplake_formats::Input;
-use ziplake_lake::{Lake, Lease, Result, TableName};
+use ziplake_lake::{Error, Lake, Lease, Result, TableName};
 use ziplake_maintain::Fault;
-use ziplake_table::Reader;
+use ziplake_table::{LOG_SUFFIX, Reader};
 use ziplake_write::namespace::Share;
 use ziplake_write::{Checkpoint, Copied, CopyOptions, Progress, Relocated, Request};
 
@@ -24,6 +24,9 @@ use crate::sink::{Sink, with_at_least_one_batch};
 use crate::table::Table;
 use crate::versions::{LastListing, Versions};
 use crate::zip_inline::finish;
+
+/// So many Iceberg tables in a row must have lost their metadata before the whole warehouse counts as gone.
+const PROBED_TABLES: usize = 8;
 
 /// Clones share everything.
 #[derive(Clone)]
@@ -112,7 +115,12 @@ impl Engine {
     /// Fails unless the catalog and the store both answer.
     pub fn probe(&self) -> Result<()> {
         let store = &self.lake().store;
-        self.versions()?;
+        // A folder that was moved or unmounted has none of these, while its catalog may still answer.
+        let logs = self.lake().catalog.poll(LOG_SUFFIX)?;
+        let is_gone = |pointer: &String| matches!(store.size(pointer), Err(Error::Missing(_)));
+        if !logs.is_empty() && logs.values().take(PROBED_TABLES).all(is_gone) {
+            return Err(Error::unavailable(format!("{} no longer has the tables' files", store.root())));
+        }
         // Unlike a missing file, an empty listing shows that the bucket is there and may be read.
         store.list(&format!("{}/{}", store.root(), failures::FOLDER)).map(drop)
     }

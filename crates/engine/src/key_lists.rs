@@ -76,6 +76,11 @@ impl View {
         list.finish()
     }
 
+    /// The indices of those keys of which the table has no event and no version.
+    pub fn absent_keys(&self, keys: &[Vec<String>]) -> Result<Vec<usize>> {
+        ziplake_write::with_fresh_view(&self.inner, |view| ziplake_write::absent_keys(view, keys))
+    }
+
     /// With the place of each.
     fn with_key_columns(&self, input: &Input, options: &Options) -> Result<(PlainRows, Vec<usize>)> {
         let zipper = self.inner.zipper();
@@ -91,7 +96,7 @@ impl View {
             let Some(place) = names.clone().position(|name| zipper.column(name).is_ok_and(|found| found == column))
             else {
                 return Err(Error::Invalid(format!(
-                    "{} has no column {}, but {}; give it a header, or if it has none, add {}",
+                    "{} has no column {}, but {}; give that column its name in the header, or if there is no header, add {}",
                     input.name(),
                     zipper.source[column].name(),
                     some_of(names),

@@ -159,11 +159,19 @@ impl View {
     }
 
     /// The same history, with these files as all of the log.
-    pub fn with_log(&self, mut data: Vec<LiveFile>) -> Result<View> {
-        let zipper = self.zipper();
-        let history = if zipper.stale { Arc::default() } else { self.reader.lake.files(&zipper.history)? };
+    pub fn with_log(&self, mut data: Vec<LiveFile>) -> View {
         data.sort_by_key(LiveFile::sequence);
-        Ok(View::plan(&self.reader, zipper.clone(), [&history, &Files { data, ..Files::default() }], None, None))
+        self.with_files(self.files(Side::History).iter().map(|file| file.live.clone()).collect(), data)
+    }
+
+    /// Only some of the history's files, without the log.
+    pub fn with_history(&self, data: Vec<LiveFile>) -> View {
+        self.with_files(data, Vec::new())
+    }
+
+    fn with_files(&self, history: Vec<LiveFile>, log: Vec<LiveFile>) -> View {
+        let [history, log] = [history, log].map(|data| Files { data, ..Files::default() });
+        View::plan(&self.reader, self.zipper().clone(), [&history, &log], None, None)
     }
 
     /// One snapshot of the history, without the log.

@@ -57,7 +57,7 @@ pub use compare::{Comparison, compare, repair};
 pub use copy::{Copied, CopyOptions, Relocated, copy, relocate};
 pub use definition::next_generation;
 pub use destination::{create, warnings};
-pub use erase::{Erase, Erased, MOST_KEYS, erase, finish_erasures, unbar};
+pub use erase::{Erase, Erased, MOST_KEYS, absent_keys, erase, finish_erasures, unbar};
 pub use foreign_commits::record_foreign_commits;
 pub use hash_key::hash_key;
 pub use import::{Ends, Import, Overlaps, import};

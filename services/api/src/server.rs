@@ -83,7 +83,7 @@ impl Server {
         let config = args.config.as_deref().map(ziplake_sources::Config::read).transpose().map_err(Error::Invalid)?;
         if let Some(path) = &args.config {
             tokens.add_from(path)?;
-            tokens.warn_of_unknown_tables(&warehouse.tables().unwrap_or_default());
+            tokens.warn_of_unknown_columns(&warehouse);
         }
         // The threads that wait for an object store start with their first use, and inherit that user's priority.
         warehouse.lake().store.overlap(|| ());

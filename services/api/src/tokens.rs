@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use subtle::ConstantTimeEq;
+use ziplake_engine::Engine;
 use ziplake_engine::access::Access;
 use ziplake_sources::{Secret, config_file};
 
@@ -112,12 +113,20 @@ impl Tokens {
         self.0.iter().find(|(secret, _)| secret.as_bytes().ct_eq(given.as_bytes()).into()).map(|(_, caller)| caller)
     }
 
-    /// A misspelt table would leave the column of the right one in the open. It may also be a table that is yet to come.
-    pub(crate) fn warn_of_unknown_tables(&self, tables: &[String]) {
+    /// A misspelt entry would leave the right column in the open. It may also be of a table that is yet to come.
+    pub(crate) fn warn_of_unknown_columns(&self, warehouse: &Engine) {
+        let tables = warehouse.tables().unwrap_or_default();
         for Caller { token, access } in self.0.iter().map(|(_, caller)| caller) {
-            let used: Vec<String> = tables.iter().flat_map(|table| access.hiding_in(table)).collect();
-            for entry in access.hide.iter().filter(|entry| !used.contains(&entry.to_lowercase())) {
-                tracing::warn!(token = token.as_deref(), "the token hides {entry}, but no table has that name now");
+            for entry in &access.hide {
+                let is_about = |table: &&String| access.hiding_in(table).any(|own| own == entry.to_lowercase());
+                let mut views =
+                    tables.iter().filter(is_about).filter_map(|table| warehouse.table(table).ok()?.view().ok());
+                if !views.any(|view| Access::is_column(entry, &view.state().zipper().log)) {
+                    tracing::warn!(
+                        token = token.as_deref(),
+                        "the token hides {entry}, but no table has such a column now"
+                    );
+                }
             }
         }
     }

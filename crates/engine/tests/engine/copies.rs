@@ -202,3 +202,11 @@ fn a_warehouse_that_was_moved_up_a_folder_is_relocated() {
     let moved = Shop { warehouse: Engine::open(folder.path(), &Config::default()).unwrap(), folder };
     assert_eq!((moved.warehouse.relocate(None).unwrap().tables, moved.rows()), (1, source.rows()));
 }
+
+#[test]
+fn a_warehouse_whose_files_were_moved_away_is_not_ready() {
+    let shop = Shop::of_names();
+    shop.warehouse.probe().unwrap();
+    std::fs::rename(shop.folder.path().join("shop"), shop.folder.path().join("elsewhere")).unwrap();
+    assert!(shop.warehouse.probe().unwrap_err().to_string().contains("no longer has the tables' files"));
+}

@@ -175,3 +175,11 @@ fn the_clear_value_of_a_hashed_key_is_refused() {
     shop.names("ann@example.com,ann,2025-01-02");
     assert!(shop.rows().is_empty());
 }
+
+#[test]
+fn a_key_that_is_only_in_the_log_store_is_not_absent() {
+    let shop = Shop::of_names();
+    shop.names("1,ann,2025-01-01");
+    assert!(shop.try_store("id,name,_event_time\n2,ben,2025-01-01\n"));
+    assert_eq!(shop.view().absent_keys(&request([3, 2, 1, 3], false).keys).unwrap(), [0, 3]);
+}

@@ -71,3 +71,16 @@ fn what_zipped_events_made_is_kept_through_late_events_and_a_rebuild() {
         assert_eq!(shop.rows(), whole.rows());
     }
 }
+
+#[test]
+fn a_history_that_is_lost_too_is_made_from_what_is_left() {
+    let shop = Shop::of_names();
+    shop.names("1,ann,2025-01-01");
+    let lost = file_of(&shop, || _ = shop.names("2,ben,2025-01-02"));
+    shop.files("shop/users/data").iter().for_each(|file| std::fs::remove_file(file).unwrap());
+    let shop = without(shop, &lost);
+
+    assert_eq!(shop.table().salvage(true, None).unwrap().versions_unreadable, 2);
+    assert_eq!(shop.rows(), ["1 ann 2025-01-01 open"]);
+    shop.assert_sound();
+}

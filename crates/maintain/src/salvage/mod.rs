@@ -46,6 +46,8 @@ pub struct Salvaged {
     /// Stored versions that the log then no longer gives, and those that it gives in their place.
     pub versions_removed: u64,
     pub versions_added: u64,
+    /// Rows of the history's files that are lost too. Those that the lost events made cannot be put back.
+    pub versions_unreadable: u64,
     /// False if this only says what would be.
     pub given_up: bool,
 }
@@ -84,11 +86,13 @@ fn salvage_once(view: &View, give_up: bool, progress: Option<&Progress>) -> Resu
         view.zipped().iter().partition(|file| remove.contains(file.entry().path()));
     if !zipped_lost.is_empty() {
         progress.inspect(|tell| tell("comparing with the history", 0, 0));
+        let (history, unreadable) = sound_history(view)?;
+        report.versions_unreadable = unreadable;
         let mut log = sound.iter().map(|file| file.live.clone()).collect_vec();
         let committed = zipped_lost.iter().map(|file| commit_span(view, file).1).max().filter(|&time| time > i64::MIN);
-        restated = restate::versions_not_in(view, &view.with_log(log.clone())?, &staging, committed)?;
+        restated = restate::versions_not_in(view, &history.with_log(log.clone()), &staging, committed)?;
         log.extend(restated.iter().map(|data| LiveFile { data: data.clone().into(), deletes: Vec::new() }));
-        for step in refold(&view.with_log(log)?, Extent::Everything)? {
+        for step in refold(&history.with_log(log), Extent::Everything)? {
             let step = step?;
             report.versions_removed += step.removed.len() as u64;
             report.versions_added += step.added.num_rows() as u64;
@@ -101,7 +105,7 @@ fn salvage_once(view: &View, give_up: bool, progress: Option<&Progress>) -> Resu
 
     let mut change = Change { add: restated, remove, ..Change::default() };
     // In the same commit, so that no kill leaves a history that its log does not give.
-    if report.versions_removed + report.versions_added > 0 && zipper.frozen.is_none() {
+    if report.versions_removed + report.versions_added + report.versions_unreadable > 0 && zipper.frozen.is_none() {
         change.properties.extend([next_generation(zipper)?]);
     }
     staging.commit(|log| match log.text(property::GENERATION) == zipper.log.text(property::GENERATION) {
@@ -109,6 +113,25 @@ fn salvage_once(view: &View, give_up: bool, progress: Option<&Progress>) -> Resu
         false => Err(Error::Conflict(format!("{} was rebuilt or altered meanwhile", zipper.name()))),
     })?;
     Ok(Salvaged { given_up: true, ..report })
+}
+
+/// The history without its damaged files, and the number of their rows.
+fn sound_history(view: &View) -> Result<(View, u64)> {
+    let (mut sound, mut unreadable) = (Vec::new(), 0);
+    for file in view.files(Side::History) {
+        match check_file(view, file) {
+            Ok(()) => sound.push(file.live.clone()),
+            Err(error) if error.is_damage() && view.zipper().frozen.is_none() => {
+                // One that has expired meanwhile is not lost. The work then starts again.
+                if view.reader.lake.reload(&view.zipper().history)?.pointer != view.zipper().history.pointer {
+                    return Err(Error::Conflict(format!("{} changed while it was read", view.zipper().name())));
+                }
+                unreadable += file.entry().rows();
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok((view.with_history(sound), unreadable))
 }
 
 /// Each with the cause.

@@ -38,7 +38,7 @@ pub(super) fn versions_not_in(
 
     // After every zipped event, so that they settle their instants, and before every other.
     let last_arrival = view.pending_from() - 1;
-    let restater = Restater { history: view.with_log(Vec::new())?, arrival: last_arrival, committed };
+    let restater = Restater { history: without.with_log(Vec::new()), arrival: last_arrival, committed };
     let mut writer = SortingWriter::new(table_writer(staging, zipper, Role::Compact)?, zipper, view.reader.memory / 2);
     for (file, rows) in rows {
         for versions in read_rows(without, &without.files(Side::History)[file as usize], ranges(rows))? {

@@ -1,5 +1,6 @@
 //! Erases any number of keys, with one rewrite of each file that has any of them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -58,6 +59,16 @@ pub fn erase(view: &View, request: &Erase) -> Result<Erased> {
     let view = view.refresh()?;
     let abandoned = turn.abandoned(&view)?.into_iter().filter(|erasure| erasure.is_of_keys).collect_vec();
     run(&view, request, &abandoned)
+}
+
+/// The indices of the keys of which the table has no event and no version.
+pub fn absent_keys(view: &View, texts: &[Vec<String>]) -> Result<Vec<usize>> {
+    let keys = Keys::encode(&key_columns(view.zipper(), texts)?)?;
+    let (distinct, mut present) = (keys.distinct(), HashSet::new());
+    for file in view.files(Side::Log).iter().chain(view.files(Side::History)) {
+        present.extend(probe(view, file, &distinct, |_| true)?.into_iter().map(|(_, key)| distinct.get(key)));
+    }
+    Ok(keys.iter().positions(|key| !present.contains(key)).collect())
 }
 
 /// Lets the events of these keys in again, and says how many of them were barred.

@@ -15,7 +15,7 @@ use ziplake_lake::Result;
 use ziplake_table::View;
 
 pub(crate) use self::columns::drop_columns;
-pub use self::keys::{Erase, Erased, MOST_KEYS, erase, unbar};
+pub use self::keys::{Erase, Erased, MOST_KEYS, absent_keys, erase, unbar};
 
 /// Ends the erasures that were interrupted. False if there is none, or another process is at work on them.
 pub fn finish_erasures(view: &View) -> Result<bool> {

@@ -1,4 +1,4 @@
-//! Runs a command on one table, or on each of `namespace.*`.
+//! Runs a command on one table, or on each of `namespace.*` or `*`.
 
 use ziplake_engine::source::{full_name, matches_pattern};
 use ziplake_engine::{Engine, Error};
@@ -15,12 +15,12 @@ pub struct Outcomes<T> {
 
 impl TablesArg {
     pub fn is_namespace(&self) -> bool {
-        self.name.ends_with(".*")
+        self.name.ends_with(".*") || self.name == "*"
     }
 
     /// In a namespace, a table that fails is reported, and keeps none of the others from their turn.
     pub fn each<T>(&self, warehouse: &Engine, mut run: impl FnMut(&str) -> Result<T>) -> Result<Outcomes<T>> {
-        let name = full_name(&self.name)?;
+        let name = if matches!(&self.name[..], "*" | "*.*") { "*".to_owned() } else { full_name(&self.name)? };
         if !self.is_namespace() {
             return Ok(Outcomes { done: vec![(name.clone(), run(&name)?)], exit: Exit::Done });
         }

@@ -6,13 +6,13 @@ use arrow::datatypes::DataType::Int64;
 use clap::{ArgGroup, Args};
 use itertools::Itertools;
 use serde::Serialize;
-use ziplake_engine::{Erased, View};
+use ziplake_engine::{Erased, Error, View};
 
 use crate::args::{ReadingArgs, TableArg, open_inputs};
 use crate::context::Context;
 use crate::failure::{Exit, Result};
-use crate::progress;
 use crate::words::{count, printable, some_of};
+use crate::{messages, progress};
 
 /// Remove keys for good, from the history, the log, old snapshots and sidecars
 ///
@@ -60,6 +60,8 @@ struct Report {
     #[serde(flatten)]
     erased: Erased,
     keys: u64,
+    /// Those of them that the table did not have.
+    absent_keys: u64,
 }
 
 impl Erase {
@@ -68,11 +70,19 @@ impl Erase {
         let table = context.table(&self.table.name)?;
         let (name, bar, unbar, dry_run) = (table.name(), self.bar, self.unbar, self.dry_run);
         let keys = progress::during("finding the keys", |_| self.keys(&table.view()?))?;
-        let mut report = Report { erased: Erased::default(), keys: keys.len() as u64 };
+        let absent = if unbar { Vec::new() } else { table.view()?.absent_keys(&keys)? };
+        let mut report =
+            Report { erased: Erased::default(), keys: keys.len() as u64, absent_keys: absent.len() as u64 };
         let which = match &keys[..] {
             [only] => format!("key {}", spelled(only)),
-            several => count(several.len() as u64, "key"),
+            _ if absent.len() == keys.len() => count(report.keys, "key"),
+            _ => count(report.keys - report.absent_keys, "key"),
         };
+        // In quotes, since a blank or a capital letter is often the cause.
+        let quoted = |&index: &usize| spelled(&keys[index].iter().map(|value| format!("{value:?}")).collect_vec());
+        let unmatched = some_of(&absent.iter().map(quoted).collect_vec(), 20);
+        let unmatched = (keys.len() > 1 && !absent.is_empty())
+            .then(|| format!("{name} has nothing of {} of the keys: {unmatched}", absent.len()));
         let prose = if keys.is_empty() {
             format!("No key of {name} is meant, so nothing was changed.")
         } else if dry_run {
@@ -85,9 +95,11 @@ impl Erase {
             report.erased = progress::during("erasing", |progress| {
                 table.erase_all(&ziplake_engine::Erase { keys, bar, progress })
             })?;
-            describe(&report.erased, &name, &which) + if bar { " From now on, such events are left out." } else { "" }
+            describe(&report.erased, &name, &which)
+                + if bar { " From now on, events of the same keys are left out." } else { "" }
         };
-        let columns = ["events", "versions", "rejects", "keys"].map(|name| (name, Int64));
+        unmatched.iter().for_each(|warning| messages::warning(warning));
+        let columns = ["events", "versions", "rejects", "keys", "absent_keys"].map(|name| (name, Int64));
         output.report(&[&report], &columns, || printable(&prose).into_owned())?;
         Ok(Exit::Done)
     }
@@ -97,6 +109,17 @@ impl Erase {
             (Some(path), _) => view.keys_in(&open_inputs(&[path])?, &self.reading.into()),
             (_, Some(condition)) => view.keys_where(ziplake_sql::filter(view, &condition)?),
             _ => {
+                // 101,102 would be read as one number.
+                let is_number = |name: &String| {
+                    view.schema().field_with_name(name).is_ok_and(|field| field.data_type().is_numeric())
+                };
+                if view.key_columns().iter().all(is_number)
+                    && let Some(list) = self.values.iter().find(|value| value.contains(','))
+                {
+                    return Err(Error::Invalid(format!(
+                        "{list} has a comma; give each value as an argument of its own"
+                    )));
+                }
                 let parts = if view.key_columns().len() == 1 { 1 } else { self.values.len() };
                 let keys = self.values.chunks(parts).map(<[String]>::to_vec).unique().collect_vec();
                 keys.iter().try_for_each(|key| view.key(&key.iter().map(String::as_str).collect_vec()).map(drop))?;

@@ -157,6 +157,7 @@ fn describe_losses(found: &Salvaged) -> String {
     }
     if events(true) > 0 {
         let history = match (found.versions_removed, found.versions_added) {
+            (0, 0) if found.versions_unreadable > 0 => "The history's sound files stay as they are".to_owned(),
             (0, 0) => "The history stays as it is".to_owned(),
             (removed, added) => format!("The history loses {} and gains {}", count(removed, "version"), number(added)),
         };
@@ -165,6 +166,12 @@ fn describe_losses(found: &Salvaged) -> String {
              rules no longer see the original events.",
             count(events(true), "zipped event"),
             number(found.restated_events)
+        ));
+    }
+    if found.versions_unreadable > 0 {
+        lines.push(format!(
+            "Lost: files of the history too, with {}. It is made anew, without those that the lost events made.",
+            count(found.versions_unreadable, "version")
         ));
     }
     lines.push(match found.given_up {

@@ -58,7 +58,10 @@ fn keys_may_be_negative_and_have_several_columns() {
     shell.ok("ziplake create t --key 'a, b' --columns 'a int, b decimal(4,1), v string'");
     shell.ok("printf 'a,b,v\\n-1,-2.5,x\\n' | ziplake ingest t - --at 2025-01-01");
     assert_eq!(column(&shell.json("ziplake get t -1 -2.5"), "v"), ["x"]);
-    assert_eq!(shell.json("ziplake erase t -1 -2.5"), [json!({"keys": 1, "events": 1, "versions": 1, "rejects": 0})]);
+    assert_eq!(
+        shell.json("ziplake erase t -1 -2.5"),
+        [json!({"keys": 1, "absent_keys": 0, "events": 1, "versions": 1, "rejects": 0})]
+    );
 }
 
 #[test]

@@ -163,3 +163,17 @@ fn inline_maintenance_gives_a_new_index_to_the_old_files_too() {
     shell.ok("ziplake alter many --set ziplake.index.bitmap=name");
     assert_eq!([indexed(12), indexed(13)], [4, 1]);
 }
+
+#[test]
+fn erase_names_the_keys_that_it_did_not_find() {
+    let shell = Shell::new();
+    shell.ok("printf 'mail,n\\na@x,1\\nb@x,2\\nc@x,3\\n' | ziplake ingest t - --key mail --at 2025-01-01");
+    shell.write("keys.csv", "mail\na@x\nB@x\nc@x \n");
+    for flag in ["--dry-run", "--bar"] {
+        let ran = shell.exits(0, &format!("ziplake erase t --keys keys.csv {flag}"));
+        assert!(ran.stderr.contains(r#"has nothing of 2 of the keys: "B@x", "c@x ""#), "{ran:?}");
+        assert_eq!(ran.stdout.starts_with("Erased 1 key from"), flag == "--bar", "{ran:?}");
+    }
+    shell.ok("ziplake create numbers --key id --columns 'id int' && ziplake verify '*'");
+    assert!(shell.exits(1, "ziplake erase numbers 101,102").stderr.contains("an argument of its own"));
+}

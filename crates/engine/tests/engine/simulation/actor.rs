@@ -70,6 +70,7 @@ impl Actor {
         world.note(link.actor(), what);
         let mut process = link.process();
         (process.odds, process.troubled, process.intent) = (self.setting.odds, false, intent.cloned());
+        process.operations += 1;
         drop(process);
 
         let renames = world.renames.load(Relaxed);

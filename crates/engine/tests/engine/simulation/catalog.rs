@@ -50,7 +50,8 @@ impl Catalog for Link {
 
     fn commit(&self, &Proposal { base, next, .. }: &Proposal) -> Result<CommitOutcome> {
         let intent = self.process().intent.clone();
-        let swap = Swap { actor: self.actor(), base: base.clone(), next: next.clone(), intent };
+        let operation = self.process().operations;
+        let swap = Swap { actor: self.actor(), operation, base: base.clone(), next: next.clone(), intent };
         let apply = || self.world.swap(&self.auditor.clone().unwrap_or_else(|| self.lake(AUDITOR_CACHE).into()), &swap);
         // Dawdling lets others overtake. A compaction must then take over their deletes, so it dawdles most.
         let compacts = next.sequence() > base.sequence() && next.ancestry().next().is_some_and(is_replace);

@@ -69,7 +69,8 @@ pub struct Ledger {
 /// Of its keys' events, all that were there when it began must go. Later ones may.
 struct Begun {
     id: String,
-    actor: usize,
+    /// The actor, and which of its operations.
+    by: (usize, usize),
     keys: Vec<i64>,
     /// How many events had been entered by then.
     entered: usize,
@@ -107,7 +108,7 @@ impl Ledger {
     }
 
     pub fn enter(&mut self, auditor: &Lake, swap: &Swap) -> Result<(), String> {
-        let Swap { actor, base, next, intent } = swap;
+        let Swap { actor, operation, base, next, intent } = swap;
         let snapshot = next.metadata.current_snapshot().filter(|_| next.sequence() > base.sequence());
         self.advance().stamp = snapshot.map(|snapshot| snapshot.timestamp_ms() * 1000);
         if !next.name.table().ends_with(LOG_SUFFIX) {
@@ -119,16 +120,16 @@ impl Ledger {
             return Ok(());
         }
         let changes = |property| base.text(property) != next.text(property);
-        let has_begun_erasure = self.enter_notes(auditor, *actor, next);
+        let has_begun_erasure = self.enter_notes(auditor, (*actor, *operation), next);
         let mut model = self.last().model.clone();
         if changes(property::DROPPED_COLUMNS) {
             model.columns.retain(|&column| column != DROPPED);
             self.conclude(model);
             return Ok(());
         }
-        let is_erasing = intent.as_ref().is_none_or(|intent| matches!(intent.effect, Effect::Bar(_)));
-        if changes(FENCE) && is_erasing {
-            self.erase(auditor, swap).map_err(|error| error.to_string())?;
+        let erasure = self.erasures.iter().rposition(|erasure| erasure.by == (*actor, *operation));
+        if let Some(erasure) = erasure.filter(|_| changes(FENCE)) {
+            self.erase(auditor, erasure, swap).map_err(|error| error.to_string())?;
             self.conclude(model);
             return Ok(());
         }
@@ -152,14 +153,14 @@ impl Ledger {
     }
 
     /// Follows the log's notes of erasures. True if one of keys has just begun.
-    fn enter_notes(&mut self, auditor: &Lake, actor: usize, log: &Table) -> bool {
+    fn enter_notes(&mut self, auditor: &Lake, by: (usize, usize), log: &Table) -> bool {
         let notes: BTreeMap<_, _> = Erasure::unfinished(log).into_iter().map(|note| (note.id.clone(), note)).collect();
         let new = notes.values().find(|note| note.is_of_keys && self.erasures.iter().all(|old| old.id != note.id));
         if let Some(note) = new {
             let json = auditor.store.read(&log.path(&note.keys_file())).expect("an erasure's keys are stored first");
             let keys: Vec<[String; 1]> = serde_json::from_slice(&json).unwrap();
             let keys = keys.iter().map(|[key]| key.parse().unwrap()).collect();
-            self.erasures.push(Begun { id: note.id.clone(), actor, keys, entered: self.entered });
+            self.erasures.push(Begun { id: note.id.clone(), by, keys, entered: self.entered });
         }
         let unfinished = self.erasures.iter().filter(|erasure| notes.contains_key(&erasure.id));
         let state = self.states.last_mut().unwrap();
@@ -168,12 +169,9 @@ impl Ledger {
         new.is_some()
     }
 
-    /// The commit in which an actor rewrites the log for the last erasure that it began.
-    fn erase(&mut self, auditor: &Lake, Swap { actor, base, next, .. }: &Swap) -> ziplake_lake::Result<()> {
-        let is_under_way = |erasure: &&Begun| Erasure::unfinished(next).iter().any(|note| note.id == erasure.id);
-        let Some(erasure) = self.erasures.iter().rfind(|erasure| erasure.actor == *actor).filter(is_under_way) else {
-            return Ok(());
-        };
+    /// The commit that rewrites the log for the erasure of this index.
+    fn erase(&mut self, auditor: &Lake, erasure: usize, Swap { base, next, .. }: &Swap) -> ziplake_lake::Result<()> {
+        let erasure = &self.erasures[erasure];
         let (before, after) = (auditor.files(base)?, auditor.files(next)?);
         let staying = after.by_path();
         let rewritten = before.data.iter().filter(|file| !staying.contains_key(file.data.path()));

@@ -36,6 +36,8 @@ pub struct Process {
     /// Whether a call has failed since this was last cleared.
     pub troubled: bool,
     pub intent: Option<Arc<Intent>>,
+    /// How many operations it has begun.
+    pub operations: usize,
 }
 
 /// The store, the catalog and the clock of a [`Lake`].
@@ -59,6 +61,7 @@ impl Link {
                 crashed: false,
                 troubled: false,
                 intent: None,
+                operations: 0,
             })
         };
         Link { world: world.clone(), auditor: None, actors: Arc::new((0..=actors).map(process).collect()) }

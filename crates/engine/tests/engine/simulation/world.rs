@@ -28,6 +28,8 @@ pub struct File {
 /// A commit on its way to the catalog.
 pub struct Swap {
     pub actor: usize,
+    /// Which of the actor's operations sends it.
+    pub operation: usize,
     pub base: Table,
     pub next: Table,
     pub intent: Option<Arc<Intent>>,
