@@ -12,7 +12,8 @@ from servers.postgres import USER, database, postgres  # noqa: F401
 from source import in_order
 
 LISTENERS = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%'"
-HOLDERS = "SELECT split_part(holder, ' ', 2) FROM ziplake_leases"
+# One lease only says that a worker runs.
+HOLDERS = "SELECT split_part(holder, ' ', 2) FROM ziplake_leases WHERE lease_name <> 'worker'"
 STUCK = """FROM pg_stat_activity
     WHERE datname = current_database() AND application_name = 'ziplake' AND wait_event_type = 'Lock'"""
 

@@ -52,6 +52,16 @@ def test_spark_joins_a_fact_table_of_its_own(spark, users):
     assert len(spark.sql("SHOW TABLES IN shop")) == 2
 
 
+def test_spark_joins_each_order_of_a_zipper_table_once(ziplake, spark, users):
+    user, orders = users.at(MARCH_10)[0], ziplake.folder / "orders.csv"
+    states = ["placed", "paid", "shipped"]
+    lines = (f"1,{user['id']},{MARCH_10.isoformat()},{state},2025-03-1{day}\n" for day, state in enumerate(states))
+    orders.write_text("order_id,user_id,placed_at,state,_event_time\n" + "".join(lines))
+    ziplake("ingest", "shop.orders", orders, "--key", "order_id")
+    assert len(spark.sql(recipe("spark/join.sql"))) == 3
+    assert spark.sql(recipe("spark/join_zipper_tables.sql")) == [{"order_id": 1, "tier": user["tier"]}]
+
+
 def test_the_worker_zips_what_spark_inserts_into_the_log(ziplake, spark, users):
     spark.sql(recipe("spark/append.sql"))
     users.emit(
