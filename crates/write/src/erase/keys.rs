@@ -68,6 +68,9 @@ pub fn absent_keys(view: &View, texts: &[Vec<String>]) -> Result<Vec<usize>> {
     for file in view.files(Side::Log).iter().chain(view.files(Side::History)) {
         present.extend(probe(view, file, &distinct, |_| true)?.into_iter().map(|(_, key)| distinct.get(key)));
     }
+    let stored: Vec<Keys> =
+        view.unflushed().batches().map(|events| Keys::of(events, &view.zipper().rules.key)).try_collect()?;
+    present.extend(stored.iter().flat_map(Keys::iter));
     Ok(keys.iter().positions(|key| !present.contains(key)).collect())
 }
 

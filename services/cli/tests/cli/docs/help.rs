@@ -23,7 +23,7 @@ fn all_examples(command: &Command) -> Vec<String> {
 
 /// Those that name a database or a bucket that is not ours must not be run. `tests/interop` runs their like.
 fn needs_server(line: &str) -> bool {
-    line.starts_with("ziplake sync ") || line.contains("://")
+    line.starts_with("ziplake sync ") || line.contains("s3://")
 }
 
 fn examples(command: &Command) -> Vec<String> {
