@@ -53,69 +53,66 @@ impl KeyList {
     }
 }
 
-impl View {
-    /// The keys of which any version meets the condition.
-    pub fn keys_where(&self, filter: Filter) -> Result<Vec<Vec<String>>> {
-        let scan = Scan { all: true, filter: Some(filter), select: Some(self.key_columns()), ..Scan::default() };
-        let mut list = KeyList::default();
-        self.scan(&scan, &mut |rows: &RecordBatch| list.take(rows))?;
-        list.finish()
-    }
+/// The keys of which any version meets the condition.
+pub fn keys_where(view: &View, filter: Filter) -> Result<Vec<Vec<String>>> {
+    let scan = Scan { all: true, filter: Some(filter), select: Some(view.key_columns()), ..Scan::default() };
+    let mut list = KeyList::default();
+    view.scan(&scan, &mut |rows: &RecordBatch| list.take(rows))?;
+    list.finish()
+}
 
-    /// The keys in files of rows, which have the key's columns by name, and may have others.
-    pub fn keys_in(&self, inputs: &[Input], reading: &Reading) -> Result<Vec<Vec<String>>> {
-        let options = Options { timezone: self.inner.zipper().rules.timezone, ..reading.options()? };
-        let mut list = KeyList::default();
-        for input in inputs {
-            let (rows, places) = self.with_key_columns(input, &options)?;
-            let mut take =
-                |rows: RecordBatch| rows.project(&places).map_or(ControlFlow::Break(()), |keys| list.take(&keys));
-            rows.read(&mut take).map_err(input_error)?;
-            list.failure.take().map_or(Ok(()), Err)?;
-        }
-        list.finish()
+/// The keys in files of rows, which have the key's columns by name, and may have others.
+pub fn keys_in(view: &View, inputs: &[Input], reading: &Reading) -> Result<Vec<Vec<String>>> {
+    let options = Options { timezone: view.inner.zipper().rules.timezone, ..reading.options()? };
+    let mut list = KeyList::default();
+    for input in inputs {
+        let (rows, places) = with_key_columns(view, input, &options)?;
+        let mut take =
+            |rows: RecordBatch| rows.project(&places).map_or(ControlFlow::Break(()), |keys| list.take(&keys));
+        rows.read(&mut take).map_err(input_error)?;
+        list.failure.take().map_or(Ok(()), Err)?;
     }
+    list.finish()
+}
 
-    /// The indices of those keys of which the table has no event and no version.
-    pub fn absent_keys(&self, keys: &[Vec<String>]) -> Result<Vec<usize>> {
-        ziplake_write::with_fresh_view(&self.inner, |view| ziplake_write::absent_keys(view, keys))
-    }
+/// The indices of those keys of which the table has no event and no version.
+pub fn absent_keys(view: &View, keys: &[Vec<String>]) -> Result<Vec<usize>> {
+    ziplake_write::with_fresh_view(&view.inner, |view| ziplake_write::absent_keys(view, keys))
+}
 
-    /// With the place of each.
-    fn with_key_columns(&self, input: &Input, options: &Options) -> Result<(PlainRows, Vec<usize>)> {
-        let zipper = self.inner.zipper();
-        let survey = |options: Options| PlainRows::survey(vec![input.clone()], options).map_err(input_error);
-        let is_bare = options.columns.is_none() && self.is_bare_list(input, options);
-        let mut rows = survey(Options {
-            columns: options.columns.clone().or(is_bare.then(|| self.key_columns())),
-            ..options.clone()
-        })?;
-        let mut places = Vec::new();
-        for &column in &zipper.rules.key {
-            let names = rows.fields().iter().map(|field| field.name().as_str());
-            let Some(place) = names.clone().position(|name| zipper.column(name).is_ok_and(|found| found == column))
-            else {
-                return Err(Error::Invalid(format!(
-                    "{} has no column {}, but {}; give that column its name in the header, or if there is no header, add {}",
-                    input.name(),
-                    zipper.source[column].name(),
-                    some_of(names),
-                    option_with("columns", &self.key_columns().join(","))
-                )));
-            };
-            rows.set_type(place, zipper.source[column].data_type());
-            places.push(place);
-        }
-        Ok((rows, places))
+/// With the place of each.
+fn with_key_columns(view: &View, input: &Input, options: &Options) -> Result<(PlainRows, Vec<usize>)> {
+    let zipper = view.inner.zipper();
+    let survey = |options: Options| PlainRows::survey(vec![input.clone()], options).map_err(input_error);
+    let is_bare = options.columns.is_none() && is_bare_list(view, input, options);
+    let mut rows = survey(Options {
+        columns: options.columns.clone().or(is_bare.then(|| view.key_columns())),
+        ..options.clone()
+    })?;
+    let mut places = Vec::new();
+    for &column in &zipper.rules.key {
+        let names = rows.fields().iter().map(|field| field.name().as_str());
+        let Some(place) = names.clone().position(|name| zipper.column(name).is_ok_and(|found| found == column)) else {
+            return Err(Error::Invalid(format!(
+                "{} has no column {}, but {}; give that column its name in the header, or if there is no header, add {}",
+                input.name(),
+                zipper.source[column].name(),
+                some_of(names),
+                option_with("columns", &view.key_columns().join(","))
+            )));
+        };
+        rows.set_type(place, zipper.source[column].data_type());
+        places.push(place);
     }
+    Ok((rows, places))
+}
 
-    /// Whether the file is a column of keys without a header. That can be told unless a key may be any text.
-    fn is_bare_list(&self, input: &Input, options: &Options) -> bool {
-        let zipper = self.inner.zipper();
-        let [column] = zipper.rules.key[..] else { return false };
-        let field = &zipper.source[column];
-        let Some(first) = first_line(input, options) else { return false };
-        *field.data_type() != DataType::Utf8
-            && parse_values(&[Some(first.trim_matches(['"', ' ']))], field, options.timezone).is_ok()
-    }
+/// Whether the file is a column of keys without a header. That can be told unless a key may be any text.
+fn is_bare_list(view: &View, input: &Input, options: &Options) -> bool {
+    let zipper = view.inner.zipper();
+    let [column] = zipper.rules.key[..] else { return false };
+    let field = &zipper.source[column];
+    let Some(first) = first_line(input, options) else { return false };
+    *field.data_type() != DataType::Utf8
+        && parse_values(&[Some(first.trim_matches(['"', ' ']))], field, options.timezone).is_ok()
 }

@@ -17,7 +17,7 @@ pub mod failures;
 mod group_commit;
 pub mod health;
 mod join;
-mod key_lists;
+pub mod key_lists;
 mod log_store;
 mod lookups;
 mod namespace;

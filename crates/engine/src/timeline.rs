@@ -29,11 +29,11 @@ pub struct Marks {
     pub deleted_late: bool,
 }
 
-impl View {
-    pub fn timeline(&self, key: &Key, at: Option<Time>) -> Result<Timeline> {
-        let (zipper, versions) = (self.inner.zipper(), self.history(key)?);
+impl Timeline {
+    pub fn of(view: &View, key: &Key, at: Option<Time>) -> Result<Timeline> {
+        let (zipper, versions) = (view.inner.zipper(), view.history(key)?);
         let validity = zipper.validity(&versions)?;
-        let arrivals = ziplake_read::arrivals(&self.inner, &Keys::from_iter([&key.0]))?;
+        let arrivals = ziplake_read::arrivals(&view.inner, &Keys::from_iter([&key.0]))?;
         let arrival_at = |instant| arrivals.get(&instant).copied().unwrap_or_default();
         let marks = (0..versions.num_rows()).map(|row| {
             let (opening, end) = (arrival_at(validity.starts[row]), validity.ends[row]);
@@ -46,7 +46,7 @@ impl View {
             }
         });
         let begun = at.map(|at| {
-            let instant = self.instant(Some(at.timestamp_micros()));
+            let instant = view.instant(Some(at.timestamp_micros()));
             let begun = validity.starts.partition_point(|&start| start <= instant);
             (begun, begun > 0 && instant < validity.ends[begun - 1])
         });

@@ -38,7 +38,7 @@ pub(crate) fn commit_times(
     times.with_timezone(UTC)
 }
 
-/// Bounds on the [`commit_times`] of a file, from its manifest entry. `i64::MIN` stands for the start.
+/// Bounds on the commit times of a file, from its manifest entry. `i64::MIN` stands for the start.
 pub fn commit_span(view: &View, file: &TableFile) -> (i64, i64) {
     let entry = file.entry();
     let stored = entry.span(COMMITTED_ID);

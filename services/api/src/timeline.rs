@@ -68,7 +68,7 @@ pub(crate) async fn timeline(
     let read = move |view: &View| {
         let hidden = hidden_beside_key(&caller.access, view)?;
         let at = at.as_deref().map(|at| view.time(at)).transpose()?;
-        let timeline = known_at.apply(view)?.timeline(&key(view, &parts)?, at)?;
+        let timeline = ziplake_engine::Timeline::of(&*known_at.apply(view)?, &key(view, &parts)?, at)?;
         let (total, last_page) = (timeline.marks.len(), timeline.marks.len().saturating_sub(limit));
         let around = timeline.begun.map(|(begun, _)| begun.saturating_sub(limit / 2 + 1).min(last_page));
         let offset = offset.or(around).unwrap_or(last_page).min(total);

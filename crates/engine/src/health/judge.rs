@@ -1,13 +1,14 @@
 //! Says what is wrong with each table, and puts the worst first. Pure: the time and the failures are handed in.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use itertools::Itertools;
-use ziplake_table::PARKED;
+use ziplake_table::{PARKED, SourceRecord};
 use ziplake_wording::operation;
 
-use super::{Figures, Overview, Problem, Severity, TableHealth, Worker};
+use super::{Figures, Problem, Severity, TableHealth, Worker};
 use crate::access::Access;
 use crate::failures::{Failure, SOURCE};
 use crate::options::Time;
@@ -32,6 +33,18 @@ fn roughly(span: Duration) -> String {
 
 fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// What a reading of the warehouse found. [`Overview::tables`] judges it.
+#[derive(Clone)]
+pub struct Overview {
+    /// When the reading began.
+    pub as_of: Time,
+    pub worker: Worker,
+    /// Of the sources that follow databases, by their names.
+    pub sources: BTreeMap<String, SourceRecord>,
+    pub(super) figures: Vec<Figures>,
+    pub(super) failures_elsewhere: Vec<Failure>,
 }
 
 impl Overview {

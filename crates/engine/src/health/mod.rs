@@ -4,13 +4,10 @@
 mod judge;
 mod monitor;
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use ziplake_maintain::SourceStatus;
-use ziplake_table::SourceRecord;
 
-pub use self::judge::{WITHHELD, withhold_cause};
+pub use self::judge::{Overview, WITHHELD, withhold_cause};
 pub use self::monitor::Monitor;
 use crate::failures::Failure;
 use crate::options::Time;
@@ -64,18 +61,6 @@ pub struct TableHealth {
     pub last_commit: Option<Time>,
     pub watermark: Option<Time>,
     pub source: Option<SourceStatus>,
-}
-
-/// What a reading of the warehouse found. [`Overview::tables`] judges it.
-#[derive(Clone)]
-pub struct Overview {
-    /// When the reading began.
-    pub as_of: Time,
-    pub worker: Worker,
-    /// Of the sources that follow databases, by their names.
-    pub sources: BTreeMap<String, SourceRecord>,
-    figures: Vec<Figures>,
-    failures_elsewhere: Vec<Failure>,
 }
 
 /// A table's health before it is judged, with what else that takes.

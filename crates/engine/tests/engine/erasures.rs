@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use ziplake_engine::key_lists::{absent_keys, keys_in, keys_where};
 use ziplake_engine::{Erase, Erased, ErrorKind, Input, Reading};
 
 use crate::shop::{Shop, TABLE, keyed, name_is};
@@ -121,13 +122,13 @@ fn maintenance_ends_an_erasure_that_was_interrupted() {
 fn a_condition_finds_keys_by_any_of_their_versions() {
     let shop = Shop::of_names();
     shop.names("1,ann,2025-01-01\n1,anna,2025-01-02\n1,ann,2025-01-03\n1,annie,2025-01-04\n2,ben,2025-01-01");
-    assert_eq!(shop.view().keys_where(name_is(&shop.view(), "ann")).unwrap(), [["1"]]);
+    assert_eq!(keys_where(&shop.view(), name_is(&shop.view(), "ann")).unwrap(), [["1"]]);
 }
 
 #[test]
 fn a_list_of_keys_reads_the_same_however_it_was_saved() {
     let shop = Shop::of_names();
-    let keys = |text: &str| shop.view().keys_in(&[Input::bytes("keys", text)], &Reading::default());
+    let keys = |text: &str| keys_in(&shop.view(), &[Input::bytes("keys", text)], &Reading::default());
     for text in
         ["id\n7\n8\n", "7\n8\n", "\u{feff}ID\r\n7\r\n\r\n8\r\n", "note;id\nx;7\ny;8\n", "{\"id\":7}\n{\"id\":8}\n"]
     {
@@ -181,5 +182,5 @@ fn a_key_that_is_only_in_the_log_store_is_not_absent() {
     let shop = Shop::of_names();
     shop.names("1,ann,2025-01-01");
     assert!(shop.try_store("id,name,_event_time\n2,ben,2025-01-01\n"));
-    assert_eq!(shop.view().absent_keys(&request([3, 2, 1, 3], false).keys).unwrap(), [0, 3]);
+    assert_eq!(absent_keys(&shop.view(), &request([3, 2, 1, 3], false).keys).unwrap(), [0, 3]);
 }

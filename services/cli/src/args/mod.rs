@@ -82,6 +82,12 @@ pub struct TablesArg {
     pub name: String,
 }
 
+impl TablesArg {
+    pub fn is_namespace(&self) -> bool {
+        self.name.ends_with(".*") || self.name == "*"
+    }
+}
+
 #[derive(Args)]
 pub struct KeyArg {
     /// One value for each key column; put -- before text that starts with a hyphen

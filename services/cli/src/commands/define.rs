@@ -8,7 +8,7 @@ use ziplake_engine::source::full_name;
 use ziplake_engine::spelling::pair;
 use ziplake_engine::{Error, ErrorKind};
 
-use super::each_table::Outcomes;
+use super::each_table::{Outcomes, each_table};
 use crate::args::{RuleArgs, TableArg, TablesArg};
 use crate::context::{Context, open_table};
 use crate::failure::{Exit, Result};
@@ -107,7 +107,7 @@ impl Alter {
         change.retype = self.retype;
         change.drop = self.drop_column;
         change.partition = self.partition;
-        let Outcomes { done: mut tables, exit } = self.tables.each(&warehouse, |name| {
+        let Outcomes { done: mut tables, exit } = each_table(&self.tables, &warehouse, |name| {
             let table = open_table(&warehouse, name)?;
             let own = if self.tables.is_namespace() { table.view()?.part_of(&change) } else { Some(change.clone()) };
             let Some(change) = own else { return Ok(false) };

@@ -13,32 +13,30 @@ pub struct Outcomes<T> {
     pub exit: Exit,
 }
 
-impl TablesArg {
-    pub fn is_namespace(&self) -> bool {
-        self.name.ends_with(".*") || self.name == "*"
+/// In a namespace, a table that fails is reported, and keeps none of the others from their turn.
+pub fn each_table<T>(
+    given: &TablesArg,
+    warehouse: &Engine,
+    mut run: impl FnMut(&str) -> Result<T>,
+) -> Result<Outcomes<T>> {
+    let name = if matches!(&given.name[..], "*" | "*.*") { "*".to_owned() } else { full_name(&given.name)? };
+    if !given.is_namespace() {
+        return Ok(Outcomes { done: vec![(name.clone(), run(&name)?)], exit: Exit::Done });
     }
-
-    /// In a namespace, a table that fails is reported, and keeps none of the others from their turn.
-    pub fn each<T>(&self, warehouse: &Engine, mut run: impl FnMut(&str) -> Result<T>) -> Result<Outcomes<T>> {
-        let name = if matches!(&self.name[..], "*" | "*.*") { "*".to_owned() } else { full_name(&self.name)? };
-        if !self.is_namespace() {
-            return Ok(Outcomes { done: vec![(name.clone(), run(&name)?)], exit: Exit::Done });
-        }
-        let mut tables = warehouse.tables()?;
-        tables.retain(|table| matches_pattern(&name, table));
-        if tables.is_empty() {
-            return Err(Error::NotFound(format!("no table matches {name}; `ziplake tables` lists them")).into());
-        }
-        let mut outcomes = Outcomes { done: Vec::new(), exit: Exit::Done };
-        for table in tables {
-            match run(&table) {
-                Ok(outcome) => outcomes.done.push((table, outcome)),
-                Err(failure) => {
-                    messages::error(&format!("{table}: {failure}"));
-                    outcomes.exit = Exit::Failed;
-                }
+    let mut tables = warehouse.tables()?;
+    tables.retain(|table| matches_pattern(&name, table));
+    if tables.is_empty() {
+        return Err(Error::NotFound(format!("no table matches {name}; `ziplake tables` lists them")).into());
+    }
+    let mut outcomes = Outcomes { done: Vec::new(), exit: Exit::Done };
+    for table in tables {
+        match run(&table) {
+            Ok(outcome) => outcomes.done.push((table, outcome)),
+            Err(failure) => {
+                messages::error(&format!("{table}: {failure}"));
+                outcomes.exit = Exit::Failed;
             }
         }
-        Ok(outcomes)
     }
+    Ok(outcomes)
 }

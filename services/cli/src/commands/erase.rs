@@ -6,6 +6,7 @@ use arrow::datatypes::DataType::Int64;
 use clap::{ArgGroup, Args};
 use itertools::Itertools;
 use serde::Serialize;
+use ziplake_engine::key_lists::{absent_keys, keys_in, keys_where};
 use ziplake_engine::{Erased, Error, View};
 
 use crate::args::{ReadingArgs, TableArg, open_inputs};
@@ -70,7 +71,7 @@ impl Erase {
         let table = context.table(&self.table.name)?;
         let (name, bar, unbar, dry_run) = (table.name(), self.bar, self.unbar, self.dry_run);
         let keys = progress::during("finding the keys", |_| self.keys(&table.view()?))?;
-        let absent = if unbar { Vec::new() } else { table.view()?.absent_keys(&keys)? };
+        let absent = if unbar { Vec::new() } else { absent_keys(&table.view()?, &keys)? };
         let mut report =
             Report { erased: Erased::default(), keys: keys.len() as u64, absent_keys: absent.len() as u64 };
         let which = match &keys[..] {
@@ -106,8 +107,8 @@ impl Erase {
 
     fn keys(self, view: &View) -> ziplake_engine::Result<Vec<Vec<String>>> {
         match (self.keys, self.filter) {
-            (Some(path), _) => view.keys_in(&open_inputs(&[path])?, &self.reading.into()),
-            (_, Some(condition)) => view.keys_where(ziplake_sql::filter(view, &condition)?),
+            (Some(path), _) => keys_in(view, &open_inputs(&[path])?, &self.reading.into()),
+            (_, Some(condition)) => keys_where(view, ziplake_sql::filter(view, &condition)?),
             _ => {
                 // 101,102 would be read as one number.
                 let is_number = |name: &String| {

@@ -5,7 +5,7 @@ use clap::Args;
 use itertools::Itertools;
 use ziplake_engine::{Advice, Job, LOG_SUFFIX};
 
-use super::each_table::Outcomes;
+use super::each_table::{Outcomes, each_table};
 use crate::args::{TableArg, TablesArg};
 use crate::context::{Context, open_table};
 use crate::failure::{Exit, Result};
@@ -48,7 +48,7 @@ impl Maintain {
         let mut options = ziplake_engine::Maintain::default();
         options.dry_run = self.dry_run;
         options.force = self.force;
-        let Outcomes { done, exit } = self.tables.each(&warehouse, |name| {
+        let Outcomes { done, exit } = each_table(&self.tables, &warehouse, |name| {
             let table = open_table(&warehouse, name)?;
             Ok(progress::during("maintaining", |_| table.maintain(&options))?.jobs)
         })?;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use ziplake_engine::{Fault, Salvaged};
 
-use super::each_table::Outcomes;
+use super::each_table::{Outcomes, each_table};
 use super::summary::zip_facts;
 use crate::args::{RuleArgs, TableArg, TablesArg};
 use crate::context::{Context, with_similar_table};
@@ -49,7 +49,7 @@ struct Placed<'a> {
 impl Verify {
     pub fn run(self, context: &Context) -> Result {
         let (output, warehouse) = (context.output()?, context.warehouse()?);
-        let Outcomes { done, exit } = self.tables.each(&warehouse, |name| {
+        let Outcomes { done, exit } = each_table(&self.tables, &warehouse, |name| {
             let faults = progress::during("verifying", |_| warehouse.verify(name));
             faults.map_err(|error| with_similar_table(&warehouse, name, error))
         })?;
