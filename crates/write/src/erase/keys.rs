@@ -63,14 +63,12 @@ pub fn erase(view: &View, request: &Erase) -> Result<Erased> {
 
 /// The indices of the keys of which the table has no event and no version.
 pub fn absent_keys(view: &View, texts: &[Vec<String>]) -> Result<Vec<usize>> {
+    let view = &view.refresh_with_unflushed()?;
     let keys = Keys::encode(&key_columns(view.zipper(), texts)?)?;
     let (distinct, mut present) = (keys.distinct(), HashSet::new());
     for file in view.files(Side::Log).iter().chain(view.files(Side::History)) {
         present.extend(probe(view, file, &distinct, |_| true)?.into_iter().map(|(_, key)| distinct.get(key)));
     }
-    let stored: Vec<Keys> =
-        view.unflushed().batches().map(|events| Keys::of(events, &view.zipper().rules.key)).try_collect()?;
-    present.extend(stored.iter().flat_map(Keys::iter));
     Ok(keys.iter().positions(|key| !present.contains(key)).collect())
 }
 
