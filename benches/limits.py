@@ -82,11 +82,13 @@ def under_pushes(address: str, work: Callable[[], object]) -> float:
 
 def repairs(options: Options) -> None:
     ziplake = Ziplake(options.folder / "repairs")
-    ziplake.ingest(rows(np.arange(options.scaled(6_000_000, 10_000)), NEW_YEAR, 20), "--defer")
+    total = options.scaled(6_000_000, 10_000)
+    ziplake.ingest(rows(np.arange(total), NEW_YEAR, 20), "--defer")
     ziplake("maintain")
     keys, types = count(1), iter(["string", "bigint"])
     works: dict[str, Callable[[], object]] = {
         "erase": lambda: ziplake("erase", next(keys)),
+        "erase of 500 keys": lambda: ziplake("erase", *range(next(keys), total, total // 500)),
         "rebuild": lambda: ziplake("rebuild"),
         "alter --retype": lambda: ziplake("alter", "--retype", f"id={next(types)}"),
     }

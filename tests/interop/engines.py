@@ -12,7 +12,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 EXTENSIONS = "spark.sql.extensions"
 # These JVMs are short-lived: the optimising compiler and a concurrent collector would cost more than they save.
-LEAN_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true", "-Dfile.encoding=UTF-8"]
+# With one compiler tier, the default code cache is too small for all that Spark generates.
+LEAN_JVM = [
+    "-XX:TieredStopAtLevel=1",
+    "-XX:ReservedCodeCacheSize=240m",
+    "-XX:+UseSerialGC",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dfile.encoding=UTF-8",
+]
 
 
 def recipe(name, url="", warehouse=""):
