@@ -13,7 +13,7 @@ use ziplake_table::{ERASE_FOLDER, Zipper, property};
 
 use crate::hash_key::hash_key;
 use crate::layout;
-use crate::rejects::key_columns;
+use crate::rejects::key_with_aliases;
 
 pub(crate) struct Bar {
     key: HashKey,
@@ -50,7 +50,7 @@ impl Bar {
     /// Whether a bad record has only rows of barred keys, as far as its keys can be read.
     pub fn holds_reject(&self, zipper: &Zipper, reject: &Reject) -> bool {
         let stored = StoredReject { record: Some(&reject.record), reason: "", context: Some(&reject.context) };
-        let keys = stored.keys(&key_columns(zipper), zipper.rules.timezone);
+        let keys = stored.keys(&key_with_aliases(zipper), zipper.rules.timezone);
         keys.is_some_and(|keys| self.holds(&keys).is_ok_and(|mut rows| rows.all(|is_barred| is_barred)))
     }
 }

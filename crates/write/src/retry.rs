@@ -6,6 +6,7 @@ use ziplake_lake::Result;
 use ziplake_table::View;
 
 const PATIENCE: Duration = Duration::from_secs(300);
+const ATTEMPTS: usize = 10;
 
 /// Runs `work` on the table as it is now, and again whenever it fails because the table has moved on.
 pub fn with_fresh_view<T>(view: &View, mut work: impl FnMut(&View) -> Result<T>) -> Result<T> {
@@ -22,4 +23,15 @@ pub fn with_fresh_view<T>(view: &View, mut work: impl FnMut(&View) -> Result<T>)
             None => return Err(error),
         }
     }
+}
+
+/// Runs `work`, which loads its tables itself, and again a few times if one of them has moved on.
+pub(crate) fn again_if_overtaken<T>(mut work: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 1..ATTEMPTS {
+        match work() {
+            Err(error) if error.is_stale() => {}
+            result => return result,
+        }
+    }
+    work()
 }

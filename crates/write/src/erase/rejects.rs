@@ -14,9 +14,7 @@ use ziplake_table::{REJECTS_SUFFIX, Reader, Zipper};
 use super::purge::{fenced, purge};
 use super::search::Search;
 use crate::rejects::{self, CONTEXT, REASON, RECORD, rejects_in, rows_of};
-
-/// How often it starts again because the rejects were compacted or replayed.
-const ATTEMPTS: usize = 10;
+use crate::retry::again_if_overtaken;
 
 /// A record, its reason and its context.
 type Texts = (Option<String>, String, Option<String>);
@@ -26,7 +24,7 @@ type Edit<'a> = &'a dyn Fn(StoredReject) -> Result<Option<Texts>>;
 /// Blanks the records of these keys, which `texts` spell, and gives their number. One whose keys cannot be read is
 /// searched as text. It keeps its file and line, so a false find can still be traced.
 pub(super) fn blank(reader: &Reader, zipper: &Zipper, keys: &Keys, texts: &[Vec<String>]) -> Result<u64> {
-    let (columns, keys) = (rejects::key_columns(zipper), keys.iter().collect::<HashSet<_>>());
+    let (columns, keys) = (rejects::key_with_aliases(zipper), keys.iter().collect::<HashSet<_>>());
     let search = LazyCell::new(|| Search::new(columns.iter().map(|column| column.names.clone()).collect(), texts));
     rewrite(reader, zipper, &|reject| {
         let finds = |text: Option<&str>| text.map_or(Ok(false), |text| search.finds(text));
@@ -44,12 +42,10 @@ pub(super) fn redact(reader: &Reader, zipper: &Zipper, masks: &Masks) -> Result<
 
 fn rewrite(reader: &Reader, zipper: &Zipper, edit: Edit) -> Result<u64> {
     let name = zipper.name().with_suffix(REJECTS_SUFFIX);
-    let once = || match reader.lake.find(&name)? {
+    again_if_overtaken(|| match reader.lake.find(&name)? {
         None => Ok(0),
         Some(table) => purge(&reader.lake, &table, || commit(reader, &reader.lake.reload(&table)?, edit)),
-    };
-    let mut attempts = std::iter::repeat_with(once).take(ATTEMPTS - 1);
-    attempts.find(|outcome| !outcome.as_ref().is_err_and(ziplake_lake::Error::is_stale)).unwrap_or_else(once)
+    })
 }
 
 /// Makes one fenced commit, and gives the table after it with the number of records that changed.

@@ -4,18 +4,21 @@ mod quarantine;
 mod replay;
 mod stored;
 
+use ziplake_formats::KeyColumn;
+use ziplake_table::Zipper;
+
 pub(crate) use self::quarantine::Rejects;
 pub use self::replay::{Replayed, replay};
 pub(crate) use self::stored::{CONTEXT, REASON, RECORD, rows_of};
 pub use self::stored::{clear, count, read_rejects, rejects_in, rejects_schema, staging, writer};
 
-/// What it takes to read a bad record's key.
-pub(crate) fn key_columns(zipper: &ziplake_table::Zipper) -> Vec<ziplake_formats::KeyColumn> {
+/// The key's columns with their former names, by which a bad record's key is read.
+pub(crate) fn key_with_aliases(zipper: &Zipper) -> Vec<KeyColumn> {
     let aliases = zipper.aliases();
     let column = |&column: &usize| {
         let field = zipper.source[column].clone();
         let former = aliases.iter().filter(|(_, column)| *column == field.name()).map(|(alias, _)| alias);
-        ziplake_formats::KeyColumn { names: former.chain([field.name()]).cloned().collect(), field }
+        KeyColumn { names: former.chain([field.name()]).cloned().collect(), field }
     };
     zipper.rules.key.iter().map(column).collect()
 }

@@ -19,9 +19,8 @@ use super::stored::{REASON, rejects_in, rows_of, staging, writer};
 use crate::ingest::ingest;
 use crate::masking::stored_masks;
 use crate::request::{Replaying, Request};
+use crate::retry::again_if_overtaken;
 
-/// How often it starts again because the rejects were compacted, or a key was erased.
-const ATTEMPTS: usize = 10;
 /// So much of the records is read again at once.
 const HELD_BYTES: usize = 16 << 20;
 
@@ -39,9 +38,7 @@ pub struct Replayed {
 
 /// The options of `request` that say how to read outrank those that were kept with a record.
 pub fn replay(reader: &Reader, name: &TableName, request: &Request) -> Result<Replayed> {
-    let mut attempts = std::iter::repeat_with(|| replay_once(reader, name, request)).take(ATTEMPTS - 1);
-    let settled = attempts.find(|outcome| !outcome.as_ref().is_err_and(ziplake_lake::Error::is_stale));
-    settled.unwrap_or_else(|| replay_once(reader, name, request))
+    again_if_overtaken(|| replay_once(reader, name, request))
 }
 
 fn replay_once(reader: &Reader, name: &TableName, request: &Request) -> Result<Replayed> {
