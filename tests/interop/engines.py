@@ -35,17 +35,17 @@ def settings(text):
     return dict(line.split(maxsplit=1) for line in text.splitlines())
 
 
-def class_path(engine):
+def class_path(engine, *more_jars):
     jars = sorted((ROOT / "target/jars" / engine).glob("*.jar"))
     assert jars, "no jars: run `mvn -f tests/interop/pom.xml validate`"
-    return os.pathsep.join(map(str, jars))
+    return os.pathsep.join(map(str, [*jars, *more_jars]))
 
 
-def spark_options(folder):
+def spark_options(folder, *more_jars):
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     return {
         EXTENSIONS: settings(recipe("spark/rest.conf"))[EXTENSIONS],
-        "spark.driver.extraClassPath": class_path("spark"),
+        "spark.driver.extraClassPath": class_path("spark", *more_jars),
         "spark.driver.extraJavaOptions": " ".join(LEAN_JVM),
         "spark.driver.host": "127.0.0.1",
         "spark.log.level": "ERROR",
@@ -57,10 +57,10 @@ def spark_options(folder):
     }
 
 
-def start_spark(folder):
+def start_spark(folder, *more_jars):
     from pyspark.sql import SparkSession
 
-    return SparkSession.builder.master("local[2]").config(map=spark_options(folder)).getOrCreate()
+    return SparkSession.builder.master("local[2]").config(map=spark_options(folder, *more_jars)).getOrCreate()
 
 
 def spark_submit(folder, conf, job, *arguments):
@@ -123,12 +123,13 @@ class Flink:
 
 
 @contextmanager
-def start_flink(folder):
+def start_flink(folder, *more_jars):
     log = folder / "flink.log"
     runner = Path(__file__).with_name("FlinkSql.java")
     # Flink's own scripts open these to its serializer.
     opens = [f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "nio", "util")]
-    command = ["java", *LEAN_JVM, *opens, "-Xmx1g", f"-Djava.io.tmpdir={folder}", "-cp", class_path("flink"), runner]
+    jars = class_path("flink", *more_jars)
+    command = ["java", *LEAN_JVM, *opens, "-Xmx1g", f"-Djava.io.tmpdir={folder}", "-cp", jars, runner]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
     with log.open("w") as errors, subprocess.Popen(command, stderr=errors, **pipes) as process:
         try:
