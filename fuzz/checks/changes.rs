@@ -45,7 +45,7 @@ pub fn check(data: &[u8]) {
 fn topic(content: &[u8]) -> Input {
     let messages = content.split(|&byte| byte == b'\n').zip(0..).map(|(line, offset)| {
         let mut parts = line.splitn(2, |&byte| byte == b'\t').map(|part| part.to_vec().into());
-        Message { offset, time: Some(offset), key: parts.next(), value: parts.next() }
+        Message { offset, time: Some(offset), key: parts.next(), value: parts.next(), ..Message::default() }
     });
     let all = Vec::from_iter(messages);
     let chosen = (0..all.len()).collect();

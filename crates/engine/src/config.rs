@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ziplake_lake::store::{Bucket, DiskCache, Folder, Location};
+use ziplake_lake::catalog::Catalog;
+use ziplake_lake::store::{Bucket, DiskCache, Folder, Location, Routed, Store};
 use ziplake_lake::{Error, Lake, Result, catalog};
 use ziplake_table::RowCache;
 use ziplake_wording::{option, option_with};
@@ -72,7 +73,15 @@ impl Config {
             std::fs::create_dir_all(folder).map_err(failed)?;
         }
         let catalog = catalog::open(&url, &folder.display().to_string(), self.create)?;
-        Ok(Lake::new(Arc::new(Folder::open(folder)?), catalog, self.cache_bytes))
+        Ok(self.lake(Arc::new(Folder::open(folder)?), catalog))
+    }
+
+    fn lake(&self, mut store: Arc<dyn Store>, catalog: Arc<dyn Catalog>) -> Lake {
+        if let Some(locations) = catalog.locations() {
+            let config = self.clone();
+            store = Arc::new(Routed::new(store, locations, move || config.open_disk_cache()));
+        }
+        Lake::new(store, catalog, self.cache_bytes)
     }
 
     pub(crate) fn open_bucket(&self, url: &str) -> Result<Lake> {
@@ -89,7 +98,7 @@ impl Config {
         if self.create {
             bucket.check()?;
         }
-        Ok(Lake::new(Arc::new(bucket), catalog::open(catalog, url, self.create)?, self.cache_bytes))
+        Ok(self.lake(Arc::new(bucket), catalog::open(catalog, url, self.create)?))
     }
 
     /// Touches no file until a lookup has a page for it.

@@ -178,7 +178,7 @@ impl Engine {
 
     fn ingest_one(&self, name: &TableName, inputs: &[Input], options: &Ingest, request: &Request) -> Result<Ingested> {
         let owner = self.owner(name);
-        let appended = ziplake_write::ingest(&owner.reader, name, inputs, request)?;
+        let appended = ziplake_write::ingest(&owner.reader_until(options.stop.as_ref()), name, inputs, request)?;
         Ok(finish(owner, self.reader.memory, appended, options))
     }
 
@@ -206,7 +206,8 @@ impl Engine {
         let request = options.request(&*self.lake().clock)?;
         let import = options.import(from_column, to_column)?;
         let owner = self.owner(&name.parse()?);
-        let appended = ziplake_write::import(&owner.reader, &owner.name, inputs, &import, &request)?;
+        let appended =
+            ziplake_write::import(&owner.reader_until(options.stop.as_ref()), &owner.name, inputs, &import, &request)?;
         Ok(finish(owner, self.reader.memory, appended, options))
     }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, FieldRef, Fields, Schema};
 use itertools::Itertools;
+use rayon::prelude::*;
 use ziplake_formats::{Input, Options, PlainRows};
 use ziplake_lake::{Error, Result};
 use ziplake_read::{Facts, Joined, JoinedTable};
@@ -88,6 +89,27 @@ pub fn join(view: &View, facts: &[Input], join: &Join, sink: &mut dyn Sink) -> R
         read.map_err(input_error)?;
         pipelined(ready.into_iter().map(Ok).chain(joining.finish()?), give)
     })
+}
+
+/// The `columns` of the version that was valid for each fact, or nulls, in the facts' order. A batch of `facts` has a
+/// column for each of the key's, and then one of times.
+pub fn versions_of_facts(view: &View, facts: &[RecordBatch], columns: &[String]) -> Result<Vec<RecordBatch>> {
+    let columns: Vec<usize> = columns.iter().map(|name| view.inner.zipper().column(name)).try_collect()?;
+    let (mut joining, mut joined) =
+        (ziplake_read::Join::new(JoinedTable::new(&view.inner, &columns, true, 1)), Vec::new());
+    let prepare = |rows: &RecordBatch| -> Result<Facts> {
+        let no_time = || Error::Invalid("the facts have no column of times".to_owned());
+        let (times, keys) = rows.columns().split_last().ok_or_else(no_time)?;
+        let (keys, at) = view.probes_of_facts(keys, times)?;
+        Ok(Facts { rows: rows.project(&[rows.num_columns() - 1])?, keys, at })
+    };
+    for some in facts.chunks(4 * rayon::current_num_threads()) {
+        view.inner.reader.cancel.check()?;
+        for facts in some.par_iter().map(prepare).collect::<Result<Vec<_>>>()? {
+            joined.extend(joining.push(facts)?);
+        }
+    }
+    joined.into_iter().map(Ok).chain(joining.finish()?).map_ok(|joined| joined.versions).collect()
 }
 
 /// Columns that bear the key's own names are matched by them, in whatever order they are given.

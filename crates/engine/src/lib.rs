@@ -40,7 +40,7 @@ pub use column_changes::column_changes;
 pub use config::Config;
 pub use engine::Engine;
 pub use events::Events;
-pub use join::join;
+pub use join::{join, versions_of_facts};
 pub use log_store::{LogStore, Push, Stored};
 pub use lookups::Lookups;
 pub use options::{Diff, Ingest, Join, Maintain, Reading, Rules, Scan, Time};

@@ -65,7 +65,7 @@ fn ingest_share(
     request: &Request,
 ) -> Result<Ingested> {
     let owner = owners.get(&share.table.clone()?);
-    let mut reader = owner.reader.clone();
+    let mut reader = owner.reader_until(options.stop.as_ref());
     reader.memory = memory;
     let exists = reader.lake.catalog.pointer(&owner.name)?.is_some();
     let appended = ziplake_write::ingest(&reader, &owner.name, &share.inputs, &share.request(request, exists))?;

@@ -71,7 +71,7 @@ impl Rules {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Reading {
-    /// `debezium`, `canal`, `maxwell`, `ogg`, `wal2json`, `dms`, `csv`, `jsonl` or `parquet`.
+    /// `debezium`, `canal`, `maxwell`, `ogg`, `wal2json`, `dms`, `csv`, `jsonl`, `avro` or `parquet`.
     pub format: Option<String>,
     /// Of text, such as `gbk`. By default UTF-8, or what a byte-order mark says.
     pub encoding: Option<String>,
@@ -87,8 +87,16 @@ pub struct Reading {
 
 impl Reading {
     pub(crate) fn options(&self) -> Result<ziplake_formats::Options> {
+        // These show themselves, and may hold Debezium's changes as well as plain rows.
+        let is_encoding = |name: &str| ["avro", "protobuf"].iter().any(|known| known.eq_ignore_ascii_case(name.trim()));
         Ok(ziplake_formats::Options {
-            format: self.format.as_deref().map(str::parse).transpose().map_err(Error::Invalid)?,
+            format: self
+                .format
+                .as_deref()
+                .filter(|name| !is_encoding(name))
+                .map(str::parse)
+                .transpose()
+                .map_err(Error::Invalid)?,
             date_order: self.date_order.as_deref().map(str::parse).transpose().map_err(Error::Invalid)?,
             encoding: self.encoding.clone(),
             delimiter: self.delimiter,
@@ -145,6 +153,8 @@ pub struct Ingest {
     pub of_namespace_stream: bool,
     /// Hears how far the reading, the append and the zip are.
     pub progress: Option<Progress>,
+    /// Set it to end early. Nothing is committed then, unless the events were in the log already.
+    pub stop: Option<Arc<AtomicBool>>,
 }
 
 impl Ingest {

@@ -1,9 +1,10 @@
 //! The owner of one table in this process: its latest state, and the queues in which its commits wait.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use ziplake_lake::{ErrorKind, Result, TableName};
+use ziplake_lake::{Cancel, ErrorKind, Result, TableName};
 use ziplake_maintain::LOOK_AGAIN;
 use ziplake_table::{Reader, StoredEvents, View};
 
@@ -42,6 +43,13 @@ impl Owner {
             looked_for_orphans: Mutex::default(),
             looked_after: Mutex::default(),
         }
+    }
+
+    /// Its reader, for work that ends soon after `stop` is set.
+    pub fn reader_until(&self, stop: Option<&Arc<AtomicBool>>) -> Reader {
+        let mut reader = self.reader.clone();
+        reader.cancel = Cancel::by(stop.cloned());
+        reader
     }
 
     /// The latest state that any thread has seen, without any I/O.

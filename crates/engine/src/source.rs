@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::FieldRef;
 pub use ziplake_formats::{
-    CONTEXT, LoggedChange, LoggedChanges, LoggedColumns, Message, Messages, Routes, logged_width, matches_pattern,
-    type_name,
+    CONTEXT, LoggedChange, LoggedChanges, LoggedColumns, Message, Messages, Reference, Routes, WriterSchema,
+    logged_width, matches_pattern, type_name,
 };
 pub use ziplake_history::event::{Kind, Op};
 use ziplake_lake::{Clock, Result, SystemClock, TableName};

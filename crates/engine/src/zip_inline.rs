@@ -32,6 +32,7 @@ pub(crate) fn finish(owner: Arc<Owner>, memory: usize, appended: Appended, optio
 }
 
 fn zip_and_maintain(table: &Table, options: &Ingest, report: &mut Ingested) -> Result<()> {
+    let table = &options.stop.clone().map_or_else(|| table.clone(), |stop| table.cancelled_by(stop));
     let state = table.state();
     let done = table.zip_with(options.progress.as_ref())?;
     let zipped = report.zipped.insert(Zipped::of(&done));

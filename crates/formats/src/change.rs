@@ -149,10 +149,16 @@ pub(crate) struct Changes<'a> {
     pub partition: Option<i64>,
     pub heartbeat: Option<i64>,
     pub warnings: Warnings,
-    /// The selected source tables, in order of first appearance.
-    pub tables: Vec<String>,
+    pub selected: Selected,
     /// Only the names of tables are still wanted.
     pub failed: bool,
+}
+
+/// The source tables that changes have named.
+#[derive(Default)]
+pub(crate) struct Selected {
+    /// Those that are wanted, in order of first appearance.
+    pub tables: Vec<String>,
     table: Option<usize>,
     /// The changes are of a heartbeat table that is not selected.
     only_heartbeats: bool,
@@ -162,7 +168,6 @@ pub(crate) struct Changes<'a> {
 
 impl<'a> Changes<'a> {
     pub fn new(options: &'a Options, dialect: Dialect, consumer: &'a mut dyn Consumer) -> Self {
-        let (tables, places, name) = Default::default();
         Changes {
             options,
             dialect,
@@ -171,38 +176,34 @@ impl<'a> Changes<'a> {
             partition: None,
             heartbeat: None,
             warnings: Warnings::default(),
-            tables,
+            selected: Selected::default(),
             failed: false,
-            table: None,
-            only_heartbeats: false,
-            places,
-            name,
         }
     }
 
     /// Names the table of the next changes, from its database down, and says whether they are wanted.
     pub fn select<'n>(&mut self, parts: impl IntoIterator<Item = Option<&'n str>>) -> bool {
-        self.name.clear();
-        self.only_heartbeats = false;
+        self.selected.name.clear();
+        self.selected.only_heartbeats = false;
         for part in parts.into_iter().flatten().filter(|part| !part.is_empty()) {
-            if !self.name.is_empty() {
-                self.name.push('.');
+            if !self.selected.name.is_empty() {
+                self.selected.name.push('.');
             }
-            self.name.push_str(part);
+            self.selected.name.push_str(part);
         }
-        if self.name.is_empty() {
-            self.table = None;
-        } else if self.table.is_none_or(|last| self.tables[last] != self.name) {
-            if !is_wanted(self.options, &self.name) {
-                self.only_heartbeats = is_heartbeat_table(&self.name);
-                return self.only_heartbeats && !self.failed;
+        if self.selected.name.is_empty() {
+            self.selected.table = None;
+        } else if self.selected.table.is_none_or(|last| self.selected.tables[last] != self.selected.name) {
+            if !is_wanted(self.options, &self.selected.name) {
+                self.selected.only_heartbeats = is_heartbeat_table(&self.selected.name);
+                return self.selected.only_heartbeats && !self.failed;
             }
             // Shards count as one table, which goes by their pattern.
-            let table = shard_pattern(self.options).unwrap_or(&self.name);
-            self.table = Some(self.places.get(table).copied().unwrap_or_else(|| {
-                self.places.insert(table.to_owned(), self.tables.len());
-                self.tables.push(table.to_owned());
-                self.tables.len() - 1
+            let table = shard_pattern(self.options).unwrap_or(&self.selected.name);
+            self.selected.table = Some(self.selected.places.get(table).copied().unwrap_or_else(|| {
+                self.selected.places.insert(table.to_owned(), self.selected.tables.len());
+                self.selected.tables.push(table.to_owned());
+                self.selected.tables.len() - 1
             }));
         }
         !self.failed
@@ -229,10 +230,10 @@ impl<'a> Changes<'a> {
     }
 
     fn hand_over(&mut self, change: Change) -> Result<(), Fault> {
-        if is_heartbeat_table(&self.name) && change.kind.is_some_and(|kind| !kind.is_snapshot()) {
+        if is_heartbeat_table(&self.selected.name) && change.kind.is_some_and(|kind| !kind.is_snapshot()) {
             self.beat(change.time);
         }
-        if self.only_heartbeats {
+        if self.selected.only_heartbeats {
             return Ok(());
         }
         if change.op.has_key() && change.row.is_empty() && change.old.is_empty() {
@@ -244,11 +245,15 @@ impl<'a> Changes<'a> {
         let (time, position) = stamp(self.options, change.op, change.time.or(self.at), change.position)?;
         let partial = change.partial && !self.options.rows_only;
         let kind = change.kind.filter(|_| !self.options.rows_only && !self.options.dump);
-        let shard = self.table.and(shard_pattern(self.options)).map(|_| self.name.as_str());
+        let shard = self.selected.table.and(shard_pattern(self.options)).map(|_| self.selected.name.as_str());
         // Without a position, the order of a partition stands for that of the source's log.
         let server = self.partition.filter(|_| position.is_none()).or(change.server);
         let change = Change { time: Some(time), position, kind, server, shard, partial, ..change };
-        self.consumer.take(self.table.map(|table| self.tables[table].as_str()), &change, &self.dialect)
+        self.consumer.take(
+            self.selected.table.map(|table| self.selected.tables[table].as_str()),
+            &change,
+            &self.dialect,
+        )
     }
 
     /// Notes that the connector has sent all changes up to a time. It must be one from the source's log: the

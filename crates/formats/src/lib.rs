@@ -7,6 +7,7 @@
 
 mod batch;
 mod batches;
+mod binary;
 mod change;
 mod columns_seen;
 mod decode;
@@ -45,6 +46,7 @@ mod value;
 mod warnings;
 
 pub use batches::Batches;
+pub use binary::{Reference, WriterSchema};
 pub use columns_seen::{ColumnsSeen, Replacement};
 pub use decode::{Decoded, decode};
 pub use error::{Error, some_of};

@@ -4,16 +4,21 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::binary::WriterSchema;
+
 /// How many messages away a tombstone looks for its key's other records. A reader keeps as many from batch to batch.
 pub const CONTEXT: usize = 64;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default)]
 pub struct Message {
     pub offset: i64,
     /// In microseconds. It is the time of rows that carry none.
     pub time: Option<i64>,
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
+    /// Set for a key or a value in Avro or Protobuf, which is then without the id of its schema.
+    pub key_schema: Option<Arc<WriterSchema>>,
+    pub value_schema: Option<Arc<WriterSchema>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -39,7 +44,7 @@ impl Message {
             let packed = || value.iter().filter(|byte| !byte.is_ascii_whitespace());
             value.len() < 64 && (packed().eq(b"null") || packed().eq(br#"{"schema":null,"payload":null}"#))
         };
-        self.value.as_deref().filter(|value| !is_null(value))
+        self.value.as_deref().filter(|value| self.value_schema.is_some() || !is_null(value))
     }
 }
 

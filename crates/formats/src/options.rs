@@ -56,7 +56,7 @@ impl FromStr for Format {
 
     fn from_str(text: &str) -> Result<Format, String> {
         let found = Format::ALL.into_iter().find(|format| format.name().eq_ignore_ascii_case(text.trim()));
-        found.ok_or_else(|| format!("unknown format \"{text}\"; use one of {}", Format::ALL.iter().join(", ")))
+        found.ok_or_else(|| format!("unknown format \"{text}\"; use one of {}, avro", Format::ALL.iter().join(", ")))
     }
 }
 

@@ -7,9 +7,12 @@ use std::sync::{Arc, mpsc};
 use itertools::Itertools;
 use ziplake_wording::option;
 
+use crate::binary::WriterSchema;
+use crate::binary::avro::file::AvroFile;
 use crate::format::Reader;
 use crate::format::messages::MessageReader;
 use crate::format::parquet::{ColumnarInput, Slice};
+use crate::input::Content;
 use crate::limits::batch_rows;
 use crate::reject_context::{Context, Rejects};
 use crate::share::RecordGroup;
@@ -55,6 +58,8 @@ impl Part {
 
 enum Open {
     Text(Arc<Reader>, Text, Framing),
+    /// With the first block, until that is given.
+    Avro(Arc<Reader>, Box<AvroFile>, Option<Block>),
     Columns(Arc<ColumnarInput>, Box<dyn Iterator<Item = Slice>>),
     /// With the records that are left, and the bytes so far once a block is given.
     Share(Arc<Reader>, VecDeque<RecordGroup>, Option<u64>),
@@ -123,10 +128,11 @@ impl<'a> Parts<'a> {
                 input.name(),
                 format!("this is a Parquet file; leave out {format}", format = option("format")),
             )),
+            _ if content.magic.starts_with(ziplake_avro::MAGIC) => self.open_avro(input, content),
             _ if let Some(kind) = foreign_kind(&content.magic) => Err(Error::invalid(
                 input.name(),
                 format_args!(
-                    "this is {kind}, which cannot be read; save it as CSV, JSON or Parquet, plain or in gzip or zstd"
+                    "this is {kind}, which cannot be read; save it as CSV, JSON, Avro or Parquet, plain or in gzip or zstd"
                 ),
             )),
             _ => {
@@ -135,6 +141,20 @@ impl<'a> Parts<'a> {
                 Ok(Open::Text(Arc::new(reader), text, framing))
             }
         }
+    }
+
+    fn open_avro(&self, input: &Input, content: Content) -> Result<Open, Error> {
+        if !matches!(self.options.format, None | Some(Format::Debezium | Format::Jsonl)) {
+            let format = option("format");
+            return Err(Error::invalid(input.name(), format!("this is an Avro file; leave out {format}")));
+        }
+        let mut file = AvroFile::open(input, content)?;
+        let schema = Arc::new(WriterSchema::avro(&file.schema_text(), &[]));
+        let avro =
+            schema.as_avro().ok_or_else(|| Error::invalid(input.name(), schema.failure().unwrap_or_default()))?;
+        let first = file.next_block(avro, batch_rows(self.columns))?;
+        let reader = Reader::of_avro(input, schema, &first, self.options, self.target)?;
+        Ok(Open::Avro(Arc::new(reader), Box::new(file), Some(first)))
     }
 
     fn open_columns(&self, input: Input) -> Result<Open, Error> {
@@ -154,6 +174,15 @@ impl<'a> Parts<'a> {
                 Open::Text(reader, text, framing) => text
                     .next_block(framing, batch_rows(self.columns))?
                     .map(|block| (block.progress, Part::Text(reader.clone(), block))),
+                Open::Avro(reader, file, first) => {
+                    let block = match (first.take(), reader.writer_schema.as_ref().and_then(|schema| schema.as_avro()))
+                    {
+                        (None, Some(schema)) => Some(file.next_block(schema, batch_rows(self.columns))?)
+                            .filter(|block| !block.records.is_empty()),
+                        (first, _) => first,
+                    };
+                    block.map(|block| (block.progress, Part::Text(reader.clone(), block)))
+                }
                 Open::Columns(file, slices) => slices
                     .next()
                     .map(|slice| ((slice.share_read * input.size() as f64) as u64, Part::Columns(file.clone(), slice))),
@@ -240,7 +269,6 @@ fn foreign_kind(magic: &[u8]) -> Option<&'static str> {
     match magic {
         [b'P', b'K', 3, 4, ..] => Some("a zip archive or a spreadsheet"),
         [0xd0, 0xcf, 0x11, 0xe0, ..] => Some("an Excel workbook"),
-        [b'O', b'b', b'j', 1, ..] => Some("an Avro file"),
         [0xfd, b'7', b'z', b'X', b'Z', ..] | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => Some("an xz or bzip2 file"),
         _ => None,
     }

@@ -38,7 +38,7 @@ impl Preview {
         let mut preview = Preview::default();
         let mut changes = Changes::new(options, dialect, &mut preview);
         let is_bad = read(&mut changes).is_err();
-        let Changes { tables, heartbeat, .. } = changes;
+        let (tables, heartbeat) = (changes.selected.tables, changes.heartbeat);
         Preview { tables, heartbeat, is_bad, ..preview }
     }
 }

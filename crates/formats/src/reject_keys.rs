@@ -6,6 +6,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::FieldRef;
 use chrono_tz::Tz;
 
+use crate::format::connect::decoded;
 use crate::letter_case::same;
 use crate::options::Format;
 use crate::reject_context::{Context, Origin};
@@ -32,7 +33,7 @@ pub(crate) fn read(record: &str, context: &Context, columns: &[KeyColumn], zone:
         (Tape::default(), matches!(context.format, Format::Csv | Format::Jsonl | Format::Parquet));
     let mut rows: Vec<Row> = match &context.origin {
         Origin::Csv(shape) => vec![shape.fields(record)?.into_iter().map(|(name, value, _)| (name, value)).collect()],
-        _ if is_plain => tape.parse(record).ok()?.flat_map(rows_in).collect(),
+        _ if is_plain => tape.parse(record).ok()?.flat_map(|row| rows_in(decoded(row).unwrap_or(row))).collect(),
         _ => tape.parse(record).ok()?.flat_map(rows_of_message).collect(),
     };
     // The old values of an update may leave out the key, if that did not change.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::binary::WriterSchema;
 use crate::options::Format;
 use crate::spill::Piece;
 
@@ -23,6 +24,8 @@ pub(crate) struct SplitStream {
     /// None if the input is not JSON, and so has no messages.
     pub sample: Option<Arc<Sample>>,
     pub transcoded: bool,
+    /// Set if the input is an Avro file.
+    pub writer_schema: Option<Arc<WriterSchema>>,
     /// Of the whole input, if it was asked for. A table remembers that it has taken the file, not its share.
     pub digest: Option<u128>,
     pub heartbeat: Option<i64>,

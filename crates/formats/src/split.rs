@@ -97,6 +97,7 @@ impl Splitter {
         Parts::new(std::slice::from_ref(input), options, &|| None).process(work, |part, sorted: Sorted, _| {
             if let Part::Text(reader, block) = part {
                 (stream.sample, stream.transcoded) = (reader.sample().cloned(), block.transcoded);
+                stream.writer_schema = reader.writer_schema.clone();
             }
             stream.heartbeat = stream.heartbeat.max(sorted.heartbeat);
             stream.strays.extend(self.keep(sorted.strays)?);

@@ -81,6 +81,7 @@ fn input_of(name: &str, context: Context, members: Vec<(usize, &str, Envelope)>)
         time: own.time,
         key: own.key.map(Bytes::from),
         value: (!own.is_tombstone).then(|| Bytes::copy_from_slice(record.as_bytes())),
+        ..Message::default()
     };
     let chosen = (0..members.len()).collect();
     Input::messages(Messages {

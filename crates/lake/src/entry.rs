@@ -5,7 +5,10 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use iceberg::metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH as DELETED_PATH;
-use iceberg::spec::{DataFile, DataFileBuilder, PrimitiveLiteral, Struct, TableMetadata};
+use iceberg::spec::{
+    DataContentType, DataFile, DataFileBuilder, DataFileFormat, PrimitiveLiteral, Struct, TableMetadata,
+};
+use roaring::RoaringBitmap;
 
 use crate::error::{Error, Result};
 use crate::store::file_name;
@@ -23,6 +26,8 @@ pub struct Entry {
     pub(crate) table: Option<Arc<TableMetadata>>,
     /// Set for a file that is in no store.
     pub(crate) in_memory: Option<Arc<InMemory>>,
+    /// Set for deletes that are not written yet, as their commit merges them into a deletion vector.
+    pub(crate) unwritten_deletes: Option<Arc<RoaringBitmap>>,
 }
 
 #[derive(Debug)]
@@ -31,7 +36,37 @@ pub(crate) struct InMemory {
     pub encoded: OnceLock<Bytes>,
 }
 
+/// Tells the entries of a snapshot apart. One file can hold several deletion vectors, each at its own offset.
+pub(crate) type EntryId<'a> = (&'a str, Option<i64>);
+
 impl Entry {
+    /// For a file that is not committed yet.
+    pub(crate) fn new(file: DataFile, spec_id: i32) -> Entry {
+        let (table, in_memory, unwritten_deletes) = (None, None, None);
+        Entry {
+            file,
+            spec_id,
+            sequence: None,
+            file_sequence: None,
+            snapshot_id: 0,
+            table,
+            in_memory,
+            unwritten_deletes,
+        }
+    }
+
+    pub(crate) fn id(&self) -> EntryId<'_> {
+        (self.path(), self.file.content_offset())
+    }
+
+    pub(crate) fn is_data(&self) -> bool {
+        self.file.content_type() == DataContentType::Data
+    }
+
+    pub(crate) fn is_vector(&self) -> bool {
+        self.file.file_format() == DataFileFormat::Puffin
+    }
+
     /// The rows of a file that is [only in memory](crate::file::in_memory).
     pub fn rows_in_memory(&self) -> Option<&RecordBatch> {
         self.in_memory.as_ref().map(|file| &file.rows)
@@ -48,10 +83,18 @@ impl Entry {
 
     /// The same data file at another path.
     pub(crate) fn at_path(&self, path: String) -> Result<Entry> {
+        self.with_data_file(|file| file.file_path(path))
+    }
+
+    pub(crate) fn with_data_file(
+        &self,
+        change: impl FnOnce(&mut DataFileBuilder) -> &mut DataFileBuilder,
+    ) -> Result<Entry> {
         let (file, mut builder) = (&self.file, DataFileBuilder::default());
         builder
             .content(file.content_type())
-            .file_path(path)
+            .file_path(file.file_path().to_owned())
+            .first_row_id(file.first_row_id())
             .file_format(file.file_format())
             .partition_spec_id(self.spec_id)
             .partition(file.partition().clone())
@@ -67,7 +110,8 @@ impl Entry {
         if let Some(order) = file.sort_order_id() {
             builder.sort_order_id(order);
         }
-        Ok(Entry { file: builder.build().map_err(|error| Error::Invalid(error.to_string()))?, ..self.clone() })
+        let file = change(&mut builder).build().map_err(|error| Error::Invalid(error.to_string()))?;
+        Ok(Entry { file, ..self.clone() })
     }
 
     pub fn name(&self) -> &str {

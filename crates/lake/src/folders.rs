@@ -5,7 +5,7 @@ use itertools::Itertools;
 use uuid::Uuid;
 use ziplake_wording::option;
 
-use crate::catalog::interface::{Catalog, Site};
+use crate::catalog::interface::{Catalog, Site, Staged};
 use crate::store::Store;
 use crate::{Error, Result, Table, TableName};
 
@@ -30,42 +30,51 @@ impl Folders<'_> {
     }
 
     pub fn site(&self, name: &TableName) -> Result<Site> {
-        let usual = self.usual_site(name)?;
+        let own = Site { location: self.by_name(name), uuid: Uuid::new_v4() };
+        let usual = match self.catalog.stage(name, None)? {
+            Staged::Anywhere => own,
+            Staged::At(chosen) if self.is_in_warehouse(&chosen.location) => chosen,
+            Staged::At(chosen) => self.instead_of(name, chosen, own)?,
+            Staged::Refused => {
+                let wish = if self.is_free(&own.location)? { own.location.clone() } else { beside(&own) };
+                let site = self.catalog.reserve(name, &wish)?.unwrap_or(own);
+                return self.canonical(&site.location).map(|_| site);
+            }
+        };
         if self.is_free(&usual.location)? || self.is_own(name, &usual.location)? {
             return Ok(usual);
         }
-        // No name holds a dot, so this is no other table's usual folder.
-        let location = format!("{}.{}", usual.location.trim_end_matches('/'), usual.uuid.simple());
+        let location = beside(&usual);
         match self.catalog.stage(name, Some(&location))? {
-            None => Ok(Site { location, ..usual }),
-            Some(site) if self.is_free(&site.location)? => Ok(site),
-            Some(site) => Err(Error::Invalid(format!(
+            Staged::Anywhere | Staged::Refused => Ok(Site { location, ..usual }),
+            Staged::At(site) if self.is_free(&site.location)? => Ok(site),
+            Staged::At(site) => Err(Error::Invalid(format!(
                 "the catalog puts {name} at {}, which holds another table's files",
                 site.location
             ))),
         }
     }
 
-    /// Where the catalog would put a table if that is in the warehouse, or else our own place for it.
-    fn usual_site(&self, name: &TableName) -> Result<Site> {
-        let location = self.by_name(name);
-        let is_outside = |site: &Site| self.store.canonical(&site.location).is_err();
-        let mut staged = self.catalog.stage(name, None)?;
-        if staged.as_ref().is_some_and(is_outside) {
-            let chosen = staged.map(|site| site.location).unwrap_or_default();
-            let refusal = |cause: &dyn std::fmt::Display| {
-                let root = self.store.root();
-                Error::Invalid(format!("the catalog puts {name} at {chosen}, outside the warehouse {root}: {cause}"))
-            };
-            staged = self.catalog.stage(name, Some(&location)).map_err(|error| refusal(&error))?;
-            if staged.as_ref().is_some_and(is_outside) {
-                return Err(refusal(&format!(
-                    "give {warehouse} a location that holds the catalog's tables",
-                    warehouse = option("warehouse")
-                )));
+    fn is_in_warehouse(&self, folder: &str) -> bool {
+        let within = |path: &str| path.strip_prefix(self.store.root()).is_some_and(|rest| rest.starts_with('/'));
+        self.canonical(folder).is_ok_and(|path| within(&path))
+    }
+
+    /// The catalog has `chosen` a place outside the warehouse, and is asked for our `own`. If it insists, a place in a
+    /// bucket will do.
+    fn instead_of(&self, name: &TableName, chosen: Site, own: Site) -> Result<Site> {
+        let (site, cause) = match self.catalog.stage(name, Some(&own.location)) {
+            Ok(Staged::Anywhere | Staged::Refused) => return Ok(own),
+            Ok(Staged::At(site)) => {
+                (site, format!("give {} a location that holds the catalog's tables", option("warehouse")))
             }
+            Err(error) => (chosen, error.to_string()),
+        };
+        if self.canonical(&site.location).is_ok() {
+            return Ok(site);
         }
-        Ok(staged.unwrap_or_else(|| Site { location, uuid: Uuid::new_v4() }))
+        let (location, root) = (site.location, self.store.root());
+        Err(Error::Invalid(format!("the catalog puts {name} at {location}, outside the warehouse {root}: {cause}")))
     }
 
     /// What a crash has left in a folder is for the next table there to sweep up. But a REST catalog's listing can miss
@@ -122,4 +131,9 @@ impl Folders<'_> {
     fn canonical(&self, folder: &str) -> Result<String> {
         self.store.canonical(folder.trim_end_matches('/'))
     }
+}
+
+/// No name holds a dot, so this is no other table's usual folder.
+fn beside(site: &Site) -> String {
+    format!("{}.{}", site.location.trim_end_matches('/'), site.uuid.simple())
 }

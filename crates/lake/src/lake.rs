@@ -183,12 +183,13 @@ impl Lake {
             return Ok(files.clone());
         }
         let held = last.iter().flat_map(|(_, files)| &files.manifests);
-        let held: HashMap<&str, &Entries> =
-            held.map(|(manifest, entries)| (&manifest.manifest_path[..], entries)).collect();
-        let with_entries = |manifest: &ManifestFile| match held.get(&manifest.manifest_path[..]) {
-            Some(&entries) => Ok((manifest.clone(), entries.clone())),
-            None => Ok((manifest.clone(), self.manifest(table, manifest)?)),
-        };
+        let held: HashMap<_, &Entries> =
+            held.map(|(manifest, entries)| ((&manifest.manifest_path[..], manifest.first_row_id), entries)).collect();
+        let with_entries =
+            |manifest: &ManifestFile| match held.get(&(&manifest.manifest_path[..], manifest.first_row_id)) {
+                Some(&entries) => Ok((manifest.clone(), entries.clone())),
+                None => Ok((manifest.clone(), self.manifest(table, manifest)?)),
+            };
         let list = self.manifest_list(snapshot)?;
         let manifests = self.store.overlap(|| list.par_iter().map(with_entries).collect::<Result<_>>())?;
         Files::new(table, manifests).map(Arc::new)

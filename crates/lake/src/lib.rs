@@ -23,6 +23,7 @@ pub mod manifest;
 mod name;
 mod name_mapping;
 mod next_snapshot;
+mod next_vectors;
 mod publish;
 mod queue;
 mod reservation;

@@ -5,14 +5,15 @@ use std::collections::{HashMap, HashSet};
 use bytes::Bytes;
 use iceberg::TableUpdate;
 use iceberg::spec::{
-    DataContentType, FormatVersion, MAIN_BRANCH, ManifestContentType, Operation, Snapshot, SnapshotReference,
-    SnapshotRetention, Summary,
+    MAIN_BRANCH, ManifestContentType, Operation, Snapshot, SnapshotReference, SnapshotRetention, Summary,
 };
 use itertools::Itertools;
 use rayon::prelude::*;
 use uuid::Uuid;
 
+use crate::entry::EntryId;
 use crate::manifest::{Draft, encode_list};
+use crate::next_vectors::merge_deletes;
 use crate::{Change, Entry, Error, Files, Lake, Result, Table};
 
 /// A commit merges the small manifests of one kind when it finds this many.
@@ -30,12 +31,12 @@ pub(crate) struct NextSnapshot {
 
 impl NextSnapshot {
     /// `retention` is that of the main branch, which must be said again each time that the branch moves.
-    pub fn build(lake: &Lake, table: &Table, change: &Change, retention: SnapshotRetention) -> Result<NextSnapshot> {
+    pub fn build(lake: &Lake, table: &Table, mut change: Change, retention: SnapshotRetention) -> Result<NextSnapshot> {
         let metadata = &table.metadata;
-        if metadata.format_version() != FormatVersion::V2 {
-            return Err(Error::Invalid(format!("{} is not in Iceberg's format version 2", table.name)));
-        }
+        table.check_writable()?;
         let current = lake.files(table)?;
+        let mut files = if table.is_v3() { merge_deletes(lake, table, &current, &mut change)? } else { Vec::new() };
+        let change = &change;
         let removed = removals(table, &current, change)?;
         let time_ms = (lake.clock.now() / 1000).max(metadata.last_updated_ms());
         let id = new_snapshot_id(table, time_ms);
@@ -43,28 +44,28 @@ impl NextSnapshot {
         let mut rewritten = to_merge(&current);
         let mut drafts: HashMap<_, Draft> = HashMap::new();
         for entry in &change.add {
-            let content = if is_data(entry) { ManifestContentType::Data } else { ManifestContentType::Deletes };
+            let content = if entry.is_data() { ManifestContentType::Data } else { ManifestContentType::Deletes };
             drafts.entry((content, entry.spec_id)).or_default().added.push(entry);
         }
         for (index, (manifest, entries)) in current.manifests.iter().enumerate() {
-            if change.fresh_manifests
-                || entries.is_empty()
-                || entries.iter().any(|entry| removed.contains(entry.path()))
+            if change.fresh_manifests || entries.is_empty() || entries.iter().any(|entry| removed.contains(&entry.id()))
             {
                 rewritten.insert(index);
             }
             for entry in entries.iter().filter(|_| rewritten.contains(&index)) {
                 let draft = drafts.entry((manifest.content, manifest.partition_spec_id)).or_default();
-                if removed.contains(entry.path()) { &mut draft.removed } else { &mut draft.existing }.push(entry);
+                if removed.contains(&entry.id()) { &mut draft.removed } else { &mut draft.existing }.push(entry);
             }
         }
         let encoded =
             drafts.par_iter().map(|(&kind, draft)| draft.encode(table, kind, id)).collect::<Result<Vec<_>>>()?;
         let kept = current.manifests.iter().enumerate().filter(|(index, _)| !rewritten.contains(index));
         let manifests = encoded.iter().map(|(manifest, _)| manifest).chain(kept.map(|(_, (manifest, _))| manifest));
-        let (list, listed) = encode_list(
+        let first_row_id = table.is_v3().then(|| metadata.next_row_id());
+        let list = encode_list(
             table,
             (id, metadata.current_snapshot_id(), metadata.next_sequence_number()),
+            first_row_id,
             manifests.cloned().collect(),
         )?;
 
@@ -73,11 +74,14 @@ impl NextSnapshot {
             .with_parent_snapshot_id(metadata.current_snapshot_id())
             .with_sequence_number(metadata.next_sequence_number())
             .with_timestamp_ms(time_ms)
-            .with_manifest_list(list.clone())
+            .with_manifest_list(list.path.clone())
             .with_schema_id(metadata.current_schema_id())
-            .with_summary(summary(&current, &removed, change))
-            .build();
-        let mut files = vec![(list, listed)];
+            .with_summary(summary(&current, &removed, change));
+        let snapshot = match first_row_id {
+            Some(first) => snapshot.with_row_range(first, list.assigned_row_ids).build(),
+            None => snapshot.build(),
+        };
+        files.push((list.path, list.bytes));
         files.extend(encoded.into_iter().map(|(manifest, bytes)| (manifest.manifest_path, bytes)));
 
         let reference = SnapshotReference::new(id, retention);
@@ -103,23 +107,22 @@ pub fn time_of_snapshot_id(id: i64) -> i64 {
     id >> RANDOM_ID_BITS
 }
 
-fn is_data(entry: &Entry) -> bool {
-    entry.file.content_type() == DataContentType::Data
-}
-
-/// The files that the change removes, and the delete files that are then about no data file.
-fn removals<'a>(table: &Table, current: &'a Files, change: &Change) -> Result<HashSet<&'a str>> {
+/// The files that the change removes, and the deletes that are then about no data file, or are replaced by a vector.
+fn removals<'a>(table: &Table, current: &'a Files, change: &Change) -> Result<HashSet<EntryId<'a>>> {
     if change.remove.is_empty() && current.entries().count() == current.data.len() {
         return Ok(HashSet::new());
     }
-    let mut removed: HashSet<&str> = current.entries().map(|entry| entry.path()).collect();
-    if let Some(gone) = change.remove.iter().find(|path| !removed.contains(path.as_str())) {
+    let mut removed: HashSet<EntryId> = current.entries().map(|entry| entry.id()).collect();
+    let is_live = |path: &str| removed.contains(&(path, None)) || current.entries().any(|entry| entry.path() == path);
+    if let Some(gone) = change.remove.iter().find(|path| !is_live(path)) {
         return Err(Error::Conflict(format!("another writer removed {gone} from {}", table.name)));
     }
-    let staying = current.data.iter().filter(|file| !change.remove.contains(file.data.path()));
-    for entry in staying.flat_map(|file| file.deletes.iter().chain([&file.data])) {
-        if !change.remove.contains(entry.path()) {
-            removed.remove(entry.path());
+    let with_new_vector: HashSet<String> =
+        change.add.iter().filter(|entry| entry.is_vector()).filter_map(Entry::target).collect();
+    for file in current.data.iter().filter(|file| !change.remove.contains(file.data.path())) {
+        let deletes = if with_new_vector.contains(file.data.path()) { &[] } else { &file.deletes[..] };
+        for entry in deletes.iter().chain([&file.data]).filter(|entry| !change.remove.contains(entry.path())) {
+            removed.remove(&entry.id());
         }
     }
     Ok(removed)
@@ -153,16 +156,16 @@ fn to_merge(files: &Files) -> HashSet<usize> {
     chosen
 }
 
-pub(crate) fn summary(current: &Files, removed: &HashSet<&str>, change: &Change) -> Summary {
+pub(crate) fn summary(current: &Files, removed: &HashSet<EntryId>, change: &Change) -> Summary {
     let added: Vec<&Entry> = change.add.iter().collect();
     let (gone, kept): (Vec<&Entry>, Vec<&Entry>) =
-        current.entries().map(|entry| &**entry).partition(|entry| removed.contains(entry.path()));
+        current.entries().map(|entry| &**entry).partition(|entry| removed.contains(&entry.id()));
     type Measure = fn(&Entry) -> u64;
     let measures: [(&str, &str, Measure); 5] = [
-        ("data-files", "deleted", |entry| is_data(entry).into()),
-        ("records", "deleted", |entry| if is_data(entry) { entry.rows() } else { 0 }),
-        ("delete-files", "removed", |entry| (!is_data(entry)).into()),
-        ("position-deletes", "removed", |entry| if is_data(entry) { 0 } else { entry.rows() }),
+        ("data-files", "deleted", |entry| entry.is_data().into()),
+        ("records", "deleted", |entry| if entry.is_data() { entry.rows() } else { 0 }),
+        ("delete-files", "removed", |entry| (!entry.is_data()).into()),
+        ("position-deletes", "removed", |entry| if entry.is_data() { 0 } else { entry.rows() }),
         ("files-size", "removed", Entry::bytes),
     ];
     let mut properties = change.summary.clone();
@@ -177,8 +180,8 @@ pub(crate) fn summary(current: &Files, removed: &HashSet<&str>, change: &Change)
     properties.insert("total-equality-deletes".to_owned(), "0".to_owned());
     properties.insert("engine-name".to_owned(), "ziplake".to_owned());
 
-    let adds_rows = added.iter().any(|entry| is_data(entry));
-    let removes_rows = gone.iter().any(|entry| is_data(entry)) || added.iter().any(|entry| !is_data(entry));
+    let adds_rows = added.iter().any(|entry| entry.is_data());
+    let removes_rows = gone.iter().any(|entry| entry.is_data()) || added.iter().any(|entry| !entry.is_data());
     let operation = match (change.same_rows, adds_rows, removes_rows) {
         (true, ..) => Operation::Replace,
         (false, _, false) => Operation::Append,

@@ -9,7 +9,7 @@ use crate::entry::{Entries, Entry};
 use crate::file::Role;
 use crate::{Error, Result, Table};
 
-/// A data file, and the position-delete files that may apply to it.
+/// A data file, and its deletion vector or the position-delete files that may apply to it.
 #[derive(Debug, Clone)]
 pub struct LiveFile {
     pub data: Arc<Entry>,
@@ -49,6 +49,7 @@ impl Files {
     pub(crate) fn new(table: &Table, manifests: Vec<(ManifestFile, Entries)>) -> Result<Files> {
         let mut files = Files { data: Vec::new(), manifests };
         let mut by_target: HashMap<String, Vec<&Arc<Entry>>> = HashMap::new();
+        let mut vectors: HashMap<String, &Arc<Entry>> = HashMap::new();
         let mut by_partition: HashMap<_, Vec<&Arc<Entry>>> = HashMap::new();
         for entry in files.entries() {
             match (entry.file.content_type(), entry.file.file_format()) {
@@ -57,10 +58,13 @@ impl Files {
                     Some(target) => by_target.entry(target).or_default().push(entry),
                     None => by_partition.entry(entry.partition()).or_default().push(entry),
                 },
+                (DataContentType::PositionDeletes, DataFileFormat::Puffin) if let Some(target) = entry.target() => {
+                    vectors.insert(target, entry);
+                }
                 _ => {
                     let (name, path) = (&table.name, entry.path());
                     return Err(Error::Corrupt(format!(
-                        "{name} holds {path}, which is neither Parquet data nor Parquet position deletes; rewrite it \
+                        "{name} holds {path}, which is neither Parquet data nor position deletes; rewrite it \
                          with the engine that wrote it"
                     )));
                 }
@@ -70,11 +74,16 @@ impl Files {
             let candidates =
                 by_target.get(data.path()).into_iter().chain(by_partition.get(&data.partition())).flatten();
             let deletes = candidates.filter(|delete| delete.sequence >= data.sequence).map(|&delete| delete.clone());
+            // A vector holds all that the position-delete files do.
+            let deletes = match vectors.get(data.path()).filter(|vector| vector.sequence >= data.sequence) {
+                Some(&vector) => vec![vector.clone()],
+                None => deletes.collect(),
+            };
             let data = match Role::of(data) {
                 Role::Foreign => Arc::new(Entry { table: Some(table.metadata.clone()), ..Entry::clone(data) }),
                 _ => data.clone(),
             };
-            LiveFile { data, deletes: deletes.collect() }
+            LiveFile { data, deletes }
         });
         let mut data: Vec<_> = live.collect();
         data.sort_by(|a, b| (a.sequence(), a.data.path()).cmp(&(b.sequence(), b.data.path())));

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use iceberg::TableUpdate;
 use iceberg::spec::{
-    Datum, Literal, PartitionField, PrimitiveLiteral, SnapshotRef, SnapshotReference, Struct, TableMetadata, Transform,
+    Datum, FormatVersion, Literal, PartitionField, PrimitiveLiteral, SnapshotRef, SnapshotReference, Struct,
+    TableMetadata, Transform,
 };
 use serde::Deserialize;
 
@@ -42,6 +43,20 @@ impl Table {
         let builder = TableMetadata::clone(&self.metadata).into_builder(None);
         let builder = updates.iter().cloned().try_fold(builder, |builder, update| update.apply(builder))?;
         Ok(Table::unregistered(self.name.clone(), builder.build()?.metadata))
+    }
+
+    /// Whether it is in Iceberg's format version 3, with deletion vectors and row lineage.
+    pub fn is_v3(&self) -> bool {
+        self.metadata.format_version() == FormatVersion::V3
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        match self.metadata.format_version() {
+            FormatVersion::V2 | FormatVersion::V3 => Ok(()),
+            FormatVersion::V1 => {
+                Err(Error::Invalid(format!("{} is not in Iceberg's format version 2 or 3", self.name)))
+            }
+        }
     }
 
     pub fn text(&self, property: &str) -> Option<&str> {

@@ -39,15 +39,16 @@ pub(crate) fn updates_for(
     if !has_snapshot && lake.catalog.writes_metadata() {
         change.same_rows |= !change.properties.is_empty() || !updates.iter().all(is_housekeeping);
     }
+    let properties = std::mem::take(&mut change.properties);
     if has_snapshot || change.same_rows {
         // The snapshot must name the schema and specs that the other updates bring.
         let next =
-            NextSnapshot::build(lake, &table.with_updates(&updates)?, &change, lake.latest.main_retention(base)?)?;
+            NextSnapshot::build(lake, &table.with_updates(&updates)?, change, lake.latest.main_retention(base)?)?;
         updates.extend(next.updates);
         files = next.files;
     }
-    if !change.properties.is_empty() {
-        updates.push(TableUpdate::SetProperties { updates: change.properties });
+    if !properties.is_empty() {
+        updates.push(TableUpdate::SetProperties { updates: properties });
     }
     Ok((updates, files))
 }

@@ -198,7 +198,7 @@ fn compact(view: &View, staging: &Staging, side: Side, files: &[&TableFile], sea
     layout.sorted = order.is_none();
 
     let (mut writer, mut moves) = (TableWriter::new(staging, layout), Moves::new(view, files)?);
-    let columns = (0..zipper.schema(side).fields().len()).collect_vec();
+    let (moving, columns) = view.for_moving(side);
     let write = |batch: RecordBatch| {
         view.reader.cancel.check()?;
         if side == Side::History {
@@ -207,10 +207,10 @@ fn compact(view: &View, staging: &Staging, side: Side, files: &[&TableFile], sea
         writer.write(&batch.project(&columns)?).map(|()| true)
     };
     match order {
-        None => pipelined(merge(view, files.to_vec())?, write)?,
+        None => pipelined(merge(&moving, files.to_vec())?, write)?,
         Some(keys) => {
             let mut sorter = Sorter::new(view.reader.memory);
-            for batch in in_turn(files.to_vec(), |file| read_all(view, file)) {
+            for batch in in_turn(files.to_vec(), |file| read_all(&moving, file)) {
                 let batch = view.reader.cancel.check().and(batch)?;
                 sorter.push(0, Keyed { keys: keys(&batch)?, batch })?;
             }

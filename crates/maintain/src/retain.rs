@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::{filter_record_batch, nullif};
+use arrow::compute::{and, filter_record_batch, is_not_null, nullif};
 use chrono::DateTime;
 use itertools::Itertools;
 use ziplake_history::event::{EARLIEST, TIME_ID, field_id};
@@ -160,8 +160,13 @@ fn expire_rows(zipper: &Zipper, moves: &Retention, batch: RecordBatch) -> Result
     let ends = instants(batch.column(zipper.valid_to()))?;
     let before = |horizon: i64| ends.iter().map(|&end| Some(end < horizon)).collect::<BooleanArray>();
     let (schema, mut columns, _) = batch.into_parts();
+    // A row whose lineage has no sequence number of its last change inherits that of this commit.
+    let last_change = (columns.len() > zipper.versions.fields().len()).then(|| columns.len() - 1);
     for &(column, horizon) in &moves.columns {
-        columns[column] = nullif(&columns[column], &before(horizon))?;
+        let blanked = and(&before(horizon), &is_not_null(&columns[column])?)?;
+        for column in [column].into_iter().chain(last_change) {
+            columns[column] = nullif(&columns[column], &blanked)?;
+        }
     }
     let kept = arrow::compute::not(&before(moves.versions.unwrap_or(i64::MIN)))?;
     Ok(filter_record_batch(&RecordBatch::try_new(schema, columns)?, &kept)?)

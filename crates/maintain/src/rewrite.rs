@@ -1,7 +1,6 @@
 //! Writes single files again with rows left out or values blanked, for retention.
 
 use arrow::array::RecordBatch;
-use itertools::Itertools;
 use ziplake_lake::file::Role;
 use ziplake_lake::{Change, Error, Files, Result, Staging};
 use ziplake_read::read_all;
@@ -17,10 +16,10 @@ pub(crate) fn rewrite(
 ) -> Result<Change> {
     let (zipper, mut change) = (view.zipper(), Change::default());
     for file in files {
-        let columns = (0..zipper.schema(file.side).fields().len()).collect_vec();
+        let (moving, columns) = view.for_moving(file.side);
         let role = if file.role == Role::Seal { Role::Seal } else { Role::Compact };
         let mut rows = SortingWriter::new(table_writer(staging, zipper, role)?, zipper, view.reader.memory);
-        read_all(view, file)?.try_for_each(|batch| rows.push(edit(batch?.project(&columns)?)?))?;
+        read_all(&moving, file)?.try_for_each(|batch| rows.push(edit(batch?.project(&columns)?)?))?;
 
         let written = rows.finish(drop)?.into_iter();
         // A file of the log is zipped or pending by its data sequence number.

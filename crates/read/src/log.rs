@@ -15,6 +15,23 @@ use crate::committed::{commit_times, foreign_commit_time};
 /// Fills in the arrivals and commit times of `batch`, which holds `rows` of `file`, and leaves out what is not a
 /// valid event.
 pub(crate) fn valid_events(view: &View, file: &TableFile, batch: &RecordBatch, rows: &[u32]) -> Result<RecordBatch> {
+    only_valid(complete_events(view, file, batch, rows)?)
+}
+
+pub(crate) fn only_valid((batch, valid): (RecordBatch, Option<BooleanArray>)) -> Result<RecordBatch> {
+    match valid {
+        Some(valid) => Ok(filter_record_batch(&batch, &valid)?),
+        None => Ok(batch),
+    }
+}
+
+/// As [`valid_events`], but keeps every row. For another engine's file, it also says which are valid.
+pub(crate) fn complete_events(
+    view: &View,
+    file: &TableFile,
+    batch: &RecordBatch,
+    rows: &[u32],
+) -> Result<(RecordBatch, Option<BooleanArray>)> {
     let zipper = view.zipper();
     if file.live.sequence() > LAST_COMMIT {
         return Err(Error::Invalid(format!(
@@ -31,7 +48,7 @@ pub(crate) fn valid_events(view: &View, file: &TableFile, batch: &RecordBatch, r
     columns[EventColumn::Committed.index(&zipper.events)] =
         Arc::new(commit_times(view, file, events.arrivals, events.committed));
     if file.role != Role::Foreign {
-        return Ok(RecordBatch::try_new(batch.schema(), columns)?);
+        return Ok((RecordBatch::try_new(batch.schema(), columns)?, None));
     }
 
     let (latest, frozen_after) =
@@ -50,7 +67,7 @@ pub(crate) fn valid_events(view: &View, file: &TableFile, batch: &RecordBatch, r
         columns[column] = nullif(&columns[column], &keyless)?;
     }
     let valid: BooleanArray = rows.map(|row| Some(is_valid(row))).collect();
-    Ok(filter_record_batch(&RecordBatch::try_new(batch.schema(), columns)?, &valid)?)
+    Ok((RecordBatch::try_new(batch.schema(), columns)?, Some(valid)))
 }
 
 pub(crate) fn all_keyed(view: &View, file: &TableFile) -> bool {

@@ -1,17 +1,19 @@
 //! Reads files of either table as batches: some rows of one, or many files whole and in key order.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use ziplake_history::Keys;
 use ziplake_lake::Result;
+use ziplake_lake::file::lineage;
 use ziplake_sort::{Keyed, Sorter, read_ahead};
 use ziplake_table::bounds::is_above;
-use ziplake_table::{Later, Origin, Side, TableFile, View, with_origins};
+use ziplake_table::{Later, Origin, Side, TableFile, View, with_origin, with_origins};
 
 use crate::later::{known_events, later_rows};
-use crate::log::valid_events;
+use crate::log::{complete_events, only_valid, valid_events};
 
 /// Files below this size are read whole, several at a time.
 const SMALL_FILE: u64 = 2 << 20;
@@ -57,13 +59,39 @@ pub(crate) fn read_stored<'a>(
     file: &'a TableFile,
     rows: Vec<Range<u32>>,
 ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + 'a> {
-    let batches = view.reader.read(file.entry(), view.zipper().schema(file.side), &rows)?;
-    let (mut rows, schema) = (rows.into_iter().flatten(), view.read_schema(file.side));
+    let (mut stored, mut schema) = (view.zipper().schema(file.side).clone(), view.read_schema(file.side));
+    if view.reader.with_lineage {
+        stored = Arc::new(Schema::new([&stored.fields()[..], &lineage::fields()].concat()));
+        schema = if file.side == Side::History { with_origin(&stored) } else { stored.clone() };
+    }
+    let batches = view.reader.read(file.entry(), &stored, &rows)?;
+    let mut rows = rows.into_iter().flatten();
     Ok(batches.map(move |batch| {
         view.reader.cancel.check()?;
         let batch = batch?;
-        complete_rows(view, file, &batch, rows.by_ref().take(batch.num_rows()).collect(), &schema)
+        let complete = if view.reader.with_lineage { complete_with_lineage } else { complete_rows };
+        complete(view, file, &batch, rows.by_ref().take(batch.num_rows()).collect(), &schema)
     }))
+}
+
+/// As [`complete_rows`], for a batch that ends with the lineage as it is stored.
+fn complete_with_lineage(
+    view: &View,
+    file: &TableFile,
+    batch: &RecordBatch,
+    rows: Vec<u32>,
+    schema: &SchemaRef,
+) -> Result<RecordBatch> {
+    let own_schema = view.zipper().schema(file.side);
+    let width = own_schema.fields().len();
+    let own = RecordBatch::try_new(own_schema.clone(), batch.columns()[..width].to_vec())?;
+    let lineage = lineage::complete(file.entry(), &rows, [batch.column(width), batch.column(width + 1)]);
+    let with_lineage = |own: &RecordBatch| RecordBatch::try_new(batch.schema(), [own.columns(), &lineage].concat());
+    if file.side == Side::History {
+        return complete_rows(view, file, &with_lineage(&own)?, rows, schema);
+    }
+    let (events, valid) = complete_events(view, file, &own, &rows)?;
+    only_valid((with_lineage(&events)?, valid))
 }
 
 /// Every live row of a file, as [`read_rows`] gives them.

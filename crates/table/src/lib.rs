@@ -28,7 +28,7 @@ pub use erasure::{ERASE_FOLDER, Erasure};
 pub use file::TableFile;
 pub use key_pages::KeyPages;
 pub use known_at::Later;
-pub use origin::{Origin, origins, with_origins};
+pub use origin::{Origin, origins, with_origin, with_origins};
 pub use pending::{PendingEvents, Run};
 pub use reader::{Counters, Reader, ranges};
 pub use row_cache::{FileRows, RowCache};

@@ -43,6 +43,8 @@ pub struct Reader {
     pub use_sidecars: bool,
     /// Whether a read that needs more than is in memory fails with [`Error::NotCached`], rather than wait for a file.
     pub cached_only: bool,
+    /// Whether whole rows are read with their lineage, for a job that moves them to other files.
+    pub with_lineage: bool,
     pub cancel: Cancel,
     /// How many more bytes of rows may be fetched by key, if there is a limit.
     allowance: Option<Arc<AtomicUsize>>,
@@ -61,6 +63,7 @@ impl Reader {
             memory,
             use_sidecars: true,
             cached_only: false,
+            with_lineage: false,
             cancel: Cancel::default(),
             allowance: None,
             sound_sidecars: Arc::default(),

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use roaring::RoaringBitmap;
 use ziplake_history::event::{arrival, field_id};
 use ziplake_history::version::TO_ID;
-use ziplake_lake::file::Role;
+use ziplake_lake::file::{Role, lineage};
 use ziplake_lake::{Entry, Error, FileId, Files, LiveFile, Pinned, Result, Table, TableName};
 
 use crate::file::TableFile;
@@ -379,6 +379,14 @@ impl View {
     }
 
     /// The same state, read through a reader that `change` has altered.
+    /// For a job that moves rows to other files: the view to read them from, and which columns of what it reads are to
+    /// be written. In Iceberg's format version 3, those end with the rows' lineage.
+    pub fn for_moving(&self, side: Side) -> (View, Vec<usize>) {
+        let with_lineage = self.zipper().table(side).is_v3();
+        let width = self.zipper().schema(side).fields().len() + if with_lineage { lineage::NAMES.len() } else { 0 };
+        (self.with_reader(|reader| reader.with_lineage = with_lineage), (0..width).collect())
+    }
+
     pub fn with_reader(&self, change: impl FnOnce(&mut Reader)) -> View {
         let mut view = self.clone();
         change(&mut view.reader);

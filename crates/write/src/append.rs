@@ -69,6 +69,7 @@ impl<'a> Appender<'a> {
     ///
     /// The commit's number and time are not known yet. The file holds a guess at each, which reads correct.
     pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.reader.cancel.check()?;
         let (zipper, given) = (&self.destination.zipper, batch.num_rows());
         let batch = without_barred(self.bar.as_deref(), zipper, batch)?;
         self.barred += given - batch.num_rows();
@@ -93,6 +94,7 @@ impl<'a> Appender<'a> {
         let (lake, name, staging) = (&self.reader.lake, zipper.name(), self.staging);
         let mut files = self.writer.finish(written)?;
         let key_changes = self.key_changes.write(self.reader, self.destination, staging, &mut files, self.events)?;
+        self.reader.cancel.check()?;
         before_commit()?;
         self.destination.register(lake)?;
         staging.commit(|log| {

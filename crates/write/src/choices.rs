@@ -8,10 +8,12 @@ use arrow::datatypes::{DataType, Field};
 use chrono_tz::{TZ_VARIANTS, Tz};
 use itertools::Itertools;
 use ziplake_history::{Grain, Keys, OnDelete, Order, Rollover, Rules};
+use ziplake_lake::file::lineage;
 use ziplake_lake::{Error, Result};
 use ziplake_table::{Zipper, property};
 use ziplake_wording::{operation, option, option_with};
 
+use crate::iceberg_version;
 use crate::layout::Properties;
 
 #[derive(Debug, Clone, Default)]
@@ -151,7 +153,11 @@ impl Choices {
             };
             return Err(Error::Invalid(format!("{name} has {named} {own:?}, not {given:?}; {way_out}")));
         }
-        let own = |setting: &str| zipper.history.text(setting).or((setting == property::WRITE_MODE).then_some("mor"));
+        let own = |setting: &str| match setting {
+            iceberg_version::SETTING => Some(iceberg_version::of(&zipper.history)),
+            property::WRITE_MODE => zipper.history.text(setting).or(Some("mor")),
+            _ => zipper.history.text(setting),
+        };
         match self.settings.iter().find(|(setting, value)| own(setting) != Some(value)) {
             Some((setting, value)) => Err(Error::Invalid(format!(
                 "{name} does not have {setting}={value}; to change that, run {}",
@@ -211,7 +217,8 @@ pub(crate) fn check_rules(zipper: &Zipper) -> Result<()> {
         ));
     }
     let partitions = own[..2].iter().cartesian_product(["month", "day"]).map(|(name, unit)| format!("{name}_{unit}"));
-    let reserved: HashSet<String> = partitions.chain(own.iter().cloned()).collect();
+    let of_lineage = lineage::NAMES.into_iter().filter(|_| zipper.log.is_v3()).map(str::to_owned);
+    let reserved: HashSet<String> = partitions.chain(own.iter().cloned()).chain(of_lineage).collect();
     let mut seen = HashSet::new();
     for name in zipper.source.iter().map(|field| field.name()) {
         if reserved.contains(&name.to_lowercase()) {

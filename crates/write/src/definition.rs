@@ -8,6 +8,7 @@ use ziplake_table::{Reader, Zipper, property, settings};
 use ziplake_wording::operation;
 
 use crate::choices::{check_rules, check_setting};
+use crate::iceberg_version;
 /// Both tables get every setting: Iceberg's own apply to each, and ziplake's are read from the history.
 pub(crate) fn set(
     lake: &std::sync::Arc<Lake>,
@@ -22,12 +23,19 @@ pub(crate) fn set(
     if let Some(name) = unset.iter().find(|name| zipper.history.text(name).or(zipper.log.text(name)).is_none()) {
         return Err(Error::Invalid(format!("{} has no property {name} to unset", zipper.name())));
     }
-    let updates = vec![
+    let mut set = set.clone();
+    let upgrade = set.remove(iceberg_version::SETTING).map(|text| iceberg_version::upgrade(&zipper.log, &text));
+    let is_upgrade = upgrade.is_some();
+    let mut updates = vec![
         TableUpdate::RemoveProperties { removals: unset.to_vec() },
-        TableUpdate::SetProperties { updates: set.clone().into_iter().collect() },
+        TableUpdate::SetProperties { updates: set.into_iter().collect() },
     ];
+    updates.extend(upgrade.transpose()?);
     let altered = Zipper::new(zipper.log.with_updates(&updates)?, zipper.history.with_updates(&updates)?)?;
     settings::check(&altered)?;
+    if is_upgrade {
+        check_rules(&altered)?;
+    }
     let mut change = Change { updates: updates.clone(), ..Change::default() };
     let reorders = altered.rules.skew != zipper.rules.skew;
     if reorders {
@@ -37,7 +45,11 @@ pub(crate) fn set(
         true => check_same_definition(zipper, log).map(|()| change.clone()),
         false => Ok(change.clone()),
     })?;
-    Staging::new(lake, &zipper.history).commit(|_| Ok(Change { updates: updates.clone(), ..Change::default() }))?;
+    Staging::new(lake, &zipper.history).commit(|history| {
+        // The upgrade's snapshot gives the rows their ids, and turns position-delete files into deletion vectors.
+        let same_rows = is_upgrade && altered.history.is_v3() && !history.is_v3() && history.sequence() > 0;
+        Ok(Change { updates: updates.clone(), same_rows, ..Change::default() })
+    })?;
     Ok(())
 }
 

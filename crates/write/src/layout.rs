@@ -17,6 +17,8 @@ use ziplake_lake::catalog::Site;
 use ziplake_lake::{Lake, Result, Table, TableName};
 use ziplake_table::{Zipper, property};
 
+use crate::iceberg_version;
+
 pub(crate) type Properties = HashMap<String, String>;
 
 /// Iceberg's properties that a new table gets unless it is told otherwise.
@@ -106,13 +108,14 @@ pub(crate) fn history_partitions(zipper: &Zipper, unit: Transform) -> Result<Vec
 pub(crate) fn new_table(
     name: &TableName,
     Site { location, uuid }: Site,
-    properties: Properties,
+    mut properties: Properties,
     schema: Schema,
     partitions: Vec<TableUpdate>,
 ) -> Result<Table> {
     let (spec, order) = (PartitionSpec::unpartition_spec(), SortOrder::unsorted_order());
-    let builder =
-        TableMetadataBuilder::new(Schema::builder().build()?, spec, order, location, FormatVersion::V2, properties)?;
+    let version = properties.remove(iceberg_version::SETTING);
+    let version = version.map_or(Ok(FormatVersion::V2), |text| iceberg_version::parse(&text))?;
+    let builder = TableMetadataBuilder::new(Schema::builder().build()?, spec, order, location, version, properties)?;
     let empty = Table::unregistered(name.clone(), builder.assign_uuid(uuid).build()?.metadata);
     let mut updates = set_schema(&empty, schema);
     if !partitions.is_empty() {
@@ -139,6 +142,7 @@ pub(crate) fn new_history(zipper: &Zipper) -> Result<Table> {
     let unit = old.metadata.default_partition_spec().fields().first().map_or(Transform::Month, |field| field.transform);
     let mut properties = old.metadata.properties().clone();
     properties.extend(copied_from_log(zipper));
+    properties.insert(iceberg_version::SETTING.to_owned(), iceberg_version::of(&zipper.log).to_owned());
     let site = Site { location: old.metadata.location().to_owned(), uuid: old.metadata.uuid() };
     new_table(&old.name, site, properties, history_schema(zipper)?, history_partitions(zipper, unit)?)
 }

@@ -21,6 +21,7 @@ mod foreign_commits;
 mod give_way;
 mod guesses;
 mod hash_key;
+mod iceberg_version;
 mod import;
 mod ingest;
 mod key_changes;

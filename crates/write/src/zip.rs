@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
 use chrono::{DateTime, SecondsFormat};
-use itertools::Itertools;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 use ziplake_history::{Ambiguities, Tally};
@@ -202,8 +201,8 @@ fn remove_rows(view: &View, staging: &Staging, replaced: &BTreeMap<u32, RoaringB
     }
     change.remove.extend(partly.iter().map(|(file, _)| file.entry().path().to_owned()));
     let mut writer = table_writer(staging, zipper, Role::Compact)?;
-    let columns = (0..zipper.versions.fields().len()).collect_vec();
-    for batch in merge(view, partly.iter().map(|(file, _)| *file).collect())? {
+    let (view, columns) = view.for_moving(Side::History);
+    for batch in merge(&view, partly.iter().map(|(file, _)| *file).collect())? {
         let batch = batch?;
         let stays =
             (0..batch.num_rows()).map(origins(&batch)).map(|origin| Some(!replaced[&origin.file].contains(origin.row)));

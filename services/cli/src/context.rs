@@ -1,5 +1,7 @@
 //! What the flags common to all commands amount to: a warehouse to open, and somewhere to put results.
 
+use std::ffi::OsString;
+
 use ziplake_engine::{Config, Engine, ErrorKind, Table};
 
 use crate::args::Global;
@@ -8,11 +10,13 @@ use crate::output::Output;
 
 pub struct Context {
     global: Global,
+    /// As it was typed.
+    program: Option<OsString>,
 }
 
 impl Context {
-    pub fn new(global: Global) -> Context {
-        Context { global }
+    pub fn new(global: Global, program: Option<OsString>) -> Context {
+        Context { global, program }
     }
 
     /// Opens the warehouse, which must exist: a mistyped path should not leave an empty one behind.
@@ -39,7 +43,7 @@ impl Context {
 
     /// The words with which another command, typed in the same shell, reaches the same binary and the same tables.
     pub fn invocation(&self) -> Option<Vec<String>> {
-        let mut words = vec![std::env::args_os().next()?.into_string().ok()?];
+        let mut words = vec![self.program.clone()?.into_string().ok()?];
         let implied = std::env::var_os("ZIPLAKE_WAREHOUSE").unwrap_or_else(|| Global::WAREHOUSE.into());
         if self.global.warehouse != implied {
             words.extend(["--warehouse".to_owned(), self.global.warehouse.to_str()?.to_owned()]);

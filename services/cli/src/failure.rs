@@ -1,7 +1,6 @@
 //! How a command ends: its exit status, and what can make it fail.
 
 use std::io;
-use std::process::ExitCode;
 
 use arrow::error::ArrowError;
 
@@ -13,9 +12,9 @@ pub enum Exit {
     NoRow = 3,
 }
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> ExitCode {
-        ExitCode::from(exit as u8)
+impl From<Exit> for u8 {
+    fn from(exit: Exit) -> u8 {
+        exit as u8
     }
 }
 

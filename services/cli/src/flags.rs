@@ -2,7 +2,7 @@
 
 use ziplake_wording::Wording;
 
-pub(crate) struct Flags;
+pub struct Flags;
 
 /// People paste these words, and a column's name is whatever the input called it. So each is quoted for a POSIX shell.
 fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {

@@ -15,29 +15,31 @@ mod progress;
 mod signals;
 mod words;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser};
 
 use crate::commands::Cli;
 use crate::context::Context;
 use crate::failure::Exit;
+pub use crate::flags::Flags;
 
 /// The command line's definition, from which its reference is generated.
 pub fn definition() -> clap::Command {
     Cli::command()
 }
 
-/// Does what the process's arguments ask for.
-pub fn run() -> ExitCode {
+/// Does what the words of a command line ask for, and gives the exit code. The first word is the program's name.
+pub fn run(words: Vec<OsString>) -> u8 {
     ziplake_wording::install(&flags::Flags);
-    let mut cli = match Cli::try_parse() {
+    let mut cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
         Err(error) => return messages::usage(&args::with_tip(error)).into(),
     };
     messages::start(cli.global.log_format, || cli.command.is_daemon());
     cli.global.cache_size = cli.global.cache_size.or(cli.command.usual_cache_size());
-    let ran = signals::survive_file_size_limit().and_then(|()| cli.command.run(&Context::new(cli.global)));
+    let ran = signals::survive_file_size_limit()
+        .and_then(|()| cli.command.run(&Context::new(cli.global, words.into_iter().next())));
     let exit = ran.unwrap_or_else(|failure| {
         messages::error(&failure.to_string());
         if failure.is_damage() {

@@ -4,5 +4,5 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    ziplake_cli::run()
+    ziplake_cli::run(std::env::args_os().collect()).into()
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray, new_null_array};
 use ziplake_engine::{Config, Engine, ErrorKind, Maintain, Rules};
-use ziplake_lake::catalog::{Catalog, Current, Proposal, Site};
+use ziplake_lake::catalog::{Catalog, Current, Proposal, Staged};
 use ziplake_lake::file::{Layout, Role, TableWriter};
 use ziplake_lake::{Change, Clock, CommitOutcome, Error, Lake, Result, Staging, SystemClock, Table, TableName};
 
@@ -50,7 +50,7 @@ impl Catalog for Watched {
     forward! {
         pointers() -> BTreeMap<TableName, String>;
         current(table: &TableName) -> Option<Current>;
-        stage(table: &TableName, wish: Option<&str>) -> Option<Site>;
+        stage(table: &TableName, wish: Option<&str>) -> Staged;
         register(tables: &mut [Table]) -> bool;
         rename(from: &TableName, to: &TableName) -> bool;
         unregister(tables: &[TableName]) -> ();

@@ -153,7 +153,8 @@ fn a_hashed_key_is_moved_and_deleted_and_placeholders_keep_a_hash() {
     ];
     ingest(&shop, &stream.concat(), masked("ssn", "id,bio")).unwrap();
     ingest(&shop, "id,n,_event_time\n2,4,2025-03-04\n", masked("", "")).unwrap();
-    let tombstone = Message { offset: 1, time: Some(MARCH + 5 * 86_400_000_000), key: Some("2".into()), value: None };
+    let tombstone =
+        Message { offset: 1, time: Some(MARCH + 5 * 86_400_000_000), key: Some("2".into()), ..Message::default() };
     let messages = Messages { all: [tombstone].into(), chosen: vec![0], ..Messages::default() };
     shop.warehouse.ingest(TABLE, &[Input::messages(messages)], &masked("", "")).unwrap();
 

@@ -183,9 +183,8 @@ fn messages_without_positions_go_by_arrival_only_within_their_partition() {
     let inputs = (0..).zip(partitions).map(|(partition, messages)| {
         let record = |(offset, message): (i64, Value)| Message {
             offset,
-            time: None,
-            key: None,
             value: Some(message.to_string().into()),
+            ..Message::default()
         };
         let all: Arc<[Message]> = (0..).zip(messages).map(record).collect();
         ziplake_engine::Input::messages(Messages {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use ziplake_engine::{Config, ErrorKind, Ingest, Input, Maintain};
-use ziplake_lake::catalog::{Catalog, Current, Proposal, Site};
+use ziplake_lake::catalog::{Catalog, Current, Proposal, Staged};
 use ziplake_lake::{CommitOutcome, Error, Lake, Result, Table, TableName};
 
 use crate::faults::{forward, overtaken, shop_over};
@@ -45,7 +45,7 @@ impl Catalog for Stepwise {
     forward! {
         pointers() -> BTreeMap<TableName, String>;
         current(table: &TableName) -> Option<Current>;
-        stage(table: &TableName, wish: Option<&str>) -> Option<Site>;
+        stage(table: &TableName, wish: Option<&str>) -> Staged;
         register(tables: &mut [Table]) -> bool;
         commit(proposal: &Proposal) -> CommitOutcome;
         namespaces() -> Vec<String>;

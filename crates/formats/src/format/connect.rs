@@ -1,10 +1,25 @@
-//! Kafka Connect's `{schema, payload}` envelope, with Debezium's logical types.
+//! Kafka Connect's `{schema, payload}` envelope, in which Avro and Protobuf records are spelled too.
 
 use std::collections::HashMap;
 
+use crate::binary::SCHEMA_MEMBER;
 use crate::error::Fault;
 use crate::text::json::{Kind, Node, Tape};
-use crate::value::declared::{Declared, MICROS, MILLIS, NANOS, Spelling};
+use crate::value::connect::declared;
+use crate::value::declared::Declared;
+
+/// The members whose objects repeat from message to message.
+pub(super) const SCHEMA_MEMBERS: [&str; 2] = [SCHEMA_MEMBER, "schema"];
+
+pub(super) fn schema(message: Node<'_>) -> Option<Node<'_>> {
+    message.pick(SCHEMA_MEMBERS).into_iter().flatten().next()
+}
+
+/// The value of an Avro or Protobuf record. None for any other message.
+#[inline]
+pub(crate) fn decoded(message: Node<'_>) -> Option<Node<'_>> {
+    payload(message).filter(|_| message.has(SCHEMA_MEMBER))
+}
 
 /// What an envelope wraps, which is null in a tombstone.
 pub(super) fn payload(message: Node<'_>) -> Option<Node<'_>> {
@@ -12,7 +27,7 @@ pub(super) fn payload(message: Node<'_>) -> Option<Node<'_>> {
     for (name, value) in message.members() {
         match name {
             "payload" => payload = Some(value),
-            "schema" => {}
+            "schema" | SCHEMA_MEMBER => {}
             _ => return None,
         }
     }
@@ -25,7 +40,7 @@ pub(super) struct Schemas(HashMap<u32, Declared>);
 
 impl Schemas {
     pub fn of(&mut self, message: Node) -> Result<&Declared, Fault> {
-        let Some(schema) = message.get("schema") else { return Ok(&Declared::Any) };
+        let Some(schema) = schema(message) else { return Ok(&Declared::Any) };
         match schema.kind() {
             Kind::Repeated(number) => Ok(self
                 .0
@@ -36,50 +51,4 @@ impl Schemas {
             _ => Err("\"schema\" is not an object".into()),
         }
     }
-}
-
-fn declared(schema: Node) -> Declared {
-    let child = |name| Box::new(schema.get(name).map_or(Declared::Any, declared));
-    let logical = schema.get_str("name").unwrap_or_default();
-    match logical.strip_prefix("io.debezium.").or(logical.strip_prefix("org.apache.kafka.connect.")) {
-        Some("data.Decimal") => return decimal(schema),
-        Some("data.VariableScaleDecimal") => return Declared::VariableDecimal,
-        Some("data.Uuid") => return Declared::Uuid,
-        Some("data.Date" | "time.Date" | "time.IsoDate") => return Declared::Date,
-        Some("data.Time" | "time.Time" | "time.IsoTime") => return Declared::Time(MILLIS),
-        Some("time.MicroTime") => return Declared::Time(MICROS),
-        Some("time.NanoTime") => return Declared::Time(NANOS),
-        Some("data.Timestamp" | "time.Timestamp" | "time.IsoTimestamp") => return Declared::Timestamp(MILLIS),
-        Some("time.MicroTimestamp") => return Declared::Timestamp(MICROS),
-        Some("time.NanoTimestamp") => return Declared::Timestamp(NANOS),
-        Some("time.ZonedTimestamp") => return Declared::Instant,
-        _ => {}
-    }
-    match schema.get_str("type").unwrap_or_default() {
-        "boolean" => Declared::Boolean,
-        "int8" | "int16" | "int32" => Declared::Int,
-        "int64" => Declared::Long,
-        "float" | "float32" => Declared::Float,
-        "double" | "float64" => Declared::Double,
-        "string" => Declared::Text,
-        "bytes" => Declared::Binary(Spelling::Base64),
-        "array" => Declared::List(child("items")),
-        "map" => Declared::Map(child("keys"), child("values")),
-        "struct" => {
-            let fields = schema.get("fields").into_iter().flat_map(Node::elements);
-            Declared::Struct(
-                fields.filter_map(|field| Some((field.get_str("field")?.to_owned(), declared(field)))).collect(),
-            )
-        }
-        _ => Declared::Any,
-    }
-}
-
-fn decimal(schema: Node) -> Declared {
-    let parameter = |name| schema.get("parameters")?.get(name).map(Node::text);
-    let scale = parameter("scale").and_then(|scale| scale.parse().ok()).unwrap_or(0);
-    // Without a precision, a scale of 0 is most often BIGINT UNSIGNED. Longer values widen the column.
-    let assumed = if scale == 0 { 20 } else { 38 };
-    let precision = parameter("connect.decimal.precision").and_then(|precision| precision.parse().ok());
-    Declared::Decimal { precision: precision.unwrap_or(assumed), scale, packed: true }
 }

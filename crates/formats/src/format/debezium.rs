@@ -1,10 +1,10 @@
-//! Debezium's JSON: bare, in its schema envelope, or flattened by `ExtractNewRecordState`.
+//! Debezium's changes: bare, in a schema's envelope, or flattened by `ExtractNewRecordState`.
 
 use std::collections::HashMap;
 
 use ziplake_history::event::{Kind as EventKind, Op};
 
-use super::member::{epoch, not_a, object, unknown_op};
+use super::member::{Scalar, epoch, not_a, object, unknown_op};
 use super::{connect, stamp};
 use crate::Format;
 use crate::change::{Change, Changes, cells, changed_cells};
@@ -12,12 +12,13 @@ use crate::error::Fault;
 use crate::format::json_stream::JsonStream;
 use crate::omits::Defaults;
 use crate::text::json::{Kind, Node, Tape};
+use crate::value::connect::defaults;
 use crate::value::declared::{Cell, Declared};
 
 const SECOND: i64 = 1_000_000;
 
 /// The members of `source` that name, time and place a change. Flattened rows have them behind a prefix.
-const SOURCE: [&str; 16] = [
+pub(super) const SOURCE: [&str; 16] = [
     "db",
     "schema",
     "table",
@@ -36,12 +37,13 @@ const SOURCE: [&str; 16] = [
     "event_serial_no",
 ];
 
-struct Source<'a>([Option<Node<'a>>; SOURCE.len()]);
+#[derive(Clone, Copy, Default)]
+pub(super) struct Source<'a>(pub [Option<Scalar<'a>>; SOURCE.len()]);
 
 /// What a block's schemas say, by their number on its tape.
 #[derive(Default)]
 pub(super) struct Schemas {
-    types: connect::Schemas,
+    pub types: connect::Schemas,
     defaults: SchemaDefaults,
 }
 
@@ -67,24 +69,30 @@ impl SchemaDefaults {
     }
 }
 
-/// From the schema of an envelope, or of a flattened row.
-fn defaults(schema: Node) -> Defaults {
-    fn fields(schema: Node<'_>) -> impl Iterator<Item = Node<'_>> {
-        schema.get("fields").into_iter().flat_map(Node::elements)
-    }
-    let before = fields(schema).find(|field| field.get_str("field") == Some("before") && field.has("fields"));
-    let default = |field: Node| Some((field.get_str("field")?.to_owned(), field.get("default")?.text().to_owned()));
-    fields(before.unwrap_or(schema)).filter_map(default).collect()
+/// A change, whichever way its message is laid out.
+pub(super) struct Parsed<'a> {
+    /// With all but the rows.
+    pub change: Change<'static>,
+    pub source: Source<'a>,
+    pub row: Vec<Cell<'a>>,
+    pub old: Vec<Cell<'a>>,
 }
 
-/// A change, whichever way its message is laid out.
-struct Parsed<'a> {
-    /// With all but the rows.
-    change: Change<'static>,
-    source: Source<'a>,
-    row: Vec<Cell<'a>>,
-    old: Vec<Cell<'a>>,
+impl Parsed<'_> {
+    /// `defaults` gives those of the message's schema.
+    #[inline]
+    pub fn emit<'d>(&self, defaults: impl FnOnce() -> &'d Defaults, changes: &mut Changes) -> Result<(), Fault> {
+        let Parsed { change, source, row, old } = self;
+        if change.op == Op::Upsert && row.is_empty() {
+            return Err("the message has no \"after\", and so no row".into());
+        }
+        let may_have_fillers = (change.op == Op::Delete || !old.is_empty()) && !source.logs_whole_rows();
+        changes.emit(Change { row, old, is_debeziums: true, fillers: may_have_fillers.then(defaults), ..*change })
+    }
 }
+
+pub(super) const NO_BEFORE: &str =
+    "the delete has no \"before\", and so no key; in Postgres, check the table's REPLICA IDENTITY";
 
 pub(super) fn read(
     message: Node,
@@ -93,7 +101,7 @@ pub(super) fn read(
     changes: &mut Changes,
 ) -> Result<(), Fault> {
     let (payload, schema, types) = match connect::payload(message) {
-        Some(payload) => (payload, message.get("schema"), schemas.types.of(message)?),
+        Some(payload) => (payload, connect::schema(message), schemas.types.of(message)?),
         None => (message, None, &Declared::Any),
     };
     if payload.kind() == Kind::Null {
@@ -108,16 +116,10 @@ pub(super) fn read(
             parse_envelope(op.text(), [before, after, source, clock], types, changes)?
         }
         _ if is_notice(payload) => None,
-        _ if stream.flattened => parse_flattened(payload, types, stream, changes)?,
+        _ if stream.flattened => parse_flattened(cells(object("payload", Some(payload))?, types), stream, changes)?,
         _ => return Err(not_a(Format::Debezium, "op")),
     };
-    let Some(Parsed { change, source, row, old }) = parsed else { return Ok(()) };
-    if change.op == Op::Upsert && row.is_empty() {
-        return Err("the message has no \"after\", and so no row".into());
-    }
-    let may_have_fillers = (change.op == Op::Delete || !old.is_empty()) && !source.logs_whole_rows();
-    let fillers = may_have_fillers.then(|| schemas.defaults.of(schema));
-    changes.emit(Change { row: &row, old: &old, is_debeziums: true, fillers, ..change })
+    parsed.map_or(Ok(()), |parsed| parsed.emit(|| schemas.defaults.of(schema), changes))
 }
 
 /// What `pg_logical_emit_message` wrote. Within a transaction it has the time of the commit, and so is a heartbeat.
@@ -135,11 +137,12 @@ fn parse_envelope<'a>(
     types: &'a Declared,
     changes: &mut Changes,
 ) -> Result<Option<Parsed<'a>>, Fault> {
-    let source = Source(source.map_or([None; SOURCE.len()], |source| source.pick(SOURCE)));
+    let source =
+        source.map(|source| Source(source.pick(SOURCE).map(|node| node.map(Scalar::from)))).unwrap_or_default();
     if op == "m" || !source.select(changes) {
         return Ok(None);
     }
-    let change = source.change(op, clock)?;
+    let change = source.change(op, clock.map(Scalar::from))?;
     let (before, old_types) = (object("before", before)?, types.member("before", 0));
     let (row, old) = if change.op == Op::Upsert {
         let after = object("after", after)?;
@@ -148,9 +151,7 @@ fn parse_envelope<'a>(
         (cells(before, old_types), Vec::new())
     };
     if change.op == Op::Delete && row.is_empty() {
-        return Err(
-            "the delete has no \"before\", and so no key; in Postgres, check the table's REPLICA IDENTITY".into()
-        );
+        return Err(NO_BEFORE.into());
     }
     Ok(Some(Parsed { change, source, row, old }))
 }
@@ -169,26 +170,31 @@ pub(super) fn is_notice(message: Node) -> bool {
 }
 
 /// None if the change is not wanted.
-fn parse_flattened<'a>(
-    message: Node<'a>,
-    types: &'a Declared,
+pub(super) fn parse_flattened<'a>(
+    mut row: Vec<Cell<'a>>,
     stream: &JsonStream,
     changes: &mut Changes,
 ) -> Result<Option<Parsed<'a>>, Fault> {
-    let mut source = Source([None; SOURCE.len()]);
-    for (name, value) in message.members().filter(|member| member.0 != "__ts_ms" && member.0 != "__ts_us") {
-        let name = name.strip_prefix("__source_").or(name.strip_prefix("__"));
-        if let Some(place) = SOURCE.iter().position(|&member| Some(member) == name) {
-            source.0[place] = Some(value).filter(|value| value.kind() != Kind::Null);
+    let (mut source, mut op, mut is_deleted, mut clock) = (Source::default(), None, false, None);
+    for cell in &row {
+        let (Some(name), value) = (cell.name.strip_prefix("__"), Scalar::of(&cell.value)) else { continue };
+        match name {
+            "op" => op = value,
+            "deleted" => is_deleted = value.is_some_and(|value| value.text() == "true"),
+            "ts_ms" => clock = value,
+            "ts_us" => {}
+            _ => {
+                let name = name.strip_prefix("source_").unwrap_or(name);
+                if let Some(place) = SOURCE.iter().position(|&member| member == name) {
+                    source.0[place] = value;
+                }
+            }
         }
     }
     if !source.select(changes) {
         return Ok(None);
     }
-    let [op, deleted, clock] = message.pick(["__op", "__deleted", "__ts_ms"]);
-    let op = if deleted.is_some_and(|deleted| deleted.text() == "true") { "d" } else { op.map_or("u", Node::text) };
-    let change = source.change(op, clock)?;
-    let mut row = cells(Some(object("payload", Some(message))?.unwrap_or(message)), types);
+    let change = source.change(if is_deleted { "d" } else { op.map_or("u", Scalar::text) }, clock)?;
     row.retain(|cell| !is_added(cell.name));
     let roles = &stream.roles;
     let Some(change) = roles.take(&mut row, |_, name| roles.of(name), change, changes)? else { return Ok(None) };
@@ -207,8 +213,8 @@ fn is_added(name: &str) -> bool {
 }
 
 impl Source<'_> {
-    fn select(&self, changes: &mut Changes) -> bool {
-        let [db, schema, table] = [0, 1, 2].map(|member| self.0[member].and_then(Node::as_str));
+    pub fn select(&self, changes: &mut Changes) -> bool {
+        let [db, schema, table] = [0, 1, 2].map(|member| self.0[member].map(Scalar::text));
         changes.select([table.and(db), table.and(schema), table])
     }
 
@@ -224,9 +230,9 @@ impl Source<'_> {
     }
 
     /// `clock` is the connector's own.
-    fn change(&self, op: &str, clock: Option<Node>) -> Result<Change<'static>, Fault> {
+    pub fn change(&self, op: &str, clock: Option<Scalar>) -> Result<Change<'static>, Fault> {
         let [_, _, _, millis, micros, snapshot, _, _, sequence, _, _, server, ..] = self.0;
-        let is_snapshot = op == "r" || snapshot.is_some_and(|snapshot| snapshot.text() != "false");
+        let is_snapshot = op == "r" || snapshot.is_some_and(|snapshot| !matches!(snapshot.text(), "false" | ""));
         let is_insert = op == "c";
         let op = match op {
             "c" | "u" | "r" => Op::Upsert,
@@ -256,13 +262,13 @@ impl Source<'_> {
             (false, false) => EventKind::Change,
         };
         // A snapshot row has the id 0.
-        let server = server.and_then(Node::as_i64).filter(|&id| id != 0);
+        let server = server.and_then(Scalar::as_i64).filter(|&id| id != 0);
         Ok(Change { position: self.position(), server, ..Change::logged(op, time, kind) })
     }
 
     fn position(&self) -> Option<i128> {
         let [.., lsn, sequence, file, offset, _, scn, commit_scn, change_lsn, serial] = self.0;
-        let number = |node: Option<Node>| node?.text().parse::<u64>().ok();
+        let number = |value: Option<Scalar>| value?.as_u64();
         // Transactions arrive in commit order, so the commit before a change counts for more than its own place.
         let pair = |commit: Option<u64>, own: u64| i128::from(commit.unwrap_or(own)) << 64 | i128::from(own);
         if let Some((commit, own)) = sequence.and_then(|sequence| sequence.text().split_once(',')) {

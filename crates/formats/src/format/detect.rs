@@ -63,15 +63,15 @@ pub(super) fn json_stream(input: &Input, text: &mut Text, options: &Options) -> 
 }
 
 /// What the first of `records` show of them all.
-pub(super) fn stream_of<'a>(
+pub(super) fn stream_of(
     input: &Input,
-    records: impl Iterator<Item = &'a [u8]>,
+    records: impl Iterator<Item = impl AsRef<[u8]>>,
     options: &Options,
 ) -> Result<JsonStream, Error> {
     let mut sample = Sample::default();
     let mut tape = Tape::default();
     for record in records.take(SAMPLED_RECORDS) {
-        let record = String::from_utf8_lossy(record);
+        let record = String::from_utf8_lossy(record.as_ref());
         tape.parse(&record)
             .into_iter()
             .flatten()
@@ -126,11 +126,14 @@ fn add_to_sample(sample: &mut Sample, message: Node) {
     if message.kind() == Kind::Array {
         return message.elements().take(SAMPLED_RECORDS).for_each(|message| add_to_sample(sample, message));
     }
-    sample.names.extend(message.members().map(|member| member.0.to_owned()));
+    let decoded = super::connect::decoded(message);
+    sample.names.extend(decoded.unwrap_or(message).members().map(|member| member.0.to_owned()));
     let payload = super::connect::payload(message);
     let row = payload.unwrap_or(message);
     let is_envelope = is_debezium(row);
-    let has_schema = payload.is_some() && message.get("schema").is_some_and(|schema| schema.has("fields"));
+    // Kafka Connect names the records that it writes. Those of other producers are plain rows.
+    let is_connects = |schema: Node| schema.has("fields") && (decoded.is_none() || schema.has("name"));
+    let has_schema = payload.is_some() && super::connect::schema(message).is_some_and(is_connects);
     if !is_envelope && (row.has("__op") || row.has("__deleted") || (has_schema && row.is_object())) {
         sample.flattened = true;
         sample.marks_deletes |= row.has("__deleted");

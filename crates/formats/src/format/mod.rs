@@ -1,7 +1,8 @@
 //! A module per format, and the reader that drives them over a block of records.
 
+mod avro;
 mod canal;
-mod connect;
+pub(crate) mod connect;
 pub(crate) mod csv;
 mod debezium;
 mod delta;
@@ -19,12 +20,15 @@ mod sql_types;
 pub(crate) mod stamp;
 mod wal2json;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::change::{Changes, Consumer};
+use crate::binary::{SCHEMA_MEMBER, WriterSchema};
+use crate::change::{Changes, Consumer, Selected};
 use crate::error::{Fault, excerpt};
 use crate::findings::Findings;
 use crate::format::json_stream::JsonStream;
+use crate::limits::{MAX_RECORD_BYTES, RECORD_TOO_LONG};
 use crate::mask::{Masks, redact};
 use crate::preview::Preview;
 use crate::reject_context::{Context, Origin};
@@ -42,6 +46,8 @@ pub(crate) struct Reader {
     syntax: Syntax,
     /// Of the whole stream, if this reads one table's share of it.
     heartbeat: Option<i64>,
+    /// Set if the records are those of an Avro file.
+    pub writer_schema: Option<Arc<WriterSchema>>,
 }
 
 enum Syntax {
@@ -54,6 +60,9 @@ enum Syntax {
 struct Parser {
     tape: Tape,
     schemas: Schemas,
+    avro: avro::Parser,
+    /// For a topic, whose messages each have changes of their own.
+    selected: Selected,
 }
 
 #[derive(Default)]
@@ -81,7 +90,7 @@ impl Reader {
             let (layout, framing) = csv::Layout::open(input, text, options, target().as_ref(), &mut dialect)?;
             (Syntax::Csv(layout), framing)
         };
-        Ok((Reader { input: input.clone(), dialect, syntax, heartbeat: None }, framing))
+        Ok((Reader { input: input.clone(), dialect, syntax, heartbeat: None, writer_schema: None }, framing))
     }
 
     /// For one table's share of a stream that started with `sample`.
@@ -92,10 +101,32 @@ impl Reader {
         options: &Options,
         target: &dyn Fn() -> Option<Target>,
     ) -> Result<Reader, Error> {
-        let mut stream = detect::stream_from(input, sample, options)?;
+        let reader = Reader::of_stream(input, detect::stream_from(input, sample, options)?, options, target);
+        Ok(Reader { heartbeat: share.stream.heartbeat, writer_schema: share.stream.writer_schema.clone(), ..reader })
+    }
+
+    /// For an Avro file that starts with the records of `first`.
+    pub fn of_avro(
+        input: &Input,
+        schema: Arc<WriterSchema>,
+        first: &Block,
+        options: &Options,
+        target: &dyn Fn() -> Option<Target>,
+    ) -> Result<Reader, Error> {
+        let records = first.records.iter().map(|record| schema.to_json(first.bytes(record)).unwrap_or_default());
+        let reader = Reader::of_stream(input, detect::stream_of(input, records, options)?, options, target);
+        Ok(Reader { writer_schema: Some(schema), ..reader })
+    }
+
+    fn of_stream(
+        input: &Input,
+        mut stream: JsonStream,
+        options: &Options,
+        target: &dyn Fn() -> Option<Target>,
+    ) -> Reader {
         stream.roles.keep_columns_of(target);
         let dialect = Dialect { connector: stream.format != Format::Jsonl, ..Dialect::of(options) };
-        Ok(Reader { input: input.clone(), dialect, syntax: Syntax::Json(stream), heartbeat: share.stream.heartbeat })
+        Reader { input: input.clone(), dialect, syntax: Syntax::Json(stream), heartbeat: None, writer_schema: None }
     }
 
     /// For bad records that are read again.
@@ -117,7 +148,7 @@ impl Reader {
             }
             _ => return Err(Error::invalid(input.name(), "these records are not a file's")),
         };
-        Ok(Reader { input: input.clone(), dialect, syntax, heartbeat: None })
+        Ok(Reader { input: input.clone(), dialect, syntax, heartbeat: None, writer_schema: None })
     }
 
     /// What to keep with its bad records.
@@ -161,6 +192,9 @@ impl Reader {
         parser: &mut Parser,
         changes: &mut Changes,
     ) -> Result<(), Fault> {
+        if let (Some(schema), Syntax::Json(stream)) = (&self.writer_schema, &self.syntax) {
+            return read_binary(stream, schema, block.bytes(record), parser, changes);
+        }
         let text = block.text(record)?;
         match &self.syntax {
             Syntax::Csv(layout) => layout.read(text, changes),
@@ -188,16 +222,17 @@ impl Reader {
                 break;
             }
             let redact = |record: &str| self.syntax.redact(record, &options.masks);
-            findings.refuse(fault, (&self.input, record.line), block.bytes(record), redact, options);
+            let text = as_text(block.bytes(record), self.writer_schema.as_deref());
+            findings.refuse(fault, (&self.input, record.line), &text, redact, options);
             // The true cause may be that the stream mixes tables, which only reading on can show.
             changes.failed = findings.failure.is_some();
-            if changes.failed && changes.tables.is_empty() {
+            if changes.failed && changes.selected.tables.is_empty() {
                 break;
             }
         }
         Findings {
             heartbeat: changes.heartbeat.max(self.heartbeat),
-            tables: changes.tables,
+            tables: changes.selected.tables,
             warnings: changes.warnings,
             ..findings
         }
@@ -221,12 +256,34 @@ impl Syntax {
     }
 
     fn parser(&self) -> Parser {
-        match self {
-            Syntax::Json(JsonStream { format: Format::Debezium, .. }) => {
-                Parser { tape: Tape::skipping("schema"), ..Parser::default() }
-            }
-            _ => Parser::default(),
+        // Only in Debezium's messages is `schema` sure to be no column.
+        let is_debezium = matches!(self, Syntax::Json(JsonStream { format: Format::Debezium, .. }));
+        Parser {
+            tape: Tape::skipping(if is_debezium { &connect::SCHEMA_MEMBERS } else { &[SCHEMA_MEMBER] }),
+            ..Parser::default()
         }
+    }
+}
+
+/// A record as JSON, if it is binary and fits its schema; otherwise as it is.
+fn as_text<'a>(record: &'a [u8], schema: Option<&WriterSchema>) -> Cow<'a, [u8]> {
+    schema.and_then(|schema| schema.to_json(record).ok()).map_or(record.into(), |json| json.into_bytes().into())
+}
+
+#[inline]
+fn read_binary(
+    stream: &JsonStream,
+    schema: &WriterSchema,
+    record: &[u8],
+    parser: &mut Parser,
+    changes: &mut Changes,
+) -> Result<(), Fault> {
+    if record.len() > MAX_RECORD_BYTES {
+        return Err(RECORD_TOO_LONG.into());
+    }
+    match schema.as_avro() {
+        Some(avro) if parser.avro.read(avro, record, stream, changes)? => Ok(()),
+        _ => read_messages(stream, &schema.to_json(record)?, parser, changes),
     }
 }
 
@@ -246,7 +303,7 @@ fn read_message(stream: &JsonStream, message: Node, schemas: &mut Schemas, chang
         (Kind::Object, Format::Ogg) => ogg::read(message, changes),
         (Kind::Object, Format::Wal2json) => wal2json::read(message, &mut schemas.wal2json, changes),
         (Kind::Object, Format::Dms) => dms::read(message, changes),
-        (Kind::Object, _) => jsonl::read(message, &stream.roles, changes),
+        (Kind::Object, _) => jsonl::read(message, &stream.roles, &mut schemas.debezium.types, changes),
         _ => Err(Fault::Malformed {
             cause: "expected a JSON object".to_owned(),
             quoting: format!("expected a JSON object, but found {}", excerpt(message.text())),

@@ -24,7 +24,7 @@ pub(super) fn text<'a>(value: &'a Value) -> Option<Cow<'a, str>> {
         value => value.to_text()?,
     };
     let respelled = match value {
-        Value::Number(_) | Value::Float(_) | Value::Decimal(..) => number(&written),
+        Value::Number(_) | Value::Integer(_) | Value::Float(_) | Value::Decimal(..) => number(&written),
         Value::Text(text) | Value::Untyped(text) => {
             fraction(text).or_else(|| timestamp(text)).or_else(|| uuid(text)).or_else(|| nested(text))
         }

@@ -35,7 +35,7 @@ struct Token {
 pub(crate) struct Tape {
     tokens: Vec<Token>,
     unescaped: String,
-    repeating: Option<&'static str>,
+    repeating: &'static [&'static str],
     repeated: Vec<String>,
 }
 
@@ -43,9 +43,9 @@ pub(crate) struct Tape {
 struct Syntax(usize, &'static str);
 
 impl Tape {
-    /// A tape that passes over the top-level member `name` with one comparison when it has seen it before.
-    pub fn skipping(name: &'static str) -> Tape {
-        Tape { repeating: Some(name), ..Tape::default() }
+    /// A tape that passes over the top-level members `names` with one comparison when it has seen them before.
+    pub fn skipping(names: &'static [&'static str]) -> Tape {
+        Tape { repeating: names, ..Tape::default() }
     }
 
     /// Every value in `text`. Spaces or commas may part them.
@@ -144,7 +144,7 @@ impl Tape {
             return Err(Syntax(colon, "a colon"));
         }
         let at = skip_spaces(bytes, colon + 1);
-        if depth > 0 || bytes.get(at) != Some(&b'{') || self.repeating != Some(&text[start + 1..name_end - 1]) {
+        if depth > 0 || bytes.get(at) != Some(&b'{') || !self.repeating.contains(&&text[start + 1..name_end - 1]) {
             return self.value(text, at, depth + 1);
         }
         self.repeated_object(text, at)

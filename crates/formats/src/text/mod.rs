@@ -37,7 +37,7 @@ pub(crate) struct Text {
 }
 
 pub(crate) struct Record {
-    span: Range<usize>,
+    pub span: Range<usize>,
     pub line: u64,
 }
 
@@ -50,6 +50,10 @@ pub(crate) struct Block {
 }
 
 impl Block {
+    pub fn new(bytes: Vec<u8>, records: Vec<Record>, progress: u64) -> Block {
+        Block { bytes, transcoded: false, records, progress }
+    }
+
     /// The next of a table's `groups`, as many as fit.
     pub fn of_groups(groups: &mut VecDeque<RecordGroup>, transcoded: bool, max_records: usize) -> Result<Block, Error> {
         let (mut bytes, mut count) = (Vec::new(), 0);
@@ -70,7 +74,8 @@ impl Block {
             records.push(Record { span: bytes.len()..bytes.len() + text.len(), line: *line });
             bytes.extend_from_slice(text.as_bytes());
         }
-        Block { progress: bytes.len() as u64, bytes, transcoded: false, records }
+        let progress = bytes.len() as u64;
+        Block::new(bytes, records, progress)
     }
 
     pub fn bytes(&self, record: &Record) -> &[u8] {

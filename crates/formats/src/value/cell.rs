@@ -20,6 +20,8 @@ pub(crate) enum Value<'a> {
     Boolean(bool),
     /// Decimal text, or the name of a float that is not finite.
     Number(Cow<'a, str>),
+    /// Of a binary format. It means what a number with these digits does.
+    Integer(i64),
     Float(f64),
     /// The unscaled value and the scale.
     Decimal(i128, i16),
@@ -89,7 +91,7 @@ impl Value<'_> {
 
     fn digits(&self, dialect: &Dialect) -> Option<Cow<'_, str>> {
         match self {
-            Value::Number(_) | Value::Float(_) | Value::Decimal(..) => self.to_text(),
+            Value::Number(_) | Value::Integer(_) | Value::Float(_) | Value::Decimal(..) => self.to_text(),
             Value::Untyped(text) => dialect.number(text),
             Value::Text(text) => Dialect { mark: dialect.mark.filter(|_| text.contains(',')), ..*dialect }.number(text),
             // MySQL's BOOLEAN is a number in snapshots and a boolean in the stream.
@@ -101,6 +103,7 @@ impl Value<'_> {
     #[inline]
     pub fn to_integer(&self, dialect: &Dialect) -> Option<i64> {
         match self {
+            Value::Integer(value) => Some(*value),
             Value::Number(text) if let Ok(value) = text.parse() => Some(value),
             Value::Untyped(text)
                 if !text.starts_with(['0', '-', '+'])
@@ -152,6 +155,7 @@ impl Value<'_> {
             Value::Null => return None,
             Value::Nested(node) => node.text().into(),
             Value::Boolean(value) => if *value { "true" } else { "false" }.into(),
+            Value::Integer(value) => value.to_string().into(),
             Value::Float(value) => format!("{value:?}").into(),
             Value::Decimal(value, scale) => {
                 number::decimal_text(*value < 0, &value.unsigned_abs().to_string(), *scale).into()
@@ -192,7 +196,7 @@ impl Value<'_> {
             Value::Timestamp(micros) => return Some(Value::Timestamp(micros)),
             Value::Instant(micros) => return Some(Value::Instant(micros)),
             // A connector's number counts from 1970, in a unit that only its schema tells.
-            Value::Number(_) if dialect.connector => return None,
+            Value::Number(_) | Value::Integer(_) if dialect.connector => return None,
             _ => {
                 let text = self.to_text()?;
                 Moment::parse(&text, dialect.date_order).ok().or_else(|| time::compact(&text))?
@@ -209,6 +213,7 @@ impl Value<'_> {
         let local = match self {
             Value::Date(days) => return Some(*days),
             Value::Number(days) if dialect.connector && days.len() < 8 => return days.parse().ok(),
+            Value::Integer(days @ -999_999..=9_999_999) if dialect.connector => return Some(*days as i32),
             _ => self.to_timestamp(dialect)?,
         };
         (local % DAY == 0).then_some((local / DAY) as i32)

@@ -95,12 +95,19 @@ impl Declared {
     /// What `raw` stands for. A value that is not of this type stays as it came, and so makes its column text.
     #[inline]
     pub fn read<'a>(&self, raw: Value<'a>) -> Value<'a> {
-        if matches!(self, Declared::Any) || raw.is_null() { raw } else { self.decode(&raw).unwrap_or(raw) }
+        match (self, &raw) {
+            (Declared::Any, _) | (_, Value::Null) => raw,
+            (Declared::Text, Value::Text(_)) | (Declared::Int | Declared::Long, Value::Integer(_)) => raw,
+            _ => self.decode(&raw).unwrap_or(raw),
+        }
     }
 
     fn decode<'a>(&self, raw: &Value<'a>) -> Option<Value<'a>> {
         let dialect = Dialect::default();
-        let nanos = |digits: &str, unit: Unit| Some(i128::from(digits.parse::<i64>().ok()?) * i128::from(unit));
+        let count = || match raw {
+            Value::Number(digits) => digits.parse::<i64>().ok(),
+            _ => raw.to_integer(&dialect),
+        };
         Some(match (self, raw) {
             (Declared::Boolean, _) => Value::Boolean(raw.to_boolean()?),
             (Declared::Double, Value::Number(text) | Value::Text(text)) => Value::Float(text.parse().ok()?),
@@ -119,18 +126,11 @@ impl Declared {
             (Declared::Date | Declared::Timestamp(_), Value::Text(text)) if text.starts_with("0000-00-00") => {
                 Value::Null
             }
-            (Declared::Date, Value::Number(days)) if let Some(infinity) = Infinity::of_days(days.parse().ok()?) => {
-                Value::Text(infinity.name().into())
+            (Declared::Date, Value::Number(_) | Value::Integer(_)) => date(count()?.try_into().ok()?)?,
+            (Declared::Time(unit), Value::Number(_) | Value::Integer(_)) => {
+                time_of_day(i128::from(count()?) * i128::from(*unit))
             }
-            (Declared::Date, Value::Number(days)) => {
-                let date = Value::Date(days.parse().ok()?);
-                match date.to_timestamp(&dialect).is_some_and(time::is_displayable) {
-                    true => date,
-                    false => Value::Text(date.to_text()?.into_owned().into()),
-                }
-            }
-            (Declared::Time(unit), Value::Number(count)) => time_of_day(nanos(count, *unit)?),
-            (Declared::Timestamp(unit), Value::Number(count)) => timestamp(count.parse().ok()?, *unit, false),
+            (Declared::Timestamp(unit), Value::Number(_) | Value::Integer(_)) => timestamp(count()?, *unit, false),
             (Declared::Time(_), Value::Text(_)) => Value::Time(raw.to_time()?),
             (Declared::Date, Value::Text(_)) => Value::Date(raw.to_date(&dialect)?),
             (Declared::Timestamp(_), Value::Text(_)) => Value::Timestamp(raw.to_timestamp(&dialect)?),
@@ -148,6 +148,16 @@ impl Spelling {
             Spelling::Latin1 => text.chars().map(|c| u8::try_from(c).ok()).collect(),
         }
     }
+}
+
+/// Text where it is infinite, or where the year is beyond what other engines show.
+fn date(days: i32) -> Option<Value<'static>> {
+    let date = Value::Date(days);
+    Some(match Infinity::of_days(days) {
+        Some(infinity) => Value::Text(infinity.name().into()),
+        None if date.to_timestamp(&Dialect::default()).is_some_and(time::is_displayable) => date,
+        None => Value::Text(date.to_text()?.into_owned().into()),
+    })
 }
 
 /// Text where it is infinite, where microseconds would lose digits, or where the year is beyond what other engines show.
@@ -170,15 +180,21 @@ pub(crate) fn time_of_day(nanos: i128) -> Value<'static> {
 
 fn unpack(base64: &str, scale: i16) -> Option<Value<'static>> {
     let mut buffer = [0; 18];
-    if let Ok(length @ 1..=16) = BASE64_STANDARD.decode_slice(base64, &mut buffer) {
-        let sign = i128::from(buffer[0].cast_signed() >> 7);
-        return Some(Value::Decimal(
-            buffer[..length].iter().fold(sign, |sum, &byte| sum << 8 | i128::from(byte)),
-            scale,
-        ));
+    match BASE64_STANDARD.decode_slice(base64, &mut buffer) {
+        Ok(length) => unpack_decimal(&buffer[..length], scale),
+        Err(_) => unpack_decimal(&BASE64_STANDARD.decode(base64).ok()?, scale),
     }
-    let bytes = BASE64_STANDARD.decode(base64).ok().filter(|bytes| (1..=MAX_DECIMAL_BYTES).contains(&bytes.len()))?;
-    Some(Value::Number(number::wide_decimal_text(&bytes, scale).into()))
+}
+
+/// From the unscaled value in two's complement, with the highest byte first.
+#[inline]
+pub(crate) fn unpack_decimal(bytes: &[u8], scale: i16) -> Option<Value<'static>> {
+    let sign = i128::from(bytes.first()?.cast_signed() >> 7);
+    match bytes.len() {
+        ..=16 => Some(Value::Decimal(bytes.iter().fold(sign, |sum, &byte| sum << 8 | i128::from(byte)), scale)),
+        17..=MAX_DECIMAL_BYTES => Some(Value::Number(number::wide_decimal_text(bytes, scale).into())),
+        _ => None,
+    }
 }
 
 /// A value of a row, as its message has it.

@@ -2,6 +2,7 @@
 
 pub(crate) mod cell;
 pub(crate) mod column;
+pub(crate) mod connect;
 pub(crate) mod convert;
 pub(crate) mod declared;
 mod dialect;

@@ -182,6 +182,7 @@ impl Shape {
                 Shape::Unknown
             }
             Value::Number(text) => Shape::of_number(text, declared, dialect),
+            Value::Integer(value) => Shape::of_number(&value.to_string(), declared, dialect),
             Value::Float(_) => Shape::of_type(&DataType::Float64),
             Value::Decimal(unscaled, scale) => {
                 Shape::decimal(unscaled.unsigned_abs().checked_ilog10().map_or(0, |log| log + 1), *scale)

@@ -12,6 +12,7 @@ fn partition(topic: &str, context: usize, messages: &[(&str, &str, i64)]) -> Mes
         time: Some(AT + second * SECOND),
         key: part(key),
         value: part(value),
+        ..Message::default()
     });
     let chosen = (context..messages.len()).collect();
     Messages { topic: topic.to_owned(), partition: 3, all: all.collect(), chosen, key: Vec::new() }

@@ -9,6 +9,7 @@ use iceberg::spec::TableMetadata;
 use uuid::Uuid;
 
 use crate::catalog::log_store::{LogRows, Row};
+use crate::store::TableLocations;
 use crate::{Error, Result, Table, TableName};
 
 /// The catalog's name, which other engines need in order to see its tables.
@@ -26,6 +27,15 @@ pub struct Current {
 pub struct Site {
     pub location: String,
     pub uuid: Uuid,
+}
+
+/// What a catalog says of the place of a new table.
+pub enum Staged {
+    /// It has no say, or the table exists.
+    Anywhere,
+    At(Site),
+    /// It tells only by creating the table.
+    Refused,
 }
 
 /// A commit, said in both ways: as updates to `base`, and as the version that they lead to.
@@ -101,8 +111,20 @@ pub trait Catalog: Send + Sync {
         Ok(self.current(table)?.map(|current| current.pointer))
     }
 
-    /// Where the catalog would put a new table, if it has a say; `wish` asks it for a location.
-    fn stage(&self, table: &TableName, wish: Option<&str>) -> Result<Option<Site>>;
+    /// Where the catalog would put a new table; `wish` asks it for a location.
+    fn stage(&self, _table: &TableName, _wish: Option<&str>) -> Result<Staged> {
+        Ok(Staged::Anywhere)
+    }
+
+    /// For a catalog that refuses to stage: makes it keep a place for a new table. None if the table exists.
+    fn reserve(&self, _table: &TableName, _wish: &str) -> Result<Option<Site>> {
+        Ok(None)
+    }
+
+    /// Where it has said that its tables are, if it has a say in that.
+    fn locations(&self) -> Option<Arc<TableLocations>> {
+        None
+    }
 
     /// Adds the tables and their namespace, and makes each what the catalog then holds. The first appears only when
     /// the others are there. False if one exists.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use ziplake_wording::option;
 
 pub use crate::catalog::interface::{
-    Catalog, Claim, CommitOutcome, Current, NAME, Proposal, Replacement, Site, TableState, Wake,
+    Catalog, Claim, CommitOutcome, Current, NAME, Proposal, Replacement, Site, Staged, TableState, Wake,
 };
 use crate::{Error, Result};
 
@@ -25,7 +25,7 @@ pub fn open(url: &str, warehouse: &str, create: bool) -> Result<Arc<dyn Catalog>
         // `sqlite:catalog.db` is relative; `sqlite:/a/catalog.db` is absolute, with any number of slashes.
         Some(("sqlite", path)) => sql::sqlite(path.strip_prefix("//").unwrap_or(path).as_ref(), create)?,
         Some(("postgres" | "postgresql", _)) => sql::postgres(&parse(url)?, create)?,
-        Some(("http" | "https", _)) => return Ok(Arc::new(rest::Rest::open(&parse(url)?)?)),
+        Some(("http" | "https", _)) => return Ok(rest::Rest::open(&parse(url)?)?),
         _ => {
             return Err(Error::Invalid(format!(
                 "{catalog} must be a sqlite:, postgres: or http(s): URL",

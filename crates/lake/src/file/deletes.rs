@@ -12,11 +12,12 @@ use itertools::Itertools;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet::file::properties::WriterProperties;
 use roaring::RoaringBitmap;
+use uuid::Uuid;
 
 use super::layout::codec_of_deletes;
 use super::partitioned::data_path;
 use super::writer::FileWriter;
-use super::{ParquetFile, metrics};
+use super::{ParquetFile, metrics, vector};
 use crate::file::batches::Batches;
 use crate::store::Store;
 use crate::{Entry, Error, Result, Staging, Table};
@@ -35,8 +36,14 @@ fn schema(with_path: bool) -> SchemaRef {
     Arc::new(Schema::new([field("pos", DataType::Int64, POS)].into_iter().chain(path).rev().collect_vec()))
 }
 
-/// Writes a file that deletes `rows` of `target`.
+/// Writes a file that deletes `rows` of `target`. In format version 3 that is left to the commit, which alone knows
+/// what else the file's one deletion vector must hold.
 pub fn write(staging: &Staging, target: &Entry, rows: &RoaringBitmap) -> Result<Entry> {
+    if staging.table.is_v3() {
+        let path = staging.table.path(&format!("data/deletes-{}.puffin", Uuid::new_v4()));
+        let file = vector::describe(path, target, rows.len(), rows.serialized_size() as u64);
+        return Ok(Entry { unwritten_deletes: Some(Arc::new(rows.clone())), ..metrics::entry(&file, target.spec_id)? });
+    }
     let path = staging.claim(&data_path(staging, target.partition(), "deletes"));
     write_at(&*staging.lake.store, &staging.table, path, target, rows)
 }
@@ -74,6 +81,12 @@ pub(crate) fn write_at(
 
 /// The rows of `target` that the file `deletes` deletes.
 pub fn read(store: &Arc<dyn Store>, deletes: &Entry, target: &Entry) -> Result<RoaringBitmap> {
+    if deletes.is_vector() {
+        return deletes
+            .unwritten_deletes
+            .as_deref()
+            .map_or_else(|| vector::read(&**store, deletes), |rows| Ok(rows.clone()));
+    }
     let shared = deletes.target().is_none();
     let file = Arc::new(ParquetFile::open(&**store, deletes)?);
     let mut rows = Vec::new();

@@ -37,7 +37,7 @@ pub(crate) fn describe(
 
 pub(crate) fn entry(builder: &DataFileBuilder, spec_id: i32) -> Result<Entry> {
     let file = builder.build().map_err(|error| Error::Invalid(error.to_string()))?;
-    Ok(Entry { file, spec_id, sequence: None, file_sequence: None, snapshot_id: 0, table: None, in_memory: None })
+    Ok(Entry::new(file, spec_id))
 }
 
 /// Parquet shortens a long minimum, and rounds a long maximum up, so its statistics are true bounds as they are.

@@ -1,4 +1,4 @@
-//! Parquet data files and position-delete files.
+//! Parquet data files, position-delete files and deletion vectors.
 
 mod batches;
 mod checksums;
@@ -6,9 +6,11 @@ mod conform;
 pub mod deletes;
 mod in_memory;
 mod layout;
+pub mod lineage;
 mod metrics;
 mod partitioned;
 mod reader;
+pub mod vector;
 mod writer;
 
 pub use batches::Batches;

@@ -5,16 +5,13 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::io::Read;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
+pub(super) use ziplake_avro::Result;
+use ziplake_avro::{Block, Container, Cursor};
 
-pub(super) type Result<T> = std::result::Result<T, Cow<'static, str>>;
-
-const CUT_SHORT: Cow<str> = Cow::Borrowed("it is cut short");
 const WRONG_TYPE: Cow<str> = Cow::Borrowed("a field does not have the type that Iceberg gives it");
-const SYNC_BYTES: usize = 16;
 
 #[derive(Clone)]
 pub(super) enum Type {
@@ -69,103 +66,29 @@ impl Type {
     }
 }
 
-pub(super) struct File<'a> {
-    codec: &'a [u8],
+pub(super) struct File {
     schema: Type,
-    pub blocks: Vec<Block<'a>>,
+    pub blocks: Vec<Block>,
 }
 
-pub(super) struct Block<'a> {
-    records: usize,
-    bytes: &'a [u8],
-}
-
-impl<'a> File<'a> {
-    pub fn open(bytes: &'a [u8]) -> Result<File<'a>> {
-        let mut rest = Cursor(bytes.strip_prefix(b"Obj\x01").ok_or("it is not an Avro file")?);
-        let mut header = HashMap::new();
-        rest.items(|pair| {
-            header.insert(pair.sized()?, pair.sized()?);
-            Ok(())
-        })?;
-        let (sync, mut blocks) = (rest.take(SYNC_BYTES)?, Vec::new());
-        while !rest.0.is_empty() {
-            blocks.push(Block { records: rest.count()?, bytes: rest.sized()? });
-            if rest.take(SYNC_BYTES)? != sync {
-                return Err("a block does not end where it should".into());
-            }
-        }
-        let json = header.get(&b"avro.schema"[..]).and_then(|json| serde_json::from_slice(json).ok());
+impl File {
+    pub fn open(bytes: &[u8]) -> Result<File> {
+        let mut container = Container::open(bytes)?;
+        let blocks = std::iter::from_fn(|| container.next_block().transpose()).collect::<Result<_>>()?;
+        let json = serde_json::from_slice(&container.schema).ok();
         let schema =
             json.and_then(|json| Type::parse(&json, &mut HashMap::new())).ok_or("its schema cannot be read")?;
-        Ok(File { codec: header.get(&b"avro.codec"[..]).copied().unwrap_or(b"null"), schema, blocks })
+        Ok(File { schema, blocks })
     }
 
     /// What `read` makes of each record in a block.
     pub fn records<T>(&self, block: &Block, read: impl Fn(Value) -> Result<T>) -> Result<Vec<T>> {
-        let bytes = self.unpack(block.bytes).map_err(|error| error.to_string())?;
+        let bytes = block.unpack()?;
         let mut cursor = Cursor(&bytes);
         let records = (0..block.records.min(bytes.len())).map(|_| read(Value(&self.schema, &mut cursor)));
         let records = records.collect::<Result<Vec<_>>>()?;
         let whole = cursor.0.is_empty() && records.len() == block.records;
         if whole { Ok(records) } else { Err("a block does not hold as many records as it says".into()) }
-    }
-
-    fn unpack<'b>(&self, packed: &'b [u8]) -> std::io::Result<Cow<'b, [u8]>> {
-        let mut bytes = Vec::new();
-        match self.codec {
-            b"null" => return Ok(packed.into()),
-            b"deflate" => _ = flate2::bufread::DeflateDecoder::new(packed).read_to_end(&mut bytes)?,
-            b"zstandard" => bytes = zstd::decode_all(packed)?,
-            // A checksum of four bytes follows.
-            b"snappy" => bytes = snap::raw::Decoder::new().decompress_vec(&packed[..packed.len().saturating_sub(4)])?,
-            other => return Err(std::io::Error::other(format!("its codec is {}", other.escape_ascii()))),
-        }
-        Ok(bytes.into())
-    }
-}
-
-struct Cursor<'a>(&'a [u8]);
-
-impl<'a> Cursor<'a> {
-    fn take(&mut self, count: usize) -> Result<&'a [u8]> {
-        self.0.split_off(..count).ok_or(CUT_SHORT)
-    }
-
-    #[inline]
-    fn number(&mut self) -> Result<i64> {
-        let mut zigzag = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = *self.0.split_off_first().ok_or(CUT_SHORT)?;
-            zigzag |= u64::from(byte & 0x7F) << shift;
-            if byte < 0x80 {
-                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-            }
-        }
-        Err("a number is too long".into())
-    }
-
-    fn count(&mut self) -> Result<usize> {
-        self.number()?.try_into().map_err(|_| "a count is negative".into())
-    }
-
-    fn sized(&mut self) -> Result<&'a [u8]> {
-        self.count().and_then(|count| self.take(count))
-    }
-
-    /// Items come in runs, each after its count. A negative count has the run's size in bytes after it.
-    fn items(&mut self, mut item: impl FnMut(&mut Cursor<'a>) -> Result<()>) -> Result<()> {
-        loop {
-            let count = match self.number()? {
-                0 => return Ok(()),
-                count @ ..0 => self.number().map(|_| count.unsigned_abs())?,
-                count => count as u64,
-            };
-            if count > self.0.len() as u64 {
-                return Err(CUT_SHORT);
-            }
-            (0..count).try_for_each(|_| item(self))?;
-        }
     }
 }
 

@@ -32,14 +32,16 @@ pub(crate) fn load(store: &dyn Store, cache: &Cache, table: &Table, manifest: &M
         return Ok(Arc::new([]));
     }
     let path = &manifest.manifest_path;
-    if let Some(entries) = cache.get::<Entries>(FileId::of(path), Part::Manifest) {
+    // Its entries inherit row ids from the list, and two lists may give it different ones.
+    let id = manifest.first_row_id.map_or_else(|| FileId::of(path), |first| FileId::of(&format!("{path}#{first}")));
+    if let Some(entries) = cache.get::<Entries>(id, Part::Manifest) {
         return Ok(Entries::clone(&entries));
     }
     let live = read::entries(&checksummed::read(store, path)?, manifest, table);
     let entries: Entries = live.map_err(|cause| Error::damaged(path, cause))?.into_iter().map(Arc::new).collect();
     // An entry has counts and bounds for each column.
     let bytes = entries.iter().map(|entry| 1024 + 400 * entry.file.value_counts().len()).sum();
-    cache.put(FileId::of(path), Part::Manifest, entries.clone(), bytes);
+    cache.put(id, Part::Manifest, entries.clone(), bytes);
     Ok(entries)
 }
 
@@ -65,9 +67,11 @@ impl Draft<'_> {
         let schema = metadata.current_schema().clone();
         let builder =
             ManifestWriterBuilder::new(memory.new_output(&start)?, Some(snapshot_id), schema, (**spec).clone());
-        let mut writer = match content {
-            ManifestContentType::Data => builder.build_v2_data(),
-            ManifestContentType::Deletes => builder.build_v2_deletes(),
+        let mut writer = match (content, table.is_v3()) {
+            (ManifestContentType::Data, false) => builder.build_v2_data(),
+            (ManifestContentType::Data, true) => builder.build_v3_data(),
+            (ManifestContentType::Deletes, false) => builder.build_v2_deletes(),
+            (ManifestContentType::Deletes, true) => builder.build_v3_deletes(),
         };
         for entry in &self.added {
             writer.add_file(entry.file.clone(), entry.sequence.unwrap_or(UNASSIGNED_SEQUENCE_NUMBER))?;
@@ -87,20 +91,33 @@ impl Draft<'_> {
     }
 }
 
-/// The path and the bytes of the list of a snapshot, which has this id, parent and sequence number.
+pub(crate) struct EncodedList {
+    pub path: String,
+    pub bytes: Bytes,
+    /// How many row ids it has given to manifests.
+    pub assigned_row_ids: u64,
+}
+
+/// The list of a snapshot, which has this id, parent and sequence number. In format version 3, the data manifests
+/// without row ids get those from `first_row_id` on.
 pub(crate) fn encode_list(
     table: &Table,
     (id, parent, sequence): (i64, Option<i64>, i64),
+    first_row_id: Option<u64>,
     manifests: Vec<ManifestFile>,
-) -> Result<(String, Bytes)> {
+) -> Result<EncodedList> {
     let (memory, start) = (FileIO::new_with_memory(), table.path(&format!("metadata/snap-{id}-0-")));
     block_on(async {
         let out = memory.new_output(&start)?.writer().await?;
-        let mut writer = ManifestListWriter::v2(out, id, parent, sequence);
+        let mut writer = match table.is_v3() {
+            true => ManifestListWriter::v3(out, id, parent, sequence, first_row_id),
+            false => ManifestListWriter::v2(out, id, parent, sequence),
+        };
         writer.add_manifests(manifests.into_iter())?;
+        let assigned_row_ids = writer.next_row_id().zip(first_row_id).map_or(0, |(next, first)| next - first);
         writer.close().await?;
         let bytes = memory.new_input(&start)?.read().await?;
-        Ok((checksummed::path(&start, "avro", &bytes), bytes))
+        Ok(EncodedList { path: checksummed::path(&start, "avro", &bytes), bytes, assigned_row_ids })
     })
 }
 

@@ -97,8 +97,19 @@ pub fn entries(bytes: &[u8], manifest: &ManifestFile, table: &Table) -> Result<V
     let listed = manifest.added_files_count.zip(manifest.existing_files_count);
     match listed.map(|(added, existing)| u64::from(added) + u64::from(existing)) {
         Some(listed) if listed != live.len() as u64 => Err(format!("it should list {listed} files").into()),
-        _ => Ok(live),
+        _ => inherit_row_ids(live, manifest),
     }
+}
+
+/// The data files that have no first row id share out those from the manifest's on, in order.
+fn inherit_row_ids(mut live: Vec<Entry>, manifest: &ManifestFile) -> Result<Vec<Entry>> {
+    let Some(mut next) = manifest.first_row_id else { return Ok(live) };
+    for entry in live.iter_mut().filter(|entry| entry.is_data() && entry.file.first_row_id().is_none()) {
+        let first = i64::try_from(next).map_err(cause)?;
+        *entry = entry.with_data_file(|file| file.first_row_id(Some(first))).map_err(cause)?;
+        next = next.saturating_add(entry.rows());
+    }
+    Ok(live)
 }
 
 struct Types<'a> {
@@ -157,13 +168,10 @@ fn entry(record: Value, manifest: &ManifestFile, types: &Types) -> Result<Option
         return Ok(None);
     }
     Ok(Some(Entry {
-        table: None,
-        in_memory: None,
-        file: required(file)?,
-        spec_id: manifest.partition_spec_id,
         sequence: sequence.or(Some(manifest.sequence_number)),
         file_sequence: file_sequence.or(Some(manifest.sequence_number)),
         snapshot_id: snapshot_id.unwrap_or(manifest.added_snapshot_id),
+        ..Entry::new(required(file)?, manifest.partition_spec_id)
     }))
 }
 
@@ -193,7 +201,10 @@ fn data_file(record: Value, manifest: &ManifestFile, types: &Types) -> Result<Da
                 Some(order) => file.sort_order_id(order),
                 None => &mut file,
             },
+            142 => file.first_row_id(value.number()?),
             143 => file.referenced_data_file(value.text()?.map(str::to_owned)),
+            144 => file.content_offset(value.number()?),
+            145 => file.content_size_in_bytes(value.number()?),
             _ => return value.skip(),
         };
         Ok(())

@@ -38,15 +38,7 @@ fn entry(number: i32) -> Entry {
         .split_offsets(Some(vec![4, 1 << 33]))
         .sort_order_id(1)
         .build();
-    Entry {
-        file: file.unwrap(),
-        spec_id: 0,
-        sequence: Some(2),
-        file_sequence: Some(3),
-        snapshot_id: 5,
-        table: None,
-        in_memory: None,
-    }
+    Entry { sequence: Some(2), file_sequence: Some(3), snapshot_id: 5, ..Entry::new(file.unwrap(), 0) }
 }
 
 fn manifest(table: &Table, entries: &[Entry]) -> (ManifestFile, Bytes) {
@@ -66,7 +58,7 @@ fn manifests_and_lists_read_as_the_iceberg_library_reads_them() {
     let stamps = |entry: &Entry| (entry.snapshot_id, entry.sequence, entry.file_sequence);
     assert_eq!((ours.len(), stamps(&ours[0]), stamps(&ours[1])), (399, (9, Some(2), Some(4)), (5, Some(2), Some(3))));
 
-    let (_, bytes) = encode_list(&table, (9, None, 1), vec![listed]).unwrap();
+    let bytes = encode_list(&table, (9, None, 1), None, vec![listed]).unwrap().bytes;
     let theirs = ManifestList::parse_with_version(&bytes, FormatVersion::V2).unwrap();
     assert_eq!(read::list(&bytes).unwrap(), theirs.entries());
 }

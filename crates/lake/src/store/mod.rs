@@ -3,7 +3,9 @@
 mod bucket;
 mod cache;
 mod folder;
+mod locations;
 mod moved;
+mod routed;
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -13,9 +15,11 @@ pub use bucket::{Bucket, Location};
 use bytes::Bytes;
 pub use cache::DiskCache;
 pub use folder::Folder;
+pub use locations::{Access, TableLocations, Vended, is_kept_by_service};
 pub use moved::Moved;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+pub use routed::Routed;
 
 use crate::{Error, Result};
 
@@ -31,7 +35,8 @@ pub struct Version {
 }
 
 pub trait Store: Send + Sync {
-    /// The warehouse's location. Nothing outside it is ever read or written.
+    /// The warehouse's location. Nothing outside it is ever read or written, but the tables that a REST catalog
+    /// keeps in other places in S3.
     fn root(&self) -> &str;
 
     /// Whether a request takes milliseconds and costs money.
@@ -41,6 +46,12 @@ pub trait Store: Send + Sync {
 
     /// The one spelling of a path that engines spell in several ways; an error if it is outside the warehouse.
     fn canonical(&self, path: &str) -> Result<String>;
+
+    /// What follows the root in a path, from the slash on. A table outside the warehouse counts as lying in the folder
+    /// of its name.
+    fn relative(&self, path: &str) -> Result<String> {
+        Ok(self.canonical(path)?.split_off(self.root().len()))
+    }
 
     fn read(&self, path: &str) -> Result<Bytes>;
 

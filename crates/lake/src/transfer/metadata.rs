@@ -29,9 +29,10 @@ pub(super) fn snapshot(lake: &Lake, table: &Table, old: &Snapshot, entries: Vec<
             manifests.push(manifest);
         }
     }
-    let (list, bytes) =
-        encode_list(table, (old.snapshot_id(), old.parent_snapshot_id(), old.sequence_number()), manifests)?;
-    files.push((list.clone(), bytes));
+    // Each data file has its own first row id by now, so the manifests' are never used.
+    let place = (old.snapshot_id(), old.parent_snapshot_id(), old.sequence_number());
+    let list = encode_list(table, place, old.first_row_id(), manifests)?;
+    files.push((list.path.clone(), list.bytes));
     lake.write_durably(files, &[])?;
 
     // The delete files have other sizes now.
@@ -44,7 +45,7 @@ pub(super) fn snapshot(lake: &Lake, table: &Table, old: &Snapshot, entries: Vec<
         .with_parent_snapshot_id(old.parent_snapshot_id())
         .with_sequence_number(old.sequence_number())
         .with_timestamp_ms(old.timestamp_ms())
-        .with_manifest_list(list)
+        .with_manifest_list(list.path)
         .schema_id_opt(old.schema_id())
         .with_summary(Summary { operation: old.summary().operation.clone(), additional_properties })
         .build())

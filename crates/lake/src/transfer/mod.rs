@@ -9,16 +9,16 @@ mod metadata;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use iceberg::spec::{FormatVersion, SnapshotRef};
+use iceberg::spec::SnapshotRef;
 use itertools::Itertools;
 use rayon::prelude::*;
 use twox_hash::XxHash3_128;
 use uuid::Builder;
 
 pub use self::destination::{Existing, Meter};
-use crate::file::{ParquetFile, deletes};
+use crate::file::{ParquetFile, deletes, vector};
 use crate::updates::updates_for;
-use crate::{Cancel, Change, Entry, Error, Files, Lake, LiveFile, Result, Table};
+use crate::{Cancel, Change, Entry, Files, Lake, LiveFile, Result, Table};
 
 pub struct Transfer<'a> {
     pub from: &'a Lake,
@@ -32,8 +32,7 @@ pub struct Transfer<'a> {
 impl Transfer<'_> {
     /// Where a file or a folder of the one warehouse is in the other.
     pub fn path(&self, path: &str) -> Result<String> {
-        let canonical = self.from.store.canonical(path.trim_end_matches('/'))?;
-        Ok(format!("{}{}", self.to.store.root(), &canonical[self.from.store.root().len()..]))
+        Ok(format!("{}{}", self.to.store.root(), self.from.store.relative(path.trim_end_matches('/'))?))
     }
 
     /// Runs parallel work with as many requests under way as the slower store is worth.
@@ -43,9 +42,7 @@ impl Transfer<'_> {
 
     /// The snapshots that are taken along, with their files: the current one, and those of tags and branches.
     pub fn snapshots(&self, table: &Table) -> Result<Vec<(SnapshotRef, Arc<Files>)>> {
-        if table.metadata.format_version() != FormatVersion::V2 {
-            return Err(Error::Invalid(format!("{} is not in Iceberg's format version 2", table.name)));
-        }
+        table.check_writable()?;
         let tips: HashSet<i64> = table.references()?.into_values().map(|reference| reference.snapshot_id).collect();
         let snapshots = table.metadata.snapshots().filter(|snapshot| tips.contains(&snapshot.snapshot_id()));
         snapshots.map(|snapshot| Ok((snapshot.clone(), self.from.files_of(table, snapshot)?))).try_collect()
@@ -106,7 +103,13 @@ impl Transfer<'_> {
                     if rows.is_empty() {
                         continue;
                     }
-                    let written = deletes::write_at(&*self.to.store, table, path, &data, &rows)?;
+                    let written = if source.is_vector() {
+                        let (vector, content) = vector::encode(&data, &rows, |_| path)?;
+                        self.to.store.write(vec![(vector.path().to_owned(), content)])?;
+                        vector
+                    } else {
+                        deletes::write_at(&*self.to.store, table, path, &data, &rows)?
+                    };
                     self.meter.add_file();
                     self.meter.add_bytes(written.bytes());
                     written
@@ -148,5 +151,6 @@ impl Transfer<'_> {
 fn path_of_deletes(source: &Entry, data: &Entry) -> String {
     let hash = XxHash3_128::oneshot(format!("{} {}", source.name(), data.path()).as_bytes());
     let folder = data.path().strip_suffix(data.name()).unwrap_or_default();
-    format!("{folder}deletes-{}.parquet", Builder::from_random_bytes(hash.to_be_bytes()).into_uuid())
+    let extension = if source.is_vector() { "puffin" } else { "parquet" };
+    format!("{folder}deletes-{}.{extension}", Builder::from_random_bytes(hash.to_be_bytes()).into_uuid())
 }

@@ -7,7 +7,7 @@ use iceberg::TableUpdate;
 use itertools::Itertools;
 use uuid::Uuid;
 use ziplake_lake::file::Role;
-use ziplake_lake::store::file_name;
+use ziplake_lake::store::{file_name, is_kept_by_service};
 use ziplake_lake::{Change, Error, FENCE, Lake, Result, Staging, Table};
 use ziplake_table::{REJECTS_SUFFIX, View, reachable, trash};
 
@@ -45,6 +45,12 @@ pub(super) fn purge(lake: &Arc<Lake>, table: &Table, remove: impl FnOnce() -> Re
     };
     let mut doomed: HashSet<String> = reachable::stored(lake, table)?.into_iter().filter(own).collect();
     let (table, rows) = remove()?;
+    if is_kept_by_service(table.metadata.location()) {
+        tracing::warn!(
+            table = %table.name,
+            "S3 Tables lets no client delete a file, so the old files stay until its removal of unreferenced files takes them"
+        );
+    }
 
     // The commit's own manifests still hold the bounds of the files that it removed.
     let scrub = Change { same_rows: true, fresh_manifests: true, ..Change::default() };

@@ -7,7 +7,6 @@ use std::collections::{HashMap, HashSet};
 
 use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
-use itertools::Itertools;
 use ziplake_history::Keys;
 use ziplake_lake::file::Role;
 use ziplake_lake::{Change, Entry, Error, Result, Staging, Table};
@@ -94,8 +93,8 @@ impl Removal<'_> {
         let (zipper, mut moves) = (view.zipper(), Moves::new(view, &[file])?);
         let role = if matches!(file.role, Role::Seal | Role::Flush) { file.role } else { Role::Compact };
         let mut writer = table_writer(self.staging, zipper, role)?;
-        let columns = (0..zipper.schema(self.side).fields().len()).collect_vec();
-        pipelined(merge(view, vec![file])?, |batch| {
+        let (moving, columns) = view.for_moving(self.side);
+        pipelined(merge(&moving, vec![file])?, |batch| {
             let keys = Keys::of(&batch, &zipper.rules.key)?;
             let others: BooleanArray = keys.iter().map(|key| Some(!contains(self.keys, key))).collect();
             let batch = filter_record_batch(&batch, &others)?;

@@ -11,7 +11,7 @@ use crate::request::Parameters;
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query, rename_all = "kebab-case")]
 pub(crate) struct Options {
-    /// `debezium`, `canal`, `maxwell`, `ogg`, `wal2json`, `dms`, `csv`, `jsonl` or `parquet`; told from the content
+    /// `debezium`, `canal`, `maxwell`, `ogg`, `wal2json`, `dms`, `csv`, `jsonl`, `avro` or `parquet`; told from the content
     /// by default
     format: Option<String>,
     /// The column of plain rows that says insert, update or delete

@@ -13,7 +13,8 @@ use crate::messages;
 
 /// A pipe that is open for longer than this may be one that never ends.
 const PIPE_PATIENCE: Duration = Duration::from_secs(5);
-const FORMATS: [&str; 9] = ["debezium", "canal", "maxwell", "ogg", "wal2json", "dms", "csv", "jsonl", "parquet"];
+const FORMATS: [&str; 10] =
+    ["debezium", "canal", "maxwell", "ogg", "wal2json", "dms", "csv", "jsonl", "avro", "parquet"];
 
 #[derive(Args)]
 #[command(next_help_heading = "Reading files")]

@@ -1,39 +1,48 @@
 //! Reads all partitions of the configured topics from given offsets, and cuts what it has fetched into batches.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use kafka_protocol::error::ResponseError;
-use kafka_protocol::messages::FetchRequest;
-use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
-use kafka_protocol::messages::fetch_response::PartitionData;
+use rdkafka::Message as _;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use ziplake_engine::source::Messages;
 
-use super::batches::Batches;
-use super::cluster::{Cluster, check, topic_name};
-use super::connection::Stopping;
+use super::client::{Client, Queue, Stopping, forbidden};
+use super::config::Config;
+use super::fault::Fault;
+use super::framing::{self, Schemas};
 use super::partition::{Partition, Place, horizon};
 use super::position::Offsets;
+use super::registry::Registry;
 use crate::Standing;
-use crate::kafka::config::Config;
-use crate::kafka::fault::Fault;
+use crate::warnings::Warnings;
 
-/// How often the cluster is asked for new topics and partitions.
+/// How often the cluster is asked for new topics and partitions, and where they end.
 const REFRESH: Duration = Duration::from_secs(5);
-/// How long a broker may hold a fetch for which it has nothing.
-const WAIT_MILLIS: i32 = 200;
+/// How long a poll waits if there is nothing.
+const WAIT: Duration = Duration::from_millis(100);
 /// The partitions share this, but each has at least `LEAST_SHARE`.
 const BATCH_BYTES: usize = 32 << 20;
 const LEAST_SHARE: usize = 128 << 10;
-const READ_COMMITTED: i8 = 1;
+/// Of what librdkafka fetches ahead of one partition.
+const MOST_AHEAD: usize = 1 << 20;
 
 pub(super) struct Consumer<'a> {
-    cluster: Cluster<'a>,
+    config: &'a Config,
     source: &'a str,
+    warnings: Warnings,
+    stopping: Stopping<'a>,
+    /// None until the first poll.
+    client: Option<Client<'a>>,
+    /// Those of the client, which may outlive their partitions.
+    queues: BTreeMap<Place, Queue>,
+    schemas: Option<Schemas<'a>>,
     /// Where the next batch starts. It keeps the topics that are gone, in case they come back.
     offsets: Offsets,
-    partitions: BTreeMap<(String, i32), Partition>,
+    partitions: BTreeMap<Place, Partition>,
     refreshed: Option<Instant>,
 }
 
@@ -51,145 +60,194 @@ fn lost(source: &str, cause: &str) -> String {
     )
 }
 
+/// How much one of so many partitions may hold before it is left in its queue.
+fn share(partitions: usize) -> usize {
+    LEAST_SHARE.max(BATCH_BYTES / partitions.max(1))
+}
+
 impl<'a> Consumer<'a> {
-    pub fn new(config: &'a Config, source: &'a str, offsets: Offsets, stopping: Stopping<'a>) -> Consumer<'a> {
-        let cluster = Cluster::new(config, stopping);
-        Consumer { cluster, source, offsets, partitions: BTreeMap::new(), refreshed: None }
+    pub fn new(
+        config: &'a Config,
+        source: &'a str,
+        offsets: Offsets,
+        warnings: Warnings,
+        stopping: Stopping<'a>,
+    ) -> Result<Consumer<'a>, String> {
+        let schemas = config.schema_registry.as_ref().map(Registry::new).transpose()?.map(Schemas::new);
+        let (queues, partitions) = Default::default();
+        Ok(Consumer {
+            config,
+            source,
+            warnings,
+            stopping,
+            client: None,
+            queues,
+            schemas,
+            offsets,
+            partitions,
+            refreshed: None,
+        })
     }
 
-    /// Fetches once.
+    /// Takes in what has been fetched, or waits a little for it.
     pub fn poll(&mut self) -> Result<(), Fault> {
+        let mut client = self.client.take().map_or_else(|| self.connect(MOST_AHEAD), Ok)?;
         let is_fresh = self.refreshed.is_some_and(|at| at.elapsed() < REFRESH);
-        let polled = if is_fresh { Ok(()) } else { self.refresh() }.and_then(|()| self.fetch());
+        let polled = if is_fresh { Ok(()) } else { self.refresh(&mut client) }.and_then(|()| self.receive(&client));
+        self.client = Some(client);
         if polled.is_err() {
-            self.cluster.disconnect();
             self.refreshed = None;
         }
         polled
     }
 
-    fn refresh(&mut self) -> Result<(), Fault> {
-        let (topics, mut new) = (self.cluster.topics()?, Vec::new());
-        for (name, topic) in &topics {
-            let known = self.offsets.0.get(name);
-            let id = known.and_then(|known| known.id.as_ref()).filter(|_| !topic.topic_id.is_nil());
-            if id.is_some_and(|id| *id != topic.topic_id.to_string()) {
-                let cause = format!("topic {name} was deleted and created again, or this is another cluster");
-                return Err(Fault::Lasting(lost(self.source, &cause)));
-            }
+    fn connect(&self, bytes_ahead: usize) -> Result<Client<'a>, Fault> {
+        Client::new(self.config, self.source, bytes_ahead, self.warnings.clone(), self.stopping)
+    }
+
+    fn refresh(&mut self, client: &mut Client<'a>) -> Result<(), Fault> {
+        let topics = client.topics()?;
+        self.check_topic_ids(client)?;
+        for (name, &partitions) in &topics {
             // A broker that has not heard of new partitions yet says the same, so this may pass.
-            if let Some(had) = known.map(|known| known.offsets.len()).filter(|&had| had > topic.partitions.len()) {
+            if let Some(had) = self.offsets.0.get(name).map(|known| known.offsets.len()).filter(|&had| had > partitions)
+            {
                 let cause = format!("topic {name} had {had} partitions, and now has fewer");
                 return Err(Fault::Passing(lost(self.source, &cause)));
             }
-            for partition in topic.partitions.iter().sorted_by_key(|partition| partition.partition_index) {
-                let (index, leader, epoch) = (partition.partition_index, partition.leader_id, partition.leader_epoch);
-                let place = Place { topic: name.clone(), topic_id: topic.topic_id, index, leader, epoch };
-                match self.partitions.get_mut(&(name.clone(), index)) {
-                    Some(partition) => partition.place = place,
-                    None => new.push(place),
-                }
+        }
+        let places = topics
+            .iter()
+            .flat_map(|(name, &count)| (0..count as i32).map(|index| Place { topic: name.clone(), index }));
+        let places = places.collect_vec();
+        let (bounds, known) = (client.bounds(&places)?, self.offsets.clone());
+        for (place, bounds) in places.iter().zip(bounds) {
+            match self.partitions.get_mut(place) {
+                Some(partition) => partition.note_end(*bounds.end()),
+                None => self.join(place, &bounds, &known)?,
             }
         }
-        for ((name, _), partition) in &mut self.partitions {
-            partition.is_gone = !topics.iter().any(|topic| topic.0 == *name);
+        for (place, partition) in &mut self.partitions {
+            partition.is_gone = !topics.contains_key(&place.topic);
         }
-        self.join(new)?;
+
+        // The amount is fixed with the client, and so many partitions would take too much memory with the old one.
+        let bytes_ahead = share(places.len()).min(MOST_AHEAD);
+        if 2 * bytes_ahead <= client.bytes_ahead {
+            self.queues.clear();
+            std::mem::replace(client, self.connect(bytes_ahead)?).close();
+        }
+        let new =
+            self.partitions.iter().filter(|(place, partition)| !self.queues.contains_key(place) && !partition.is_gone);
+        let starts = new.map(|(place, partition)| (place.clone(), partition.next)).collect_vec();
+        if !starts.is_empty() {
+            let queues = client.assign(&starts)?;
+            self.queues.extend(starts.into_iter().map(|(place, _)| place).zip(queues));
+        }
         self.refreshed = Some(Instant::now());
         Ok(())
     }
 
-    /// A topic that is new to us is read from its earliest record, and a new partition of a known one from offset 0.
-    fn join(&mut self, places: Vec<Place>) -> Result<(), Fault> {
-        let (bounds, known) = (self.cluster.bounds(&places)?, self.offsets.clone());
-        for (place, bounds) in places.into_iter().zip(bounds) {
-            let (start, end) = bounds.into_inner();
-            let first = if known.0.contains_key(&place.topic) { 0 } else { start };
-            let taken = known.get(&place.topic, place.index).unwrap_or(first);
-            if !(start..=end).contains(&taken) {
-                return Err(self.out_of_range(&place, taken, start, end));
-            }
-            let topic = self.offsets.0.entry(place.topic.clone()).or_default();
-            topic.id = topic.id.take().or_else(|| (!place.topic_id.is_nil()).then(|| place.topic_id.to_string()));
-            if topic.offsets.len() <= place.index as usize {
-                topic.offsets.push(taken);
-            }
-            self.partitions.insert((place.topic.clone(), place.index), Partition::new(place, taken, start));
+    /// A topic that is new to us is read from its earliest record, and a new partition of a `known` one from offset 0.
+    fn join(&mut self, place: &Place, bounds: &RangeInclusive<i64>, known: &Offsets) -> Result<(), Fault> {
+        let is_known = known.0.get(&place.topic).is_some_and(|topic| !topic.offsets.is_empty());
+        let taken = known.get(&place.topic, place.index).unwrap_or(if is_known { 0 } else { *bounds.start() });
+        if !bounds.contains(&taken) {
+            return Err(self.out_of_range(place, taken, bounds));
         }
+        let topic = self.offsets.0.entry(place.topic.clone()).or_default();
+        if topic.offsets.len() <= place.index as usize {
+            topic.offsets.push(taken);
+        }
+        self.partitions.insert(place.clone(), Partition::new(place.clone(), taken, bounds));
         Ok(())
     }
 
-    fn out_of_range(&self, place: &Place, offset: i64, start: i64, end: i64) -> Fault {
+    fn out_of_range(&self, place: &Place, offset: i64, bounds: &RangeInclusive<i64>) -> Fault {
+        let (start, end) = (*bounds.start(), bounds.end());
         let cause = match offset < start {
             true => format!("{place}: offsets {offset} to {} left the topic before they were read", start - 1),
-            false => format!("{place} was read up to offset {offset}, but now ends at {end}: it has lost records"),
+            false => format!(
+                "{place} was read up to offset {offset}, but now ends at {end}: it has lost records, or was deleted and \
+                 created again"
+            ),
         };
         Fault::Lasting(lost(self.source, &cause))
     }
 
-    /// How much one partition may hold before it is left out of fetches.
-    fn share(&self) -> usize {
-        LEAST_SHARE.max(BATCH_BYTES / self.partitions.len().max(1))
-    }
-
-    fn fetch(&mut self) -> Result<(), Fault> {
-        let share = self.share();
-        // Only the first partition with data is sure to get a batch that is over its limit, so the hindmost go first.
-        let wanted = self.partitions.values().filter(|partition| partition.bytes < share && !partition.is_gone);
-        let wanted = wanted.sorted_by_key(|partition| (!partition.is_behind(), partition.clock)).collect_vec();
-        let wait = if wanted.iter().any(|partition| partition.is_behind()) { 1 } else { WAIT_MILLIS };
-        let wanted = wanted.into_iter().map(|partition| (&partition.place, partition.next));
-        let replies = self.cluster.ask_leaders(wanted, |own| request(own, share / 4, wait))?;
-
-        let names: BTreeMap<_, _> = self
-            .partitions
-            .values()
-            .map(|partition| (partition.place.topic_id, partition.place.topic.clone()))
-            .collect();
-        for reply in replies {
-            check(reply.error_code, "a fetch")?;
-            for topic in reply.responses {
-                let name = names.get(&topic.topic_id).filter(|_| topic.topic.is_empty());
-                let name = name.cloned().unwrap_or_else(|| topic.topic.to_string());
-                topic.partitions.into_iter().try_for_each(|data| self.receive(&name, data, 4 * share))?;
+    /// Notes the id of each topic that has none yet, and fails if another's is not the one that it had.
+    fn check_topic_ids(&mut self, client: &Client) -> Result<(), Fault> {
+        for (name, id) in client.listener().take_topic_ids() {
+            let known = &mut self.offsets.0.entry(name.clone()).or_default().id;
+            if *known.get_or_insert_with(|| id.to_string()) != id.to_string() {
+                let cause = format!("topic {name} was deleted and created again, or this is another cluster");
+                return Err(Fault::Lasting(lost(self.source, &cause)));
             }
         }
         Ok(())
     }
 
-    /// Unpacks batches until the partition holds `limit` bytes. The rest is fetched again.
-    fn receive(&mut self, topic: &str, data: PartitionData, limit: usize) -> Result<(), Fault> {
-        let Some(partition) = self.partitions.get_mut(&(topic.to_owned(), data.partition_index)) else { return Ok(()) };
-        if data.error_code == ResponseError::OffsetOutOfRange.code() {
-            // Only the context has expired.
-            if partition.next < partition.taken {
-                partition.next = partition.taken;
-                return Ok(());
+    fn receive(&mut self, client: &Client) -> Result<(), Fault> {
+        let (share, mut has_news, mut has_ends) = (share(self.partitions.len()), false, false);
+        let mut failure = None;
+        for (place, partition) in &mut self.partitions {
+            let Some(queue) = self.queues.get(place) else { continue };
+            while partition.bytes < share
+                && failure.is_none()
+                && let Some(polled) = queue.poll(Duration::ZERO)
+            {
+                has_news = true;
+                match (polled, &mut self.schemas) {
+                    (Ok(record), None) => partition.add(framing::message(&record)),
+                    (Ok(record), Some(schemas)) => {
+                        let message = schemas.message(&record, record.offset() < partition.taken);
+                        let unread = |cause| Fault::Lasting(format!("{place}, offset {}: {cause}", record.offset()));
+                        partition.add(message.map_err(unread)?);
+                    }
+                    (Err(KafkaError::PartitionEOF(_)), _) => {
+                        (partition.is_at_end, partition.is_held_back, has_ends) = (true, false, true);
+                    }
+                    (Err(error), _) => failure = Some((place.clone(), error)),
+                }
             }
-            let (place, next) = (partition.place.clone(), partition.next);
-            let lost =
-                self.cluster.bounds(std::slice::from_ref(&place))?.pop().filter(|bounds| !bounds.contains(&next));
-            return Err(match lost {
-                Some(bounds) => self.out_of_range(&place, next, *bounds.start(), *bounds.end()),
-                None => Fault::Passing(format!("Kafka cannot serve {place} from offset {next} now")),
-            });
+            partition.is_held_back |= partition.bytes >= share;
         }
-        check(data.error_code, &partition.place)?;
-        partition.end = data.last_stable_offset;
-        for batch in Batches::new(data.records.unwrap_or_default(), data.aborted_transactions.unwrap_or_default()) {
-            let place = &partition.place;
-            partition
-                .add(batch.map_err(|(offset, cause)| Fault::Lasting(format!("{place}, offset {offset}: {cause}")))?);
-            if partition.bytes >= limit {
-                break;
+        // After the records, so that none of a topic that was created again can be taken.
+        client.serve()?;
+        self.check_topic_ids(client)?;
+        if let Some((place, error)) = failure {
+            return Err(self.fault_of(client, &place, &error));
+        }
+        if has_ends {
+            for (place, position) in client.positions() {
+                self.partitions.entry(place).and_modify(|partition| partition.next = partition.next.max(position));
             }
+        }
+        if !has_news {
+            thread::park_timeout(WAIT.min(self.config.commit_interval.max(Duration::from_millis(10))));
         }
         Ok(())
+    }
+
+    /// librdkafka mends what passes by itself. After anything else, it may have stopped fetching or passed over a batch,
+    /// so the run ends, and the next starts from what is committed.
+    fn fault_of(&self, client: &Client, place: &Place, error: &KafkaError) -> Fault {
+        let next = self.partitions.get(place).map_or(0, |partition| partition.next.max(partition.taken));
+        match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::TopicAuthorizationFailed) => forbidden(place),
+            Some(RDKafkaErrorCode::AutoOffsetReset)
+                if let Ok([bounds]) = client.bounds(std::slice::from_ref(place)).as_deref()
+                    && !bounds.contains(&next) =>
+            {
+                self.out_of_range(place, next, bounds)
+            }
+            _ => Fault::Lasting(client.cannot(format_args!("read {place} from offset {next}"), error)),
+        }
     }
 
     /// Whether more fetching cannot make the next batch larger.
     pub fn is_full(&self) -> bool {
-        let is_full = |partition: &Partition| partition.bytes >= self.share() || partition.is_gone;
+        let is_full = |partition: &Partition| partition.bytes >= share(self.partitions.len()) || partition.is_gone;
         let mut partitions = self.partitions.values();
         partitions.clone().any(is_full) && partitions.all(|partition| is_full(partition) || !partition.is_behind())
     }
@@ -197,9 +255,9 @@ impl<'a> Consumer<'a> {
     /// None if it would not move any offset.
     pub fn take(&mut self) -> Option<Delivery> {
         let (from, until, mut messages) = (self.offsets.clone(), horizon(self.partitions.values()), Vec::new());
-        for ((name, index), partition) in &mut self.partitions {
+        for (Place { topic, index }, partition) in &mut self.partitions {
             messages.extend(partition.take(until));
-            if let Some(offset) = self.offsets.0.get_mut(name).and_then(|topic| topic.offsets.get_mut(*index as usize))
+            if let Some(offset) = self.offsets.0.get_mut(topic).and_then(|topic| topic.offsets.get_mut(*index as usize))
             {
                 *offset = partition.taken;
             }
@@ -208,10 +266,18 @@ impl<'a> Consumer<'a> {
         (from != self.offsets).then(|| Delivery { from, to: self.offsets.clone(), messages })
     }
 
+    /// Shows Kafka's tools how far the tables are. Nothing is ever read from there.
+    pub fn tell_group(&self, committed: &Offsets) {
+        let mut present = committed.clone();
+        present.0.retain(|topic, _| self.partitions.contains_key(&Place { topic: topic.clone(), index: 0 }));
+        if let Some(client) = self.client.as_ref().filter(|_| !present.is_empty()) {
+            client.commit(&present);
+        }
+    }
+
     pub fn standing(&self) -> Standing {
-        let lagging = self.partitions.values().filter(|partition| partition.taken < partition.end);
-        let records =
-            lagging.clone().map(|partition| partition.end.abs_diff(partition.taken)).fold(0, u64::saturating_add);
+        let lagging = self.partitions.values().filter(|partition| partition.lag() > 0);
+        let records = lagging.clone().map(Partition::lag).fold(0, u64::saturating_add);
         let now = chrono::Utc::now().timestamp_micros();
         let micros = lagging.filter_map(Partition::stands_at).min().map_or(0, |time| now.saturating_sub(time).max(0));
         let lag = Some(Duration::from_micros(micros.unsigned_abs()));
@@ -219,19 +285,9 @@ impl<'a> Consumer<'a> {
     }
 }
 
-fn request(partitions: &[(&Place, i64)], bytes_each: usize, wait_millis: i32) -> FetchRequest {
-    let topics = partitions.chunk_by(|a, b| a.0.topic == b.0.topic).map(|topic| {
-        let partitions = topic.iter().map(|&(place, offset)| {
-            let partition = FetchPartition::default().with_partition(place.index).with_fetch_offset(offset);
-            partition.with_current_leader_epoch(place.epoch).with_partition_max_bytes(bytes_each as i32)
-        });
-        let named = FetchTopic::default().with_topic(topic_name(&topic[0].0.topic)).with_topic_id(topic[0].0.topic_id);
-        named.with_partitions(partitions.collect())
-    });
-    FetchRequest::default()
-        .with_max_wait_ms(wait_millis)
-        .with_min_bytes(1)
-        .with_max_bytes(BATCH_BYTES as i32)
-        .with_isolation_level(READ_COMMITTED)
-        .with_topics(topics.collect())
+impl Drop for Consumer<'_> {
+    fn drop(&mut self) {
+        self.queues.clear();
+        self.client.take().into_iter().for_each(Client::close);
+    }
 }

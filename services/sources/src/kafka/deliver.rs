@@ -20,8 +20,9 @@ const RETRY_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct TableWriter {
-    start: Offsets,
-    /// What each table had beyond `start`.
+    /// Where the run began, and then where its latest batch ended.
+    delivered: Offsets,
+    /// What each table had beyond the beginning.
     ahead: BTreeMap<String, Offsets>,
     origins: BTreeMap<String, Origin>,
     heartbeat_spread: Option<Instant>,
@@ -61,7 +62,7 @@ impl TableWriter {
             let Position { read, ahead, origin } = serde_json::from_str(text).map_err(|_| {
                 format!("{table} has the position of another kind of source named {}; rename this one", feed.name())
             })?;
-            writer.start.raise(&read);
+            writer.delivered.raise(&read);
             writer.ahead.insert(table.clone(), ahead);
             writer.origins.insert(table.clone(), origin);
         }
@@ -69,8 +70,8 @@ impl TableWriter {
     }
 
     /// The offsets before which every table has all its events.
-    pub fn start(&self) -> &Offsets {
-        &self.start
+    pub fn complete(&self) -> &Offsets {
+        self.held_at.as_ref().unwrap_or(&self.delivered)
     }
 
     pub fn deliver(&mut self, feed: &mut Feed, Delivery { from, to, messages }: Delivery) -> Result<()> {
@@ -118,6 +119,7 @@ impl TableWriter {
                 committed => committed?,
             }
         }
+        self.delivered = to;
         Ok(())
     }
 

@@ -1,31 +1,33 @@
-//! Kafka topics as a source. There is no consumer group: the offsets commit with the events, in the table's log.
+//! Kafka topics as a source. The offsets commit with the events, in the table's log; a consumer group only gets a copy.
 
-mod batches;
-mod cluster;
-pub(crate) mod config;
-mod connection;
+mod client;
+mod config;
 mod consumer;
 mod deliver;
-pub(crate) mod fault;
+mod fault;
+mod framing;
+mod listener;
+mod oauth;
 mod origin;
 mod partition;
 mod position;
-mod records;
-mod requests;
+mod registry;
 mod sasl;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use config::Config;
 use consumer::Consumer;
 use deliver::TableWriter;
 use ziplake_engine::Ingest;
 
-use crate::kafka::config::has_format;
 use crate::kafka::fault::Fault;
-use crate::{Error, Feed, Result, Source, Tls};
+use crate::{Error, Feed, Result, Source};
 
 /// How long a broker may be away, or a partition without a leader, before that counts as a failure.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Even without a new batch, since a commit may be lost, and Kafka forgets the offsets of a group that stays quiet.
+const TELL_GROUP_EVERY: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 impl Source for Config {
@@ -34,33 +36,16 @@ impl Source for Config {
     }
 
     fn check(&self, table: &str, options: &Ingest) -> std::result::Result<(), String> {
-        let is_topic = |topic: &String| {
-            let name = topic.strip_suffix('*').unwrap_or(topic);
-            !topic.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-        };
-        // An address is not quoted, since it may be a URL with a password.
-        let refusal = if self.brokers.is_empty() || self.brokers.iter().any(|broker| connection::host(broker).is_none())
-        {
-            "brokers must list one or more addresses as host:port"
-        } else if self.topics.is_empty() || !self.topics.iter().all(is_topic) {
-            "topics must list one or more names of letters, digits, ., _ and -, each perhaps ending in *"
-        } else if has_format(options, "csv") && options.reading.columns.is_none() {
-            "messages in CSV have no header, so name their columns with `columns`"
-        } else if table.ends_with('*') && options.source_table.is_some() {
-            "source-table takes one table, so it does not go with namespace.*"
-        } else if table.ends_with('*') && has_format(options, "parquet") {
-            "messages in Parquet name no table, so they cannot go to namespace.*"
-        } else {
-            return self.tls.iter().try_for_each(Tls::check);
-        };
-        Err(refusal.to_owned())
+        self.check_for(table, options)
     }
 
     fn run(&self, feed: &mut Feed) -> Result<()> {
         let stopping = feed.stop_signal();
         let mut writer = TableWriter::new(feed)?;
-        let mut consumer = Consumer::new(self, feed.name(), writer.start().clone(), &stopping);
+        let mut consumer =
+            Consumer::new(self, feed.name(), writer.complete().clone(), feed.warnings.clone(), &stopping)?;
         let (mut answered, mut committed) = (None::<Instant>, None::<Instant>);
+        let mut group_told = None::<Instant>;
         while !stopping() {
             match consumer.poll() {
                 Ok(()) => answered = Some(Instant::now()),
@@ -76,7 +61,11 @@ impl Source for Config {
             if is_due && let Some(batch) = consumer.take() {
                 committed = Some(Instant::now());
                 writer.deliver(feed, batch)?;
-                answered = Some(Instant::now());
+                (answered, group_told) = (Some(Instant::now()), None);
+            }
+            if group_told.is_none_or(|at| at.elapsed() >= TELL_GROUP_EVERY) {
+                consumer.tell_group(writer.complete());
+                group_told = Some(Instant::now());
             }
             if writer.retry(feed)? {
                 // The next run starts from the offsets that the mended table still needs.
@@ -93,5 +82,3 @@ impl Source for Config {
         Ok(())
     }
 }
-
-pub(crate) use config::Config;

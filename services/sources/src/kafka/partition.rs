@@ -1,22 +1,16 @@
 //! One partition's messages between their fetch and their commit.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use kafka_protocol::messages::BrokerId;
-use uuid::Uuid;
 use ziplake_engine::source::{CONTEXT, Message, Messages};
 
-use super::batches::Batch;
-
-/// Which partition it is, and who leads it.
-#[derive(Debug, Clone, Default)]
+/// Which partition it is.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place {
     pub topic: String,
-    pub topic_id: Uuid,
     pub index: i32,
-    pub leader: BrokerId,
-    pub epoch: i32,
 }
 
 impl fmt::Display for Place {
@@ -32,8 +26,14 @@ pub(super) struct Partition {
     pub taken: i64,
     /// The next offset to fetch.
     pub next: i64,
-    /// Where its committed records ended at the last fetch.
+    /// Where its committed records ended when the cluster was last asked.
     pub end: i64,
+    /// Whether records were left in its queue, as it holds its share already.
+    pub is_held_back: bool,
+    /// Whether the last that came from the broker was that it has no more.
+    pub is_at_end: bool,
+    /// Whether it has stayed so while `end` did not move. Compaction may have removed all before that.
+    is_drained: bool,
     /// Its topic was deleted. What it holds is still taken.
     pub is_gone: bool,
     /// The latest time among the messages fetched so far.
@@ -47,28 +47,40 @@ pub(super) struct Partition {
 
 impl Partition {
     /// It is fetched from a little before `taken`, for the context. Transactions' markers take offsets too.
-    pub fn new(place: Place, taken: i64, start: i64) -> Partition {
-        let next = start.max(taken - 2 * CONTEXT as i64);
-        Partition { place, taken, next, end: i64::MAX, ..Partition::default() }
+    pub fn new(place: Place, taken: i64, bounds: &RangeInclusive<i64>) -> Partition {
+        let next = (*bounds.start()).max(taken - 2 * CONTEXT as i64);
+        Partition { place, taken, next, end: *bounds.end(), ..Partition::default() }
     }
 
     /// Whether the broker has more.
     pub fn is_behind(&self) -> bool {
-        self.next < self.end && !self.is_gone
+        (self.next < self.end || self.is_held_back) && !self.is_drained && !self.is_gone
     }
 
-    /// A fetch starts with the whole batch that holds the offset asked for.
-    pub fn add(&mut self, batch: Batch) {
-        for message in batch.messages.into_iter().filter(|message| message.offset >= self.next) {
-            self.clock = self.clock.max(message.time);
-            if message.offset < self.taken {
-                self.context.push(message);
-            } else {
-                self.bytes += message.size();
-                self.held.push(message);
-            }
+    /// How many offsets the cluster has beyond those that are taken.
+    pub fn lag(&self) -> u64 {
+        let end = if self.is_drained { self.next } else { self.end.max(self.next) };
+        end.saturating_sub(self.taken).try_into().unwrap_or(0)
+    }
+
+    pub fn note_end(&mut self, end: i64) {
+        self.is_drained = self.is_at_end && end == self.end;
+        (self.end, self.is_held_back) = (end, false);
+    }
+
+    /// One that it has already, as after a new connection, is passed over.
+    pub fn add(&mut self, message: Message) {
+        (self.is_at_end, self.is_drained) = (false, false);
+        if message.offset < self.next {
+            return;
         }
-        self.next = self.next.max(batch.end);
+        (self.next, self.clock) = (message.offset.saturating_add(1), self.clock.max(message.time));
+        if message.offset < self.taken {
+            self.context.push(message);
+        } else {
+            self.bytes += message.size();
+            self.held.push(message);
+        }
     }
 
     /// The time of the first message that is not taken, or else of the one before it.
@@ -87,10 +99,7 @@ impl Partition {
         let following = self.held.iter().take(count + CONTEXT).cloned();
         let all: Arc<[Message]> = self.context.drain(..).chain(following).collect();
         self.bytes -= self.held.drain(..count).map(|message| message.size()).sum::<usize>();
-        // Copied, since a slice would keep the whole reply that it came in.
-        let copy = |bytes: &Option<bytes::Bytes>| bytes.as_deref().map(bytes::Bytes::copy_from_slice);
-        let last = all[chosen.end.saturating_sub(CONTEXT)..chosen.end].iter();
-        self.context = last.map(|old| Message { key: copy(&old.key), value: copy(&old.value), ..*old }).collect();
+        self.context = all[chosen.end.saturating_sub(CONTEXT)..chosen.end].to_vec();
         let (topic, partition) = (self.place.topic.clone(), self.place.index);
         Some(Messages { topic, partition, all, chosen: chosen.collect(), key: Vec::new() })
     }
@@ -113,10 +122,10 @@ mod tests {
     use super::*;
 
     fn fetched(taken: i64, times: &[i64], end: i64) -> Partition {
-        let mut partition = Partition { end, ..Partition::new(Place::default(), taken, 0) };
+        let mut partition = Partition::new(Place::default(), taken, &(0..=end));
         let messages =
             times.iter().zip(0..).map(|(&time, offset)| Message { offset, time: Some(time), ..Message::default() });
-        partition.add(Batch { messages: messages.collect(), end: times.len() as i64 });
+        messages.for_each(|message| partition.add(message));
         partition
     }
 
@@ -140,8 +149,17 @@ mod tests {
     #[test]
     fn what_was_taken_before_a_restart_is_only_context_and_gaps_are_passed() {
         let mut partition = fetched(2, &[1, 2, 3], 9);
-        partition.add(Batch { messages: Vec::new(), end: 9 });
+        partition.next = 9;
         let messages = partition.take(Some(i64::MAX)).unwrap();
         assert_eq!((offsets(&messages), messages.all.len(), partition.taken), (vec![2], 3, 9));
+    }
+
+    #[test]
+    fn a_partition_whose_last_records_are_compacted_away_holds_no_other_back_for_long() {
+        let mut partition = Partition { is_at_end: true, ..fetched(0, &[1, 2], 5) };
+        partition.note_end(7);
+        assert_eq!((horizon([&partition].into_iter()), partition.lag()), (Some(2), 7));
+        partition.note_end(7);
+        assert_eq!((horizon([&partition].into_iter()), partition.lag()), (Some(i64::MAX), 2));
     }
 }

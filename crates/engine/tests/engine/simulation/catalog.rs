@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use iceberg::spec::{Operation, SnapshotRef};
 use ziplake_lake::catalog::log_store::{LogRows, Row};
-use ziplake_lake::catalog::{Catalog, Current, Proposal, Site};
+use ziplake_lake::catalog::{Catalog, Current, Proposal};
 use ziplake_lake::{CommitOutcome, Result, Table, TableName};
 use ziplake_table::LOG_SUFFIX;
 
@@ -34,10 +34,6 @@ impl Catalog for Link {
             let tables = self.world.tables.lock().unwrap();
             Ok(tables.get(table).map(|(pointer, _)| Current { pointer: pointer.clone(), metadata: None }))
         })
-    }
-
-    fn stage(&self, _: &TableName, _: Option<&str>) -> Result<Option<Site>> {
-        Ok(None)
     }
 
     fn register(&self, tables: &mut [Table]) -> Result<bool> {

@@ -1,6 +1,5 @@
 //! A message's key: a JSON object of the key's columns, perhaps in Kafka Connect's envelope, or one bare value.
 
-use crate::Target;
 use crate::change::{Change, Consumer, cells};
 use crate::error::Fault;
 use crate::format::connect;
@@ -11,11 +10,17 @@ use crate::text::json::{Kind, Node, Tape};
 use crate::value::Dialect;
 use crate::value::cell::Value;
 use crate::value::declared::{Cell, Declared};
+use crate::{Message, Target};
 
 /// What Debezium adds to the keys of tables that share a topic.
 const PHYSICAL_TABLE: &str = "__dbz__physicalTableIdentifier";
 
-pub(super) struct Parser(Tape, connect::Schemas);
+pub(super) struct Parser {
+    tape: Tape,
+    schemas: connect::Schemas,
+    /// The last key in Avro or Protobuf, as JSON.
+    decoded: String,
+}
 
 pub(super) enum Key<'a> {
     Object(Node<'a>, &'a Declared),
@@ -24,24 +29,31 @@ pub(super) enum Key<'a> {
 
 impl Default for Parser {
     fn default() -> Parser {
-        Parser(Tape::skipping("schema"), connect::Schemas::default())
+        Parser { tape: Tape::skipping(&connect::SCHEMA_MEMBERS), schemas: Default::default(), decoded: String::new() }
     }
 }
 
 impl Parser {
-    pub fn parse<'a>(&'a mut self, key: &'a [u8]) -> Result<Key<'a>, Fault> {
+    pub fn parse<'a>(&'a mut self, message: &'a Message) -> Result<Key<'a>, Fault> {
+        let mut key = message.key.as_deref().ok_or("the message has neither a key nor a value")?;
+        if let Some(schema) = &message.key_schema {
+            self.decoded = schema.to_json(key).map_err(|fault| format!("the key: {}", fault.into_cause()))?;
+            key = self.decoded.as_bytes();
+        }
         let is_binary = |text: &&str| text.contains(|c: char| c.is_control() && !c.is_ascii_whitespace());
-        let text = str::from_utf8(key).ok().filter(|text| !is_binary(text));
-        let text = text.ok_or("the key is binary; have the producer write keys as JSON or as text")?;
+        let text = str::from_utf8(key).ok().filter(|text| message.key_schema.is_some() || !is_binary(text));
+        let text =
+            text.ok_or("the key is binary; have the producer write keys as JSON, as text, or with a schema registry")?;
         // Anything else stays as it is written: 007 may be a number, or a code.
         if !text.trim_start().starts_with(['{', '"']) {
             return Ok(Key::Bare(Value::Untyped(text.into()), &Declared::Any));
         }
-        let whole = self.0.parse_one(text).ok_or("the key starts like JSON, but is not")?;
-        let (key, declared) = match connect::payload(whole).filter(|_| whole.has("schema")) {
-            Some(payload) => (payload, self.1.of(whole)?),
-            None => (whole, &Declared::Any),
-        };
+        let whole = self.tape.parse_one(text).ok_or("the key starts like JSON, but is not")?;
+        let (key, declared) =
+            match connect::payload(whole).filter(|_| connect::SCHEMA_MEMBERS.iter().any(|name| whole.has(name))) {
+                Some(payload) => (payload, self.schemas.of(whole)?),
+                None => (whole, &Declared::Any),
+            };
         Ok(if key.kind() == Kind::Object { Key::Object(key, declared) } else { Key::Bare(key.into(), declared) })
     }
 }

@@ -16,7 +16,7 @@ pub use route::{Route, Routes, has_deleting_tombstone, route, source_table};
 use twox_hash::XxHash3_64;
 use ziplake_history::event::Op;
 
-use super::{Parser, Syntax, csv, detect};
+use super::{Parser, Syntax, as_text, csv, detect, read_binary};
 use crate::change::{Change, Changes, Consumer};
 use crate::error::Fault;
 use crate::findings::Findings;
@@ -68,7 +68,7 @@ impl MessageReader {
         } else {
             let mut stream = detect::stream_of(
                 input,
-                sample.iter().filter_map(|message| message.content()).filter(|value| value.len() <= MAX_RECORD_BYTES),
+                sample.iter().filter_map(|message| value_text(message)).filter(|value| value.len() <= MAX_RECORD_BYTES),
                 &timed,
             )?;
             stream.roles.keep_columns_of(|| target.clone());
@@ -110,12 +110,12 @@ impl MessageReader {
             return context;
         };
         // Which of a key's values are masked cannot always be told.
-        let key = message.key.as_deref().filter(|_| options.masks.is_empty());
+        let key = key_text(message).filter(|_| options.masks.is_empty());
         let envelope = Envelope {
             topic: self.messages.topic.clone(),
             partition: self.messages.partition,
             time: message.time,
-            key: key.and_then(|key| String::from_utf8(key.to_vec()).ok()),
+            key: key.and_then(|key| String::from_utf8(key.into_owned()).ok()),
             is_tombstone: message.content().is_none(),
         };
         Context { message: Some(envelope), encoding: options.encoding.clone(), ..context }
@@ -153,15 +153,16 @@ impl MessageReader {
             findings.rest = consumer.is_full().then_some(place);
             consumer.undo();
             if findings.rest.is_none() {
-                let record = message.content().or(message.key.as_deref()).unwrap_or_default();
+                let record = value_text(message).or_else(|| key_text(message)).unwrap_or_default();
                 // A tombstone's key need not name its columns.
                 let redact = |record: &str| message.content().and_then(|_| self.syntax.redact(record, &options.masks));
-                findings.refuse(fault, (&self.input, line), record, redact, options);
+                findings.refuse(fault, (&self.input, line), &record, redact, options);
             }
             if findings.rest.is_some() || findings.failure.is_some() {
                 break;
             }
         }
+        findings.tables.extend(parser.selected.tables);
         findings.tables.dedup();
         findings
     }
@@ -183,21 +184,27 @@ impl MessageReader {
         // Debezium's envelope holds the whole row, so its key only matters to a table that is yet to be made.
         let is_whole = self.stream().is_some_and(|stream| stream.format == Format::Debezium && !stream.flattened);
         let is_needed = self.has_row_keys() && !(is_whole && self.columns.are_settled());
-        let key = message.key.as_deref().filter(|_| is_needed).and_then(|key| keys.parse(key).ok());
+        let key = is_needed.then(|| keys.parse(message).ok()).flatten();
         let fields = key.map(Key::fields).unwrap_or_default();
         let mut keyed = Keyed { consumer, fields: &self.columns.keep(fields) };
         let mut changes = Changes::new(options, self.dialect, &mut keyed);
         changes.partition = Some(self.partition_id);
+        changes.selected = std::mem::take(&mut parser.selected);
         let read = self.read_value(message, parser, &mut changes);
         findings.heartbeat = findings.heartbeat.max(changes.heartbeat);
-        findings.tables.extend(changes.tables);
+        parser.selected = changes.selected;
         findings.warnings.merge(changes.warnings);
         read
     }
 
     fn read_value(&self, message: &Message, parser: &mut Parser, changes: &mut Changes) -> Result<(), Fault> {
-        let text = self.text(message.content().unwrap_or_default())?;
+        let value = message.content().unwrap_or_default();
         changes.at = message.time;
+        if let Some(schema) = &message.value_schema {
+            let stream = self.stream().ok_or("the value is in Avro or Protobuf, and not in CSV")?;
+            return read_binary(stream, schema, value, parser, changes);
+        }
+        let text = self.text(value)?;
         match &self.syntax {
             Syntax::Csv(layout) => layout.read_all(&text, changes),
             Syntax::Json(stream) => crate::format::read_messages(stream, &text, parser, changes),
@@ -205,7 +212,6 @@ impl MessageReader {
     }
 
     fn text<'v>(&self, value: &'v [u8]) -> Result<Cow<'v, str>, Fault> {
-        let cannot_read = "which cannot be read; have the producer write JSON, as Kafka Connect's JsonConverter does";
         match (value, self.encoding) {
             _ if value.len() > MAX_RECORD_BYTES => Err(RECORD_TOO_LONG.into()),
             _ if value.trim_ascii().is_empty() => Err("the value is empty, which is no row and no tombstone".into()),
@@ -216,9 +222,11 @@ impl MessageReader {
             (&[0, a, b, c, d, ..], _) => {
                 let id = u32::from_be_bytes([a, b, c, d]);
                 let what = "a schema registry's format, mostly Avro or Protobuf";
-                Err(format!("the value is in {what} (schema id {id}), {cannot_read}").into())
+                Err(format!("the value is in {what} (schema id {id}); give the source its schema-registry").into())
             }
-            ([b'O', b'b', b'j', 1, ..] | [0xc3, 1, ..], _) => Err(format!("the value is Avro, {cannot_read}").into()),
+            ([b'O', b'b', b'j', 1, ..] | [0xc3, 1, ..], _) => {
+                Err("the value is Avro, but not as a schema registry frames it, and so cannot be read".into())
+            }
             _ => Ok(validate(value, false)?.trim_start_matches('\u{feff}').into()),
         }
     }
@@ -251,7 +259,7 @@ impl MessageReader {
 
     /// A name that ends in the tombstone's source table.
     fn table_of(&self, tombstone: &Tombstone, keys: &mut key::Parser) -> Result<String, Fault> {
-        let key = tombstone.message.key.as_deref().and_then(|key| keys.parse(key).ok());
+        let key = keys.parse(tombstone.message).ok();
         if let Some(table) = key.as_ref().and_then(key::Key::table) {
             return Ok(table.to_owned());
         }
@@ -281,11 +289,18 @@ impl MessageReader {
         if !self.is_wanted(&tombstone, options, keys)? {
             return Ok(());
         }
-        let key = tombstone.message.key.as_deref().ok_or("the message has neither a key nor a value")?;
-        let Some(row) = self.columns.row(keys.parse(key)?)? else { return Ok(()) };
+        let Some(row) = self.columns.row(keys.parse(tombstone.message)?)? else { return Ok(()) };
         let kind = self.dialect.connector.then_some(ziplake_history::event::Kind::Change);
         let mut changes = Changes::new(options, self.dialect, consumer);
         changes.partition = Some(self.partition_id);
         changes.emit(Change { kind, row: &row, ..tombstone.change(options) })
     }
+}
+
+fn value_text(message: &Message) -> Option<Cow<'_, [u8]>> {
+    Some(as_text(message.content()?, message.value_schema.as_deref()))
+}
+
+fn key_text(message: &Message) -> Option<Cow<'_, [u8]>> {
+    Some(as_text(message.key.as_deref()?, message.key_schema.as_deref()))
 }

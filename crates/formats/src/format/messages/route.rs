@@ -57,11 +57,10 @@ pub fn route(messages: &Messages, options: &Options) -> Result<Routes, Error> {
         let named = preview.tables.iter().filter(|table| is_wanted(options, table));
         for table in named.chain(Some(topic).filter(|topic| is_plain_row && is_wanted_topic(options, topic))) {
             let route = routes.add(table, index);
-            let key = || message.key.as_deref().filter(|_| reader.has_row_keys());
             route.is_named = true;
             route.names_key = route.names_key
                 || !preview.naming_key.is_empty()
-                || key().and_then(|key| keys.parse(key).ok()).is_some_and(|key| !key.fields().is_empty());
+                || reader.has_row_keys() && keys.parse(message).is_ok_and(|key| !key.fields().is_empty());
         }
     }
     if is_shared || is_wanted_topic(options, topic) {

@@ -2,13 +2,15 @@
 
 use std::fmt::Display;
 
+use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
 use super::credentials::Credentials;
-use crate::catalog::rest::transport::{Repeat, Response, Transport, Unanswered};
+use crate::http::aws::Signer;
+use crate::http::transport::{Repeat, Response, Transport, Unanswered};
 use crate::{Error, Result};
 
 /// Iceberg's own status for a token that has expired.
@@ -16,20 +18,12 @@ const EXPIRED: u16 = 419;
 
 pub(super) struct Client {
     pub transport: Transport,
-    credentials: Credentials,
-}
-
-impl From<Unanswered> for Error {
-    fn from(unanswered: Unanswered) -> Error {
-        unanswered.error
-    }
+    pub credentials: Credentials,
+    /// What the server's configuration wants on every request.
+    pub headers: HeaderMap,
 }
 
 impl Client {
-    pub fn new(transport: Transport, credentials: Credentials) -> Client {
-        Client { transport, credentials }
-    }
-
     /// Any answer is `Ok`, whatever its status.
     pub fn send(
         &self,
@@ -41,18 +35,27 @@ impl Client {
         let attempt = |refused: Option<&str>| {
             let token = self.credentials.token(&self.transport, refused);
             let token = token.map_err(|error| Unanswered { error, sent: false })?;
-            let build = || {
-                let request = self.transport.http.request(method.clone(), url.clone());
-                finish(token.iter().fold(request, RequestBuilder::bearer_auth))
-            };
+            let build = || finish(self.request(&method, url, token.as_deref()));
             self.transport.send(repeat, build).map(|response| (response, token.clone()))
         };
         match attempt(None)? {
-            (response, token) if matches!(response.status.as_u16(), 401 | EXPIRED) && self.credentials.can_renew() => {
+            (response, token) if is_unauthorized(&response) && self.credentials.can_renew() => {
                 Ok(attempt(token.as_deref())?.0)
             }
             (response, _) => Ok(response),
         }
+    }
+
+    fn request(&self, method: &Method, url: &Url, token: Option<&str>) -> RequestBuilder {
+        let request = self.transport.http.request(method.clone(), url.clone()).headers(self.headers.clone());
+        token.into_iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    /// A commit, with the token that the catalog gave for the table in place of the client's own.
+    pub fn commit_as(&self, token: &str, url: &Url, body: &Value) -> std::result::Result<Response, Unanswered> {
+        let response =
+            self.transport.send(Repeat::IfUndone, || self.request(&Method::POST, url, Some(token)).json(body));
+        response.map(|response| response.hiding(token))
     }
 
     pub fn get(&self, url: &Url) -> Result<Response> {
@@ -78,11 +81,20 @@ impl Client {
     }
 
     pub fn refusal(&self, response: &Response) -> Error {
-        let message = self.transport.about(response.complaint(&self.credentials.secrets()));
+        let mut secrets = self.credentials.secrets();
+        secrets.extend(self.transport.signer.iter().flat_map(Signer::secrets));
+        let message = self.transport.about(response.complaint(&secrets));
         match response.status.as_u16() {
             400 | 406 | 422 => Error::Invalid(message),
+            401 | 403 if self.transport.signer.is_some() => Error::unavailable(format!(
+                "{message}; check the AWS credentials and what they may do, and the URL's signing-name and signing-region"
+            )),
             401 | EXPIRED => Error::unavailable(format!("{message}; {}", self.credentials.advice())),
             _ => Error::unavailable(message),
         }
     }
+}
+
+pub(super) fn is_unauthorized(response: &Response) -> bool {
+    matches!(response.status.as_u16(), 401 | EXPIRED)
 }

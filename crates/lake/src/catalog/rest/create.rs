@@ -5,21 +5,22 @@
 //! to clear the way, and a crash leaves nothing that blocks the name.
 
 use iceberg::spec::TableMetadata;
-use reqwest::StatusCode;
+use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use uuid::Uuid;
 use ziplake_wording::operation;
 
-use super::requests;
-use super::tables::Rest;
-use crate::catalog::interface::Site;
+use super::tables::{Rest, is_placeholder};
+use super::{placeholder, requests};
+use crate::catalog::interface::{Site, Staged};
 use crate::catalog::rest::namespaces::ensure_namespace;
-use crate::catalog::rest::transport::Repeat;
+use crate::http::transport::Repeat;
+use crate::store::is_kept_by_service;
 use crate::{Error, Result, Table, TableName};
 
-pub(super) fn stage_table(rest: &Rest, table: &TableName, wish: Option<&str>) -> Result<Option<Site>> {
+pub(super) fn stage_table(rest: &Rest, table: &TableName, wish: Option<&str>) -> Result<Staged> {
     #[derive(Deserialize)]
-    struct Staged {
+    struct Reply {
         metadata: Metadata,
     }
     #[derive(Deserialize)]
@@ -30,13 +31,18 @@ pub(super) fn stage_table(rest: &Rest, table: &TableName, wish: Option<&str>) ->
     }
     ensure_namespace(rest, table.namespace())?;
     let url = rest.routes.namespace(table.namespace(), &["tables"]);
-    let response = rest.client.post(&url, Repeat::Freely, &requests::stage(table, wish))?;
-    // That the table exists is for its registration to find.
-    if response.status == StatusCode::CONFLICT {
-        return Ok(None);
+    let request = requests::stage(table, wish);
+    let response = rest.delegated(Method::POST, &url, |builder| builder.json(&request))?;
+    match response.status.as_u16() {
+        // That the table exists is for its registration to find.
+        409 => return Ok(Staged::Anywhere),
+        // If the cause is another, the creation of a placeholder will show it.
+        400 | 405 | 406 | 501 if wish.is_none() => return Ok(Staged::Refused),
+        _ => {}
     }
-    let Metadata { location, table_uuid } = rest.client.read::<Staged>(&response)?.metadata;
-    Ok(Some(Site { location, uuid: table_uuid }))
+    let Metadata { location, table_uuid } = rest.client.read::<Reply>(&response)?.metadata;
+    rest.note_access(table, &location, &response);
+    Ok(Staged::At(Site { location, uuid: table_uuid }))
 }
 
 pub(super) fn create_all(rest: &Rest, tables: &mut [Table]) -> Result<bool> {
@@ -68,11 +74,15 @@ pub(super) fn create_all(rest: &Rest, tables: &mut [Table]) -> Result<bool> {
 /// Gives the table that has the name already, if one does.
 fn create(rest: &Rest, table: &mut Table) -> Result<Option<Table>> {
     // Said twice, it fails; and then the UUID tells whose table is there.
-    let response = rest.client.post(&rest.routes.table(&table.name), Repeat::Freely, &requests::create(table)?)?;
+    let request = match rest.last_seen(&table.name).filter(is_placeholder) {
+        Some(reserved) => placeholder::fill(&reserved, table)?,
+        None => requests::create(table)?,
+    };
+    let response = rest.client.post(&rest.routes.table(&table.name), Repeat::Freely, &request)?;
     let created = match response.status.is_success() {
         true => rest.remember(&table.name, &response)?,
         false => match rest.find(&table.name)? {
-            Some(found) if found.metadata.uuid() == table.metadata.uuid() => found,
+            Some(found) if placeholder::is_same_creation(&found, table) => found,
             Some(found) => return Ok(Some(found)),
             None => return Err(rest.client.refusal(&response)),
         },
@@ -101,7 +111,12 @@ fn is_as_asked(created: &TableMetadata, asked: &TableMetadata) -> bool {
 
 pub(super) fn unregister(rest: &Rest, tables: &[TableName]) -> Result<()> {
     for table in tables {
-        let dropped = rest.delete(&rest.routes.table(table)).and_then(|response| match response.status {
+        let mut url = rest.routes.table(table);
+        // S3 Tables drops a table only with its files, which no one else can delete.
+        if rest.last_seen(table).is_some_and(|table| is_kept_by_service(table.metadata.location())) {
+            url.query_pairs_mut().append_pair("purgeRequested", "true");
+        }
+        let dropped = rest.delete(&url).and_then(|response| match response.status {
             StatusCode::NOT_FOUND => Ok(()),
             _ => rest.client.accept(&response),
         });

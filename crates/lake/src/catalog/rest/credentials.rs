@@ -1,13 +1,10 @@
 //! The bearer token for a REST catalog: a fixed one, or one that OAuth2's client credentials grant renews. Secrets come
 //! from the environment alone.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
-
-use serde::Deserialize;
 use url::Url;
 
-use crate::catalog::rest::transport::{Repeat, Transport};
+use crate::http::oauth::Grant;
+use crate::http::transport::Transport;
 use crate::{Error, Result};
 
 pub(super) const TOKEN: &str = "ZIPLAKE_CATALOG_TOKEN";
@@ -18,19 +15,6 @@ pub(super) enum Credentials {
     None,
     Token(String),
     Client(Box<Grant>),
-}
-
-pub(super) struct Grant {
-    server: Url,
-    scope: String,
-    id: Option<String>,
-    secret: String,
-    issued: Mutex<Option<Issued>>,
-}
-
-struct Issued {
-    token: String,
-    renew_at: Option<Instant>,
 }
 
 impl Credentials {
@@ -46,7 +30,7 @@ impl Credentials {
                 let (id, secret) =
                     credential.split_once(':').map_or((None, &*credential), |(id, rest)| (Some(id), rest));
                 let (id, secret) = (id.map(str::to_owned), secret.to_owned());
-                Ok(Credentials::Client(Box::new(Grant { server, scope, id, secret, issued: Mutex::default() })))
+                Ok(Credentials::Client(Box::new(Grant::new(server, scope, id, secret, CREDENTIAL))))
             }
             (None, None) => Ok(Credentials::None),
         }
@@ -70,9 +54,7 @@ impl Credentials {
         match self {
             Credentials::None => Vec::new(),
             Credentials::Token(token) => vec![token.clone()],
-            Credentials::Client(grant) => {
-                grant.issued().iter().map(|issued| issued.token.clone()).chain(grant.secrets()).collect()
-            }
+            Credentials::Client(grant) => grant.secrets(),
         }
     }
 
@@ -82,52 +64,5 @@ impl Credentials {
             Credentials::Token(_) => format!("check {TOKEN}"),
             Credentials::Client(_) => format!("check {CREDENTIAL}, and the URL's scope"),
         }
-    }
-}
-
-impl Grant {
-    fn issued(&self) -> MutexGuard<'_, Option<Issued>> {
-        self.issued.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn secrets(&self) -> Vec<String> {
-        Some(self.secret.clone()).filter(|secret| !secret.is_empty()).into_iter().collect()
-    }
-
-    /// Holds the lock while it asks, so that many threads cause one request.
-    fn token(&self, transport: &Transport, refused: Option<&str>) -> Result<String> {
-        let mut issued = self.issued();
-        let usable =
-            |issued: &Issued| Some(&*issued.token) != refused && issued.renew_at.is_none_or(|at| Instant::now() < at);
-        match &*issued {
-            Some(issued) if usable(issued) => Ok(issued.token.clone()),
-            _ => Ok(issued.insert(self.request(transport)?).token.clone()),
-        }
-    }
-
-    fn request(&self, transport: &Transport) -> Result<Issued> {
-        #[derive(Deserialize)]
-        struct Granted {
-            access_token: String,
-            #[serde(default)]
-            expires_in: serde_json::Value,
-        }
-        let mut form = vec![("grant_type", "client_credentials"), ("client_secret", &self.secret)];
-        form.extend(self.id.as_deref().map(|id| ("client_id", id)));
-        form.extend(Some(("scope", &*self.scope)).filter(|_| !self.scope.is_empty()));
-
-        let (asked, server) = (Instant::now(), &self.server[..url::Position::AfterPath]);
-        let response = transport
-            .send(Repeat::Freely, || transport.http.post(self.server.clone()).form(&form))
-            .map_err(|unanswered| Error::unavailable(format!("{}, asking {server} for a token", unanswered.error)))?;
-        let Some(granted) = response.json::<Granted>().ok().filter(|_| response.status.is_success()) else {
-            let complaint = response.complaint(&self.secrets());
-            let message = format!("{server} gave no token: {complaint}; check {CREDENTIAL}");
-            return Err(Error::unavailable(transport.about(message)));
-        };
-        // Some servers quote the number.
-        let seconds = granted.expires_in.as_u64().or_else(|| granted.expires_in.as_str()?.parse().ok());
-        let renew_at = seconds.and_then(|seconds| asked.checked_add(Duration::from_secs(seconds) / 10 * 9));
-        Ok(Issued { token: granted.access_token, renew_at })
     }
 }

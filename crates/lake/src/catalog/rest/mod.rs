@@ -1,17 +1,19 @@
 //! An outside Iceberg REST catalog.
 
+mod access;
 mod client;
 mod create;
 mod credentials;
 mod namespaces;
 pub(crate) mod parallel;
+mod placeholder;
 mod requests;
 mod routes;
+mod settings;
 mod tables;
-pub(crate) mod transport;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::PoisonError;
+use std::sync::{Arc, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -19,13 +21,14 @@ use itertools::Itertools;
 use reqwest::StatusCode;
 use serde_json::json;
 
-use self::tables::Loaded;
 pub(super) use self::tables::Rest;
-use crate::catalog::interface::{Catalog, Current, Proposal, Site};
+use self::tables::{Loaded, is_placeholder};
+use crate::catalog::interface::{Catalog, Current, Proposal, Site, Staged};
 use crate::catalog::rest::create::{create_all, stage_table, unregister};
 use crate::catalog::rest::namespaces::{all_namespaces, all_tables, ensure_namespace, properties, set_properties};
 use crate::catalog::rest::parallel::in_parallel;
-use crate::catalog::rest::transport::Repeat;
+use crate::http::transport::Repeat;
+use crate::store::TableLocations;
 use crate::{CommitOutcome, Result, Table, TableName};
 
 /// The protocol has no list of versions, so a poll costs a request for each table. Polls within this time of the last
@@ -74,15 +77,25 @@ impl Catalog for Rest {
             })?;
             *next_poll = Instant::now() + LEAST_REST.max(began.elapsed() * REST_FACTOR);
         }
-        Ok(self.seen().values().map(|(table, _)| (table.name.clone(), table.pointer.clone())).collect())
+        let seen = self.seen();
+        let tables = seen.values().map(|seen| &seen.table).filter(|table| !is_placeholder(table));
+        Ok(tables.map(|table| (table.name.clone(), table.pointer.clone())).collect())
     }
 
     fn current(&self, table: &TableName) -> Result<Option<Current>> {
         Ok(self.find(table)?.map(|table| Current { pointer: table.pointer, metadata: Some(table.metadata) }))
     }
 
-    fn stage(&self, table: &TableName, wish: Option<&str>) -> Result<Option<Site>> {
+    fn stage(&self, table: &TableName, wish: Option<&str>) -> Result<Staged> {
         stage_table(self, table, wish)
+    }
+
+    fn reserve(&self, table: &TableName, wish: &str) -> Result<Option<Site>> {
+        placeholder::reserve(self, table, wish)
+    }
+
+    fn locations(&self) -> Option<Arc<TableLocations>> {
+        Some(self.locations.clone())
     }
 
     fn register(&self, tables: &mut [Table]) -> Result<bool> {

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::tables::Rest;
 use crate::catalog::rest::parallel::in_parallel;
-use crate::catalog::rest::transport::Repeat;
+use crate::http::transport::Repeat;
 use crate::{Result, TableName};
 
 #[derive(Default, Deserialize)]

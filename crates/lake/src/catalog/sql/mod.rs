@@ -16,7 +16,7 @@ use itertools::Itertools;
 
 use self::database::{Database, Statement};
 use self::log_store::SqlLogStore;
-use crate::catalog::interface::{Catalog, Claim, Current, NAME, Proposal, Replacement, Site, TableState, Wake};
+use crate::catalog::interface::{Catalog, Claim, Current, NAME, Proposal, Replacement, Staged, TableState, Wake};
 use crate::catalog::log_store::{LogRows, rows_to_delete};
 use crate::{CommitOutcome, Error, Result, Table, TableName};
 
@@ -163,8 +163,8 @@ impl Catalog for Sql {
         Ok(found.pop().map(|[_, _, pointer]| Current { pointer, metadata: None }))
     }
 
-    fn stage(&self, table: &TableName, _: Option<&str>) -> Result<Option<Site>> {
-        check_flat(table).map(|()| None)
+    fn stage(&self, table: &TableName, _: Option<&str>) -> Result<Staged> {
+        check_flat(table).map(|()| Staged::Anywhere)
     }
 
     fn register(&self, tables: &mut [Table]) -> Result<bool> {

@@ -10,7 +10,7 @@ use opendal::options::{ReadOptions, WriteOptions};
 use opendal::{ErrorKind, Metadata, Operator};
 use tokio::sync::Semaphore;
 
-use super::connect::connect;
+use super::connect::Connection;
 use super::failure::{cause, failure};
 use super::location::Location;
 use super::ranges::PIECE;
@@ -49,8 +49,8 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn new(location: Location) -> Result<Arc<Client>> {
-        let (name, operator) = connect(&location)?;
+    pub fn new(connection: &Connection, location: Location) -> Result<Arc<Client>> {
+        let (name, operator) = connection.connect(&location)?;
         let within = |limit| operator.clone().layer(TimeoutLayer::new().with_timeout(limit).with_io_timeout(limit));
         let service = name.clone();
         let retry = RetryLayer::new().with_jitter().with_min_delay(FIRST_WAIT).with_max_times(RETRIES).with_notify(

@@ -1,64 +1,103 @@
-//! Finds a bucket's service from the environment. opendal finds the credentials, and renews them.
+//! Finds a bucket's service and its credentials, from the environment or from what a REST catalog says.
+
+use std::sync::Arc;
 
 use ::http::{Request, Response};
 use opendal::services::S3;
 use opendal::{Buffer, Builder, HttpBody, HttpTransport, HttpTransporter, OperationContext, Operator};
 use opendal_http_transport_reqwest::ReqwestTransport;
-use reqwest::Certificate;
+use reqsign_core::ProvideCredentialChain;
 use url::Url;
 
 use super::location::{Location, Service};
+use crate::http::{aws, variable};
+use crate::store::locations::{TableLocation, VendedCredentials};
 use crate::{Error, Result, http};
 
-/// The service's name for messages, and a client of it that neither times out nor tries again.
-pub(super) fn connect(location: &Location) -> Result<(String, Operator)> {
-    let root = format!("/{}", location.prefix);
-    match location.service {
-        Service::S3 => {
-            let address = S3Address::of(&location.bucket, variable)?;
-            let mut builder = S3::default().bucket(&location.bucket).root(&root).region(&address.region);
-            builder = builder.endpoint(&address.endpoint_for_opendal());
-            if address.bucket_in_host {
-                builder = builder.enable_virtual_host_style();
-            }
-            if is_true(variable("AWS_EC2_METADATA_DISABLED")) {
-                builder = builder.disable_ec2_metadata();
-            }
-            operator(format!("S3 at {}", address.endpoint), builder, extra_roots()?)
-        }
-        #[cfg(feature = "gcs")]
-        Service::Gcs => {
-            let builder = opendal::services::Gcs::default().bucket(&location.bucket).root(&root);
-            operator("Google Cloud Storage".to_owned(), builder, Vec::new())
-        }
-        #[cfg(feature = "azure")]
-        Service::Azure => {
-            let (container, host) = location.bucket.split_once('@').unwrap_or_default();
-            let account = host.split('.').next().unwrap_or(host);
-            let builder = opendal::services::Azdls::default().filesystem(container).root(&root).account_name(account);
-            operator(format!("Azure Storage at {host}"), builder.endpoint(&format!("https://{host}")), Vec::new())
-        }
-        #[cfg(feature = "oss")]
-        Service::Oss => {
-            let endpoint = endpoint(&["OSS_ENDPOINT"], variable)?;
-            let endpoint = endpoint.ok_or_else(|| Error::Invalid("an oss:// warehouse needs OSS_ENDPOINT".into()))?;
-            let builder = opendal::services::Oss::default().bucket(&location.bucket).root(&root).endpoint(&endpoint);
-            operator(format!("OSS at {endpoint}"), builder, Vec::new())
-        }
-        #[cfg(not(all(feature = "gcs", feature = "azure", feature = "oss")))]
-        absent => Err(Error::Invalid(format!(
-            "{} needs a ziplake that is built with --features {}",
-            location.root,
-            format!("{absent:?}").to_lowercase()
-        ))),
-    }
+const CATALOGS_ENDPOINT: &str = "the catalog's s3.endpoint";
+
+/// What the buckets of a warehouse share: the connections, and the process's own credentials.
+#[derive(Clone)]
+pub(in crate::store) struct Connection {
+    http: reqwest::Client,
+    credentials: aws::Credentials,
+    /// Set for a table that a REST catalog has said how to reach.
+    table: Option<Arc<TableLocation>>,
 }
 
-fn operator(name: String, builder: impl Builder, roots: Vec<Certificate>) -> Result<(String, Operator)> {
-    let client = http::client(roots).map_err(|cause| Error::Invalid(format!("{name}: {cause}")))?;
-    let operator = Operator::new(builder).map_err(|error| Error::Invalid(format!("{name}: {}", error.message())))?;
-    let transport = HttpTransporter::new(Transport(ReqwestTransport::new(client)));
-    Ok((name, operator.with_context(OperationContext::new().with_http_transport(transport))))
+impl Connection {
+    pub fn new() -> Result<Connection> {
+        let http = aws::client()?;
+        Ok(Connection { credentials: aws::Credentials::through(http.clone()), http, table: None })
+    }
+
+    pub fn for_table(&self, table: Arc<TableLocation>) -> Connection {
+        Connection { table: Some(table), ..self.clone() }
+    }
+
+    fn s3(&self, location: &Location, root: &str) -> Result<(String, Operator)> {
+        let access = self.table.as_ref().map(|table| table.access()).unwrap_or_default();
+        // The catalog knows the bucket's region best, but may know the endpoint by a name that only it can reach.
+        let setting = |name: &str| match name {
+            "AWS_REGION" => access.region.clone().or_else(|| variable(name)),
+            CATALOGS_ENDPOINT => access.endpoint.clone(),
+            _ => variable(name),
+        };
+        let address = S3Address::of(&location.bucket, setting)?;
+        let credentials = match self.table.clone().filter(|_| access.vended.is_some()) {
+            Some(table) => ProvideCredentialChain::new().push(VendedCredentials(table)),
+            None => ProvideCredentialChain::new().push(self.credentials.clone()),
+        };
+        let mut builder = S3::default().bucket(&location.bucket).root(root).region(&address.region);
+        builder = builder.endpoint(&address.endpoint_for_opendal()).credential_provider_chain(credentials);
+        if address.bucket_in_host {
+            builder = builder.enable_virtual_host_style();
+        }
+        self.operator(format!("S3 at {}", address.endpoint), builder)
+    }
+
+    /// The service's name for messages, and a client of it that neither times out nor tries again.
+    pub(super) fn connect(&self, location: &Location) -> Result<(String, Operator)> {
+        let root = format!("/{}", location.prefix);
+        match location.service {
+            Service::S3 => self.s3(location, &root),
+            #[cfg(feature = "gcs")]
+            Service::Gcs => {
+                let builder = opendal::services::Gcs::default().bucket(&location.bucket).root(&root);
+                self.operator("Google Cloud Storage".to_owned(), builder)
+            }
+            #[cfg(feature = "azure")]
+            Service::Azure => {
+                let (container, host) = location.bucket.split_once('@').unwrap_or_default();
+                let account = host.split('.').next().unwrap_or(host);
+                let builder =
+                    opendal::services::Azdls::default().filesystem(container).root(&root).account_name(account);
+                self.operator(format!("Azure Storage at {host}"), builder.endpoint(&format!("https://{host}")))
+            }
+            #[cfg(feature = "oss")]
+            Service::Oss => {
+                let endpoint = endpoint(&["OSS_ENDPOINT"], variable)?;
+                let endpoint =
+                    endpoint.ok_or_else(|| Error::Invalid("an oss:// warehouse needs OSS_ENDPOINT".into()))?;
+                let builder =
+                    opendal::services::Oss::default().bucket(&location.bucket).root(&root).endpoint(&endpoint);
+                self.operator(format!("OSS at {endpoint}"), builder)
+            }
+            #[cfg(not(all(feature = "gcs", feature = "azure", feature = "oss")))]
+            absent => Err(Error::Invalid(format!(
+                "{} needs a ziplake that is built with --features {}",
+                location.root,
+                format!("{absent:?}").to_lowercase()
+            ))),
+        }
+    }
+
+    fn operator(&self, name: String, builder: impl Builder) -> Result<(String, Operator)> {
+        let operator =
+            Operator::new(builder).map_err(|error| Error::Invalid(format!("{name}: {}", error.message())))?;
+        let transport = HttpTransporter::new(Transport(ReqwestTransport::new(self.http.clone())));
+        Ok((name, operator.with_context(OperationContext::new().with_http_transport(transport))))
+    }
 }
 
 /// opendal's own, which would have a refused certificate tried again like any failure to connect.
@@ -69,16 +108,6 @@ impl HttpTransport for Transport {
         let fetched = self.0.fetch(request).await;
         fetched.map_err(|error| if http::is_untrusted(&error) { error.set_permanent() } else { error })
     }
-}
-
-fn extra_roots() -> Result<Vec<Certificate>> {
-    let Some(path) = variable("AWS_CA_BUNDLE") else { return Ok(Vec::new()) };
-    http::roots(&path).map_err(|cause| Error::Invalid(format!("AWS_CA_BUNDLE names {path}: {cause}")))
-}
-
-/// An empty variable counts as unset.
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn is_true(value: Option<String>) -> bool {
@@ -105,10 +134,11 @@ struct S3Address {
 impl S3Address {
     fn of(bucket: &str, variable: impl Fn(&str) -> Option<String>) -> Result<S3Address> {
         let region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION")).unwrap_or("us-east-1".into());
-        if !region.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+        if !aws::is_region(&region) {
             return Err(Error::Invalid("AWS_REGION must be a name such as eu-west-1".to_owned()));
         }
-        let given = endpoint(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"], &variable)?;
+        let given =
+            endpoint(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT", CATALOGS_ENDPOINT], &variable)?;
         let wanted = given.is_none() || is_true(variable("AWS_VIRTUAL_HOSTED_STYLE_REQUEST"));
         // A wildcard certificate covers no name with a dot.
         let bucket_in_host = wanted && bucket.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');

@@ -5,9 +5,8 @@
 
 use opendal::ErrorKind;
 
-use super::connect::variable;
 use crate::Error;
-use crate::http::root_cause;
+use crate::http::{root_cause, variable};
 
 const SECRETS: [&str; 2] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 

@@ -19,6 +19,7 @@ use itertools::Itertools;
 use opendal::{Entry, Operator};
 
 use self::client::{Client, PART, SMALL};
+pub(super) use self::connect::Connection;
 pub use self::location::Location;
 use self::upload::BucketUpload;
 use super::cache::CachedFile;
@@ -52,7 +53,11 @@ impl Bucket {
 
     /// Makes no request.
     pub fn open(location: Location, cache: Option<DiskCache>) -> Result<Bucket> {
-        let client = Client::new(location)?;
+        Bucket::through(&Connection::new()?, location, cache)
+    }
+
+    pub(super) fn through(connection: &Connection, location: Location, cache: Option<DiskCache>) -> Result<Bucket> {
+        let client = Client::new(connection, location)?;
         let cache = cache.map(|cache| Arc::new(cache.of_service(&client.name)));
         Ok(Bucket { client, cache, bytes_read: AtomicU64::new(0) })
     }
@@ -64,6 +69,12 @@ impl Bucket {
 
     fn key<'a>(&self, path: &'a str) -> Result<&'a str> {
         self.client.location.relative(path)
+    }
+
+    /// In S3 Tables, a table's folder is a whole bucket.
+    fn table_folder(&self, folder: &str) -> Result<String> {
+        let folder = folder.trim_end_matches('/');
+        if folder == self.root() { Ok(folder.to_owned()) } else { self.canonical(folder) }
     }
 
     fn cached(&self, key: &str, tag: Option<&str>) -> Option<CachedFile<'_>> {
@@ -220,13 +231,13 @@ impl Store for Bucket {
     }
 
     fn forget(&self, folder: &str) {
-        if let (Some(cache), Ok(folder)) = (&self.cache, self.canonical(folder.trim_end_matches('/'))) {
+        if let (Some(cache), Ok(folder)) = (&self.cache, self.table_folder(folder)) {
             cache.forget_table(&folder);
         }
     }
 
     fn forget_once(&self, folder: &str, erasure: &str) {
-        if let (Some(cache), Ok(folder)) = (&self.cache, self.canonical(folder.trim_end_matches('/'))) {
+        if let (Some(cache), Ok(folder)) = (&self.cache, self.table_folder(folder)) {
             cache.forget_table_once(&folder, erasure);
         }
     }

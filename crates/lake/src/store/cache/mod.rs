@@ -27,6 +27,7 @@ const SUBFOLDER: &str = "objects-1";
 const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n# ziplake's copies of remote files. Safe to delete.\n";
 const WHOLE: &str = "whole";
 
+#[derive(Clone)]
 pub struct DiskCache {
     shards: Vec<Shard>,
     /// Tells equal paths at two endpoints apart.

@@ -17,6 +17,7 @@ const CHECKSUM: usize = size_of::<u128>();
 /// In milliseconds. The holder may be a process that is suspended, and a read must not wait for that.
 const LOCK_PATIENCE: u32 = 200;
 
+#[derive(Clone)]
 pub(super) struct Shard {
     pub folder: PathBuf,
     pub capacity: u64,

@@ -1,10 +1,15 @@
 //! What every client of an outside service shares: TLS, and words for a failure that hold no secret.
 
+pub mod aws;
+pub mod oauth;
+pub mod transport;
+
 use std::error::Error;
 use std::time::Duration;
 use std::{io, iter};
 
 use reqwest::{Certificate, redirect};
+use url::Url;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -18,15 +23,21 @@ pub fn install_tls() {
 /// redirect, which would take its credentials to an address that nobody configured.
 pub fn client(roots: Vec<Certificate>) -> Result<reqwest::Client, String> {
     install_tls();
-    let builder = || {
-        reqwest::Client::builder()
-            .user_agent(concat!("ziplake/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .redirect(redirect::Policy::none())
-    };
     // A machine without root certificates can still use plain HTTP, or its own.
     let client = builder().tls_certs_merge(roots.clone()).build().or_else(|_| builder().tls_certs_only(roots).build());
     client.map_err(|error| root_cause(&error))
+}
+
+/// As [`client`], with all of TLS settled by the caller.
+pub fn client_with(tls: rustls::ClientConfig) -> Result<reqwest::Client, String> {
+    builder().tls_backend_preconfigured(tls).build().map_err(|error| root_cause(&error))
+}
+
+fn builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .user_agent(concat!("ziplake/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(redirect::Policy::none())
 }
 
 /// The certificates in a PEM file.
@@ -34,6 +45,26 @@ pub fn roots(path: &str) -> Result<Vec<Certificate>, String> {
     let pem = std::fs::read(path).map_err(|error| error.to_string())?;
     let roots = Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
     roots.ok_or_else(|| "it holds no PEM certificate".to_owned())
+}
+
+/// Each part is escaped, and so stays one part.
+pub fn below(url: &Url, parts: &[&str]) -> Url {
+    let mut url = url.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(parts);
+    }
+    url
+}
+
+/// None unless it is an http(s): URL without a user or a password, which messages could otherwise show.
+pub fn plain_url(text: &str) -> Option<Url> {
+    let is_plain = |url: &Url| url.username().is_empty() && url.password().is_none();
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && is_plain(url))
+}
+
+/// An empty variable counts as unset.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// The innermost cause, such as "Connection refused". The outer ones say little, and may quote a URL's secrets.

@@ -1,4 +1,4 @@
-//! One HTTP exchange with a catalog or its token service, repeated where that is safe.
+//! One HTTP exchange with a service, such as a catalog, repeated where that is safe.
 
 use std::fmt::Display;
 use std::thread::sleep;
@@ -9,32 +9,36 @@ use reqwest::header::{ETAG, RETRY_AFTER};
 use reqwest::{RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use url::Url;
-use ziplake_wording::option;
 
+use super::aws;
 use crate::runtime::block_on;
 use crate::{Error, Result, http};
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(crate) const RETRIES: u32 = 4;
+const RETRIES: u32 = 4;
 
-pub(crate) const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
 
-pub(crate) const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-/// Sends requests as they are.
-pub(crate) struct Transport {
+#[derive(Clone)]
+pub struct Transport {
     pub http: reqwest::Client,
-    /// The catalog's URL, for messages.
-    address: String,
+    /// What messages call the service, with its address.
+    name: String,
+    /// Without one, requests are sent as they are.
+    pub signer: Option<aws::Signer>,
+    pub retries: u32,
+    pub timeout: Duration,
 }
 
 impl Transport {
-    pub fn new(base: &Url, ca_file: Option<&str>) -> Result<Transport> {
-        let roots = |file| http::roots(file).map_err(|cause| Error::Invalid(format!("the CA file {file}: {cause}")));
-        let http = http::client(ca_file.map(roots).transpose()?.unwrap_or_default());
-        let http = http.map_err(|cause| Error::Invalid(format!("{catalog}: {cause}", catalog = option("catalog"))))?;
-        Ok(Transport { http, address: base.as_str().trim_end_matches('/').to_owned() })
+    pub fn new(name: String, http: reqwest::Client) -> Transport {
+        Transport { http, name, signer: None, retries: RETRIES, timeout: TIMEOUT }
+    }
+
+    pub(super) fn unsigned(&self) -> Transport {
+        Transport { signer: None, ..self.clone() }
     }
 
     pub fn send(
@@ -44,8 +48,7 @@ impl Transport {
     ) -> std::result::Result<Response, Unanswered> {
         let mut retries = 0;
         loop {
-            let result =
-                block_on(async { Ok(exchange(build()).await) }).map_err(|error| Unanswered { error, sent: false })?;
+            let result = block_on(self.exchange(build())).map_err(|error| Unanswered { error, sent: false })?;
             let (again, asked_pause) = match &result {
                 Ok(response) => {
                     let passing = matches!(response.status.as_u16(), 408 | 500 | 502..=504) && repeat == Repeat::Freely;
@@ -53,7 +56,7 @@ impl Transport {
                 }
                 Err(error) => ((repeat == Repeat::Freely || !is_sent(error)) && !http::is_untrusted(error), None),
             };
-            if !again || retries == RETRIES {
+            if !again || retries == self.retries {
                 return result.map_err(|error| Unanswered {
                     error: Error::unavailable(self.about(http::root_cause(&error))),
                     sent: is_sent(&error),
@@ -66,57 +69,83 @@ impl Transport {
     }
 
     pub fn about(&self, cause: impl Display) -> String {
-        format!("the REST catalog at {}: {cause}", self.address)
+        format!("{}: {cause}", self.name)
+    }
+
+    /// The outer error is a failure to sign.
+    async fn exchange(&self, request: RequestBuilder) -> Result<reqwest::Result<Response>> {
+        let mut request = match request.timeout(self.timeout).build() {
+            Ok(request) => request,
+            Err(error) => return Ok(Err(error)),
+        };
+        if let Some(signer) = &self.signer {
+            signer.sign(&mut request).await.map_err(|cause| Error::unavailable(self.about(cause)))?;
+        }
+        Ok(receive(self.http.execute(request)).await)
     }
 }
 
-pub(crate) struct Response {
+pub struct Response {
     pub status: StatusCode,
     pub etag: Option<String>,
     retry_after: Option<Duration>,
     body: Bytes,
+    /// A secret of this request alone.
+    hidden: Option<String>,
 }
 
 impl Response {
+    pub(crate) fn hiding(self, secret: &str) -> Response {
+        Response { hidden: Some(secret.to_owned()), ..self }
+    }
+
     pub fn json<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         serde_json::from_slice(&self.body)
     }
 
-    /// The status, and the server's own words if they are in Iceberg's or OAuth's form. Any other body is a proxy's
+    /// The status, and the server's own words if they are in the form of Iceberg, OAuth, AWS or a schema registry. Any other body is a proxy's
     /// page, which may quote the request's headers.
     pub fn complaint(&self, secrets: &[String]) -> String {
         let body: Value = self.json().unwrap_or_default();
-        let words = [&body["error"]["message"], &body["error_description"], &body["error"]];
+        let words =
+            [&body["error"]["message"], &body["error_description"], &body["error"], &body["message"], &body["Message"]];
         let Some(words) = words.into_iter().find_map(Value::as_str) else { return self.status.to_string() };
-        let words = secrets.iter().fold(words.to_owned(), |words, secret| words.replace(secret, "***"));
+        let words =
+            secrets.iter().chain(&self.hidden).fold(words.to_owned(), |words, secret| words.replace(secret, "***"));
         let words: String = words.chars().map(|c| if c.is_control() { ' ' } else { c }).take(500).collect();
         format!("{}: {words}", self.status)
     }
 }
 
 /// A request that got no answer.
-pub(crate) struct Unanswered {
+pub struct Unanswered {
     pub error: Error,
     /// Whether the server may have acted on it all the same.
     pub sent: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Repeat {
+pub enum Repeat {
     /// Doing it twice is the same as doing it once.
     Freely,
     /// Only where it is certain that the server did nothing.
     IfUndone,
 }
 
-pub(crate) async fn exchange(request: RequestBuilder) -> reqwest::Result<Response> {
-    let response = request.timeout(TIMEOUT).send().await?;
+async fn receive(reply: impl Future<Output = reqwest::Result<reqwest::Response>>) -> reqwest::Result<Response> {
+    let response = reply.await?;
     let header = |name| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
     let retry_after = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
     let (status, etag) = (response.status(), header(ETAG));
-    Ok(Response { status, etag, retry_after, body: response.bytes().await? })
+    Ok(Response { status, etag, retry_after, body: response.bytes().await?, hidden: None })
 }
 
-pub(crate) fn is_sent(error: &reqwest::Error) -> bool {
+fn is_sent(error: &reqwest::Error) -> bool {
     !error.is_connect() && !error.is_builder()
+}
+
+impl From<Unanswered> for Error {
+    fn from(unanswered: Unanswered) -> Error {
+        unanswered.error
+    }
 }

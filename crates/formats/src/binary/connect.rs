@@ -1,0 +1,106 @@
+//! Writes types and values as Kafka Connect's JSON has them.
+
+use std::fmt::Write;
+
+use serde_json::{Value as Json, json};
+
+use crate::limits::{MAX_COLUMNS, MAX_NESTING};
+use crate::text::json::quote;
+use crate::value::cell::Value;
+
+/// The member in which such JSON has its types. Kafka Connect's own is `schema`, which plain rows may have as a column.
+pub(crate) const SCHEMA_MEMBER: &str = "_ziplake_schema";
+
+pub(super) const DATE: &str = "io.debezium.time.Date";
+pub(super) const MICRO_TIME: &str = "io.debezium.time.MicroTime";
+pub(super) const INSTANT: &str = "io.debezium.time.ZonedTimestamp";
+
+/// A type that has a meaning beside its encoding.
+pub(super) fn logical(encoding: &str, name: &str) -> Json {
+    json!({"type": encoding, "name": name})
+}
+
+pub(super) fn decimal(precision: Option<u64>, scale: i16) -> Json {
+    let parameters = json!({"scale": scale, "connect.decimal.precision": precision});
+    json!({"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": parameters})
+}
+
+/// A record's JSON up to its value. A closing brace must follow that.
+pub(super) fn opening(types: &Json) -> String {
+    format!("{{\"{SCHEMA_MEMBER}\":{types},\"payload\":")
+}
+
+/// Spells out named types wherever they are used, and keeps that within bounds.
+pub(super) struct Expansion<K> {
+    /// The named types that are being spelled out, from the outermost.
+    open: Vec<K>,
+    fields: usize,
+}
+
+impl<K: PartialEq> Expansion<K> {
+    pub fn new() -> Expansion<K> {
+        Expansion { open: Vec::new(), fields: 0 }
+    }
+
+    /// A struct of the fields that `fields` gives. No Iceberg type can hold itself, so within itself it is text.
+    pub fn record(
+        &mut self,
+        name: K,
+        fields: impl FnOnce(&mut Self) -> Result<Vec<(String, Json)>, String>,
+    ) -> Result<Json, String> {
+        if self.open.contains(&name) {
+            return Ok(json!({"type": "string"}));
+        }
+        // Each takes two levels of the JSON.
+        if 2 * self.open.len() + 8 >= MAX_NESTING {
+            return Err("its records are nested too deeply".to_owned());
+        }
+        self.open.push(name);
+        let fields = fields(self)?;
+        self.open.pop();
+        // A change has its row twice.
+        self.fields += fields.len() + 1;
+        if self.fields > 3 * MAX_COLUMNS {
+            return Err(format!("it has more than the limit of {MAX_COLUMNS} columns"));
+        }
+        let named = |(name, mut field): (String, Json)| {
+            field["field"] = name.into();
+            field
+        };
+        Ok(json!({"type": "struct", "fields": Vec::from_iter(fields.into_iter().map(named))}))
+    }
+}
+
+/// A value that has no parts.
+pub(super) fn write_scalar(value: &Value, out: &mut String) {
+    match value {
+        Value::Null => out.push_str("null"),
+        Value::Float(float) => write_float(*float, float, out),
+        Value::Boolean(_) | Value::Integer(_) | Value::Number(_) | Value::Decimal(..) => {
+            out.push_str(&value.to_text().unwrap_or_default());
+        }
+        _ => out.push_str(&quote(&value.to_text().unwrap_or_default())),
+    }
+}
+
+/// `spelled` is the same number in its own width. Our JSON parser takes the names of those that are not finite.
+pub(super) fn write_float(float: f64, spelled: &dyn std::fmt::Debug, out: &mut String) {
+    match float {
+        f64::INFINITY => out.push_str("Infinity"),
+        f64::NEG_INFINITY => out.push_str("-Infinity"),
+        _ => _ = write!(out, "{spelled:?}"),
+    }
+}
+
+/// Puts a comma before any but the first member of an object or an array.
+pub(super) fn separate(out: &mut String) {
+    if !out.ends_with(['{', '[']) {
+        out.push(',');
+    }
+}
+
+pub(super) fn write_name(name: &str, out: &mut String) {
+    separate(out);
+    out.push_str(&quote(name));
+    out.push(':');
+}

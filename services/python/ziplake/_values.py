@@ -1,0 +1,89 @@
+"""Python's values in the forms that the native part takes: text, lists of names, and Arrow streams."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, time
+from typing import Any, Protocol, TypeAlias
+
+from ziplake.errors import InvalidInputError
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Path: TypeAlias = str | os.PathLike[str]
+#: A frame of pandas, Polars, PyArrow or DuckDB; or rows as dicts; or columns by their names.
+Frame: TypeAlias = ArrowStream | Sequence[Mapping[str, Any]] | Mapping[str, Sequence[Any]]
+#: Text such as "2025-03-01 08:00", a date, or a datetime. Without an offset, it is in the table's time zone.
+Time: TypeAlias = str | date
+#: One column's name, or several.
+Names: TypeAlias = str | Sequence[str]
+
+
+def text(value: object) -> str:
+    """A key's part, a time or a parameter, spelled as on the command line."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return value.hex()
+    if value is None:
+        raise InvalidInputError("a key cannot be None")
+    return str(value)
+
+
+def optional_text(value: object) -> str | None:
+    return None if value is None else text(value)
+
+
+def key_parts(key: object) -> list[str]:
+    if type(key) is int:
+        return [str(key)]
+    return [text(part) for part in key] if isinstance(key, tuple | list) else [text(key)]
+
+
+def names(given: Names | None) -> list[str] | None:
+    if given is None:
+        return None
+    return [given] if isinstance(given, str) else list(given)
+
+
+def paths(data: object) -> list[str] | None:
+    """None unless the data is one or more paths."""
+    several = data if isinstance(data, list | tuple) and data else [data]
+    if all(isinstance(path, str | os.PathLike) for path in several):
+        return [os.fspath(path) for path in several]
+    return None
+
+
+def arrow_stream(frame: Any) -> Any:
+    """What gives the frame's rows as Arrow's C stream."""
+    # Imported late throughout, so that the command starts without it.
+    import pyarrow as pa
+
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    try:
+        if pandas and isinstance(frame, pandas.DataFrame):
+            # An index that has no name only numbers the rows.
+            named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+            return pa.Table.from_pandas(frame.reset_index(named) if named else frame, preserve_index=False)
+        if polars and isinstance(frame, polars.LazyFrame):
+            return frame.collect()
+        if hasattr(frame, "__arrow_c_stream__"):
+            return frame
+        if isinstance(frame, Mapping):
+            return pa.table(dict(frame))
+        if isinstance(frame, Iterable):
+            rows = list(frame)
+            if all(isinstance(row, Mapping) for row in rows):
+                # PyArrow alone would take only the columns of the first row.
+                columns = dict.fromkeys(name for row in rows for name in row)
+                return pa.table({name: [row.get(name) for row in rows] for name in columns})
+    except (pa.ArrowException, OverflowError, ValueError) as error:
+        raise InvalidInputError(f"the frame cannot be read as Arrow: {error}") from error
+    raise TypeError(f"expected a frame, a list of dicts, a dict of columns, or paths; not {type(frame).__name__}")

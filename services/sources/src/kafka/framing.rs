@@ -1,0 +1,131 @@
+//! Finds the schemas of a record's key and value, whose ids stand before their bytes or in the record's headers.
+
+use std::collections::{HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use rdkafka::message::{BorrowedMessage, Headers, Message as _};
+use uuid::Uuid;
+use ziplake_engine::source::{Message, WriterSchema};
+
+use super::registry::{Registered, Registry, SchemaId};
+
+/// For so long, an id that the registry lacks is not asked for again.
+const ABSENCE_KEPT: Duration = Duration::from_secs(10);
+/// Keys that are binary numbers look like ids, of which there is then no end.
+const MAX_ABSENT: usize = 10_000;
+
+pub(super) struct Schemas<'a> {
+    registry: Registry<'a>,
+    /// None for a JSON Schema.
+    known: HashMap<SchemaId, Option<Arc<WriterSchema>>>,
+    absent: HashMap<SchemaId, Instant>,
+    /// The topics of which the registry has known a value's schema.
+    served_topics: HashSet<String>,
+}
+
+enum Unframed {
+    Read(Bytes, Option<Arc<WriterSchema>>),
+    /// It names no schema.
+    Plain,
+    Unknown(SchemaId),
+}
+
+/// The record as it is.
+pub(super) fn message(record: &BorrowedMessage) -> Message {
+    Message {
+        offset: record.offset(),
+        time: record.timestamp().to_millis().filter(|&millis| millis >= 0).map(|millis| millis.saturating_mul(1000)),
+        key: record.key().map(Bytes::copy_from_slice),
+        value: record.payload().map(Bytes::copy_from_slice),
+        ..Message::default()
+    }
+}
+
+/// A byte says what kind of id follows. Gives the id, and the bytes after it.
+fn split_id(framed: &[u8]) -> Option<(SchemaId, &[u8])> {
+    match framed.split_first()? {
+        (0, rest) => rest.split_first_chunk().map(|(id, rest)| (SchemaId::Number(u32::from_be_bytes(*id)), rest)),
+        (1, rest) => rest.split_first_chunk().map(|(id, rest)| (SchemaId::Guid(Uuid::from_bytes(*id)), rest)),
+        _ => None,
+    }
+}
+
+fn header<'r>(record: &'r BorrowedMessage, name: &str) -> Option<&'r [u8]> {
+    let last = || record.headers()?.iter().filter(|header| header.key == name).last()?.value;
+    // rdkafka panics at a header whose name is not UTF-8.
+    catch_unwind(AssertUnwindSafe(last)).ok()?
+}
+
+impl<'a> Schemas<'a> {
+    pub fn new(registry: Registry<'a>) -> Schemas<'a> {
+        Schemas { registry, known: HashMap::new(), absent: HashMap::new(), served_topics: HashSet::new() }
+    }
+
+    /// The record with its schemas. Fails if the registry does not answer, or may be the wrong one; neither is the
+    /// record's fault. `is_taken` says that the record is only read again as context.
+    pub fn message(&mut self, record: &BorrowedMessage, is_taken: bool) -> Result<Message, String> {
+        let mut message = message(record);
+        // A key of which the registry knows nothing stays as it is: a binary number starts with a zero too.
+        if let Unframed::Read(key, schema) = self.unframe(message.key.as_ref(), header(record, "__key_schema_id"))? {
+            (message.key, message.key_schema) = (Some(key), schema);
+        }
+        let is_served = self.served_topics.contains(record.topic());
+        match self.unframe(message.value.as_ref(), header(record, "__value_schema_id"))? {
+            Unframed::Plain => {}
+            Unframed::Read(value, schema) => {
+                (message.value, message.value_schema) = (Some(value), schema);
+                if !is_served {
+                    self.served_topics.insert(record.topic().to_owned());
+                }
+            }
+            Unframed::Unknown(id) => {
+                let cause = self.registry.about(format_args!("it has no schema {id}"));
+                if !is_served && !is_taken {
+                    return Err(format!(
+                        "{cause}, nor any other of this topic's; is it the one that the producer uses?"
+                    ));
+                }
+                message.value_schema = Some(Arc::new(WriterSchema::unreadable(cause)));
+            }
+        }
+        Ok(message)
+    }
+
+    fn unframe(&mut self, bytes: Option<&Bytes>, header: Option<&[u8]>) -> Result<Unframed, String> {
+        let Some(bytes) = bytes else { return Ok(Unframed::Plain) };
+        let (id, record) = match header.and_then(split_id) {
+            Some((id, [])) => (id, bytes.clone()),
+            // Protobuf's way to its message type comes with the id, wherever that is.
+            Some((id, rest)) => (id, [rest, bytes].concat().into()),
+            None if let Some((id, rest)) = split_id(bytes) => (id, bytes.slice_ref(rest)),
+            None => return Ok(Unframed::Plain),
+        };
+        Ok(self.find(id)?.map_or(Unframed::Unknown(id), |schema| Unframed::Read(record, schema)))
+    }
+
+    /// None if the registry has no such schema.
+    fn find(&mut self, id: SchemaId) -> Result<Option<Option<Arc<WriterSchema>>>, String> {
+        if let Some(known) = self.known.get(&id) {
+            return Ok(Some(known.clone()));
+        }
+        if self.absent.get(&id).is_some_and(|asked| asked.elapsed() < ABSENCE_KEPT) {
+            return Ok(None);
+        }
+        let schema = match self.registry.fetch(id)? {
+            Registered::Binary(schema) => Some(schema),
+            Registered::Json => None,
+            Registered::Nothing => {
+                if self.absent.len() == MAX_ABSENT {
+                    self.absent.clear();
+                }
+                self.absent.insert(id, Instant::now());
+                return Ok(None);
+            }
+        };
+        self.known.insert(id, schema.clone());
+        Ok(Some(schema))
+    }
+}
