@@ -93,6 +93,16 @@ class TestTrino(Checks):
     def reader(self, connection, url):
         return Trino(connection, url)
 
+    @pytest.fixture
+    def format_version(self):
+        return 2
+
+    def test_an_upgrade_to_version_3(self, ziplake, reader, source):
+        """Trino refuses the table, and so shows no deleted row."""
+        with pytest.raises(client.DatabaseError, match="Failed to load table") as refusal:
+            super().test_an_upgrade_to_version_3(ziplake, reader, source)
+        assert "Cannot read unsupported version 3" in str(refusal.value.failure_info)
+
 
 def test_a_warehouse_in_s3_behind_a_token(connection, on_s3, source):
     ingest_with_deletes(on_s3, source)

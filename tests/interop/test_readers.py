@@ -1,7 +1,7 @@
 """What every reader of a history must get right.
 
 The tests of a reader, such as test_polars.py and those in tests/extended, subclass `Checks` and supply the fixture
-`reader`. Nothing runs from here: the name of this file only makes pytest explain its assertions.
+`reader`.
 """
 
 from datetime import UTC, date, datetime, time
@@ -16,7 +16,7 @@ from source import END, EVENT, MARCH_10, in_order
 from test_types import DAYS, ingest
 
 # The format of the delete files, in each version of Iceberg's format that ziplake writes.
-DELETE_FORMATS = {2: "PARQUET"}
+DELETE_FORMATS = {2: "PARQUET", 3: "PUFFIN"}
 MAY = datetime(2025, 5, 1, tzinfo=UTC)
 HALF_PAST_EIGHT = time(8, 30, 0, 123_456)
 
@@ -47,7 +47,7 @@ class Reader:
 
 def create(ziplake, format_version, *options):
     """Creates the table with its key alone. The first ingest adds the other columns."""
-    version = () if format_version == 2 else ("--set", f"format-version={format_version}")
+    version = ("--set", f"format-version={format_version}")
     ziplake("create", USERS, "--key", "id", "--columns", "id bigint", *version, *options)
     assert ziplake.iceberg().format_version == format_version
 
@@ -64,6 +64,15 @@ def ingest_with_deletes(ziplake, source):
 
 def delete_formats(ziplake):
     return {file.file_format.name for task in ziplake.iceberg().scan().plan_files() for file in task.delete_files}
+
+
+def test_pyiceberg_reads_version_3_but_cannot_append(ziplake, source):
+    create(ziplake, 3)
+    ingest_with_deletes(ziplake, source)
+    assert delete_formats(ziplake) == {DELETE_FORMATS[3]}
+    assert in_order(ziplake.iceberg().scan().to_arrow().to_pylist()) == source.versions()
+    with pytest.raises(ValueError, match="Cannot write manifest for table version: 3"):
+        ziplake.iceberg(LOG).append(source.month(6))
 
 
 class Checks:
@@ -98,6 +107,16 @@ class Checks:
         assert_reads_the_history()
         events = [{name: row[name] for name in EVENT.names} for row in reader.rows(LOG)]
         assert sorted(events, key=lambda event: (event["_event_time"], event["id"])) == source.log()
+
+    def test_an_upgrade_to_version_3(self, ziplake, reader, source):
+        """The upgrade turns the position deletes into vectors, and the next zip adds to one of those."""
+        create(ziplake, 2)
+        ingest_with_deletes(ziplake, source)
+        ziplake("alter", USERS, "--set", "format-version=3")
+        assert delete_formats(ziplake) == {DELETE_FORMATS[3]}
+        assert in_order(reader.rows()) == source.versions()
+        ziplake.ingest(source.emit((source.open()[-1]["id"], "Noor", "new", "upsert", MAY)))
+        assert in_order(reader.rows()) == source.versions()
 
     def test_day_grain(self, ziplake, format_version, reader, source):
         create(ziplake, format_version, "--grain", "day", "--rollover", "monthly")
