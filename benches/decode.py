@@ -1,14 +1,16 @@
-"""200,000 Debezium messages to typed columns in memory, beside DuckDB with a typed schema."""
+"""200,000 Debezium messages to typed columns in memory: as JSON, beside DuckDB with a typed schema, and as Avro."""
 
+import json
 from pathlib import Path
 from statistics import median
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dataset import standard
 from generate import USER_COLUMNS
-from measure import Options, Ziplake, probe, timed
+from measure import Json, Options, Ziplake, probe, require, timed
 from report import duration, megabytes, print_table, print_target
 from sql import connect, history_of, parquet, quoted, require_rows, source_columns
 
@@ -34,6 +36,22 @@ def write_messages(file: Path, batches: list[Path], keys: int) -> None:
         db.execute(f"COPY ({messages}) TO {quoted(file)} (FORMAT json)")
 
 
+def record(name: str, /, **types: object) -> Json:
+    return {"type": "record", "name": name, "fields": [{"name": field, "type": kind} for field, kind in types.items()]}
+
+
+def write_avro(file: Path, messages: Path) -> None:
+    """The same messages with the same values, not compressed."""
+    text = ["null", "string"]
+    row = record("Value", id="long", **dict.fromkeys(("name", "email", "phone", "city", "tier"), text))
+    row["fields"] += [{"name": "balance", "type": text}, {"name": "updated_at", "type": text}]
+    place = {"db": "string", "table": text, "file": "string", "pos": "long", "row": "int"}
+    source = record("Source", connector="string", ts_ms="long", ts_us="long", **place)
+    schema = record("Envelope", before=["null", row], after=["null", "Value"], source=source, op="string", ts_ms="long")
+    with messages.open() as lines, file.open("wb") as out:
+        fastavro.writer(out, schema, map(json.loads, lines))
+
+
 def typed_read(messages: Path) -> str:
     """Only the members that an event needs. ziplake also reads the old image's other values, and the position."""
     types = f"before: 'STRUCT(id BIGINT)', after: 'STRUCT({USER_COLUMNS})', source: 'STRUCT(ts_us BIGINT)', op: 'TEXT'"
@@ -57,8 +75,13 @@ def run(options: Options) -> None:
     require_rows(history_of(*batches), {"`ingest --defer`": [folder / "history.parquet"]})
 
     ours = median(probe("decode", ziplake.warehouse, messages, REPEATS, folder / "events.arrows")["seconds"])
+    avro = options.cached("debezium.avro", lambda file: write_avro(file, messages))
+    from_avro = median(probe("decode", ziplake.warehouse, avro, REPEATS, folder / "avro.arrows")["seconds"])
+    library = median(probe("apache-avro", avro)["seconds"] for _ in range(3))
+    decoded = [pa.ipc.open_stream(folder / name).read_all() for name in ("events.arrows", "avro.arrows")]
+    require(decoded[0].equals(decoded[1]), "Avro gave other events than JSON")
     columns = [*source_columns(batches[0]), "_event_op", "_event_time"]
-    pq.write_table(pa.ipc.open_stream(folder / "events.arrows").read_all().select(columns), folder / "ours.parquet")
+    pq.write_table(decoded[0].select(columns), folder / "ours.parquet")
     with connect() as db:
         query = typed_read(messages)
         forms = {
@@ -78,3 +101,8 @@ def run(options: Options) -> None:
     }
     print_table(["", "Median", "MB/s"], ([title, duration(s), f"{size / s / 1e6:,.0f}"] for title, s in rows.items()))
     print_target("Decoding Debezium JSON, DuckDB / ziplake", min(theirs.values()) / ours, least=1)
+
+    print(f"\nThe same messages in Avro, {megabytes(avro.stat().st_size)}.\n")
+    rows = {"ziplake, in process, to Arrow": from_avro, "The apache-avro crate, one thread, to its own values": library}
+    print_table(["", "Median"], ([title, duration(seconds)] for title, seconds in rows.items()))
+    print_target("Decoding, JSON / Avro", ours / from_avro, least=2)

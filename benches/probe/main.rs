@@ -46,6 +46,13 @@ fn decode(warehouse: &str, file: &str, repeats: usize, out: &str) -> Result<Valu
     Ok(json!({ "seconds": seconds }))
 }
 
+/// What a general library takes for the same Avro file, before any of its values is in a column.
+fn decode_with_apache_avro(file: &str) -> Result<Value> {
+    let (bytes, began) = (std::fs::read(file)?, Instant::now());
+    let records = apache_avro::Reader::new(&bytes[..])?.try_fold(0, |count, record| record.map(|_| count + 1))?;
+    Ok(json!({ "seconds": began.elapsed().as_secs_f64(), "records": records }))
+}
+
 /// Commits each file of a folder by itself, and zips at every `zip_every`th.
 fn commit(warehouse: &str, folder: &str, zip_every: usize) -> Result<Value> {
     let (warehouse, mut options, mut reports) = (Warehouse::open(warehouse)?, Ingest::default(), Vec::new());
@@ -73,6 +80,7 @@ fn main() -> Result<()> {
     let words: Vec<String> = std::env::args().skip(1).collect();
     let report = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["decode", warehouse, file, repeats, out] => decode(warehouse, file, repeats.parse()?, out)?,
+        ["apache-avro", file] => decode_with_apache_avro(file)?,
         ["commit", warehouse, folder, zip_every] => commit(warehouse, folder, zip_every.parse()?)?,
         ["query", warehouse, condition] => query(warehouse, condition)?,
         ["lookup", warehouse, cache_bytes, row_cache_bytes, asks] => {

@@ -7,5 +7,7 @@ pub mod changes;
 mod exact;
 pub mod manifests;
 pub mod pages;
+pub mod records;
 pub mod sidecars;
 pub mod values;
+pub mod vectors;

@@ -21,6 +21,8 @@ fn the_fuzz_checks_hold_for_their_seeds() {
     run("changes", checks::changes::check);
     run("manifests", checks::manifests::check);
     run("pages", checks::pages::check);
+    run("records", checks::records::check);
     run("sidecars", checks::sidecars::check);
     run("values", checks::values::check);
+    run("vectors", checks::vectors::check);
 }

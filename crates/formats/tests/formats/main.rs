@@ -1,6 +1,7 @@
 //! The crate through its public API, on messages and files written for these tests.
 #![allow(clippy::unwrap_used)]
 
+mod avro;
 mod connectors;
 mod csv;
 mod debezium;
@@ -14,5 +15,6 @@ mod limits;
 mod logged;
 mod messages;
 mod parquet;
+mod protobuf;
 mod soft_deletes;
 mod values;

@@ -54,13 +54,18 @@ pub(super) fn describe(path: String, target: &Entry, rows: u64, bytes: u64) -> D
     file
 }
 
-/// A length, the magic bytes with the bitmap, and a CRC-32 of those two. The numbers are big-endian.
 fn blob(rows: &RoaringBitmap) -> std::io::Result<Vec<u8>> {
     let mut rows = rows.clone();
     rows.optimize();
-    let mut body = MAGIC.to_vec();
-    RoaringTreemap::from_bitmaps([(0, rows)]).serialize_into(&mut body)?;
-    Ok([&(body.len() as u32).to_be_bytes()[..], &body, &crc(&body)].concat())
+    let mut bitmap = Vec::new();
+    RoaringTreemap::from_bitmaps([(0, rows)]).serialize_into(&mut bitmap)?;
+    Ok(frame(&bitmap))
+}
+
+/// A length, the magic bytes with the bitmap, and a CRC-32 of those two. The numbers are big-endian.
+pub fn frame(bitmap: &[u8]) -> Vec<u8> {
+    let body = [&MAGIC, bitmap].concat();
+    [&(body.len() as u32).to_be_bytes()[..], &body, &crc(&body)].concat()
 }
 
 fn crc(bytes: &[u8]) -> [u8; 4] {
