@@ -13,6 +13,7 @@ mod erasures;
 mod faults;
 mod guessed_types;
 mod history;
+mod iceberg_v3;
 mod imports;
 mod known_at;
 mod log_store;

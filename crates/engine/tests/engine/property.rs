@@ -76,6 +76,9 @@ impl Run {
         ];
         let settings = small.into_iter().chain(others).filter(|_| run.rng.u8(..3) == 0);
         rules.properties = settings.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        if seed % 7 < 3 {
+            rules.properties.insert("format-version".to_owned(), "3".to_owned());
+        }
         println!("seed {seed}: {config:?} {rules:?}");
         run.shop.warehouse.create(TABLE, "id bigint, name string, visits bigint", &rules).unwrap();
         run
@@ -238,6 +241,7 @@ impl Run {
                 println!("{change:?}");
                 self.shop.table().alter(&change).unwrap();
             }
+            86..87 => self.shop.set("format-version", "3"),
             _ => {
                 let force = self.rng.bool();
                 println!("maintain, force {force}: {:?}", self.shop.maintain(|options| options.force = force));

@@ -55,9 +55,13 @@ const REST: i64 = 8 * SECOND;
 fn choose_setting(rng: &mut Rng) -> Setting {
     let mut config = Config::default();
     config.cache_bytes = [20_000, 1 << 20][rng.usize(..2)];
+    if rng.u8(..3) == 0 {
+        // Sorts spill, and folds go chunk by chunk.
+        config.memory_bytes = rng.u64(4_000..40_000);
+    }
     let odds = Odds { mishap: [0, 30, 100, 200][rng.usize(..4)], stall: [5, 30, 150][rng.usize(..3)] };
     config.disk_cache = Some(std::env::temp_dir());
-    let (keys, has_log_store) = ([2, 6, 24, 24][rng.usize(..4)], rng.u8(..3) > 0);
+    let (keys, has_log_store) = ([2, 6, 24, 96][rng.usize(..4)], rng.u8(..3) > 0);
     Setting { odds, keys, erases: rng.bool(), in_server: rng.u8(..3), has_log_store, config }
 }
 
@@ -68,6 +72,11 @@ fn choose_properties(rng: &mut Rng, rules: &mut Rules) {
         ("ziplake.compaction.inline", "true"),
         ("ziplake.expire.max-snapshots", "2"),
         ("write.metadata.previous-versions-max", "1"),
+        ("format-version", "3"),
+        // So that small data takes the paths of large.
+        ("write.parquet.page-row-limit", "2"),
+        ("write.parquet.row-group-limit", "5"),
+        ("write.target-file-size-bytes", "6000"),
     ];
     let chosen = sometimes.into_iter().filter(|_| rng.u8(..3) == 0);
     rules.properties = chosen.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
@@ -183,7 +192,7 @@ fn nothing_is_lost_whatever_fails() {
     println!("{count} seeds: {total:?}");
     assert!(failures.is_empty(), "these seeds fail; run one alone for its journal: {failures:#?}");
     let expected = "ingest,push,store,flush job,lost race for the log store,replace,erase,rebuild,read,zip job,\
-                    bar,erase job,drop,copy,salvage,replay,clear,rename,\
+                    bar,erase job,drop,copy,salvage,replay,clear,rename,upgrade,\
                     compact job,expire job,sweep job,orphan removal,lost race,late commit,stall,\
                     Refusal,LostReply,Timeout,CrashBefore,CrashAfter";
     let lacking: Vec<_> = expected.split(',').filter(|what| !total.contains_key(*what)).collect();

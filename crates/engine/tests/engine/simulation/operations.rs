@@ -20,7 +20,8 @@ impl Actor {
 
     /// None of this changes the table.
     pub fn look_after(&mut self) {
-        match self.rng.u8(..8) {
+        match self.rng.u8(..9) {
+            8 => self.upgrade(),
             0 => self.salvage(),
             1 => self.replay(),
             2 => _ = self.attempt("clear the rejects", None, |actor| actor.warehouse.clear_rejects(TABLE)),
@@ -49,6 +50,12 @@ impl Actor {
         let mut change = Alter::default();
         change.drop.push(DROPPED.to_owned());
         self.attempt("drop a column", None, |actor| actor.table()?.alter(&change));
+    }
+
+    fn upgrade(&mut self) {
+        let mut change = Alter::default();
+        change.set.insert("format-version".to_owned(), "3".to_owned());
+        self.attempt("upgrade to Iceberg's version 3", None, |actor| actor.table()?.alter(&change));
     }
 
     fn rebuild(&mut self) {
