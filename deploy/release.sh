@@ -20,7 +20,8 @@ strip --strip-debug -o "$stage/$name/bin/ziplake" "$binary"
 "$binary" completions bash >"$stage/$name/share/bash-completion/completions/ziplake"
 "$binary" completions zsh >"$stage/$name/share/zsh/site-functions/_ziplake"
 "$binary" completions fish >"$stage/$name/share/fish/vendor_completions.d/ziplake.fish"
-(cd "$root" && cp -r --parents LICENSE README.md docs examples deploy/{alerts.yml,flink,pyiceberg,spark,ziplake.*} "$stage/$name")
+(cd "$root" && cp -r --parents LICENSE README.md docs examples \
+  deploy/{alerts.yml,clickhouse,duckdb,flink,polars,pyiceberg,spark,trino,ziplake.*} "$stage/$name")
 
 # The same files give the same bytes, whoever packs them and whenever.
 mkdir -p "$2"

@@ -83,7 +83,8 @@ fn every_other_command_is_well_formed() {
 
 #[test]
 fn the_engines_snippets_are_the_recipes_that_real_engines_run() {
-    let files = ["spark", "flink", "pyiceberg"].map(|engine| fs::read_dir(repository().join("deploy").join(engine)));
+    let files = ["spark", "flink", "pyiceberg", "polars", "trino", "clickhouse", "duckdb"]
+        .map(|engine| fs::read_dir(repository().join("deploy").join(engine)));
     let files = files.into_iter().flat_map(Result::unwrap).map(|entry| entry.unwrap().path());
     let recipes = files.filter(|path| path.is_file()).map(|path| fs::read_to_string(path).unwrap()).collect_vec();
     let page = read("docs/engines.md");
