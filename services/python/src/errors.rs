@@ -41,7 +41,11 @@ pub(crate) struct Keywords;
 
 impl Wording for Keywords {
     fn option(&self, name: &str, value: Option<&str>) -> String {
-        let name = name.replace('-', "_");
+        let name = match name {
+            "warehouse" => "location".to_owned(),
+            "set" => "properties".to_owned(),
+            _ => name.replace('-', "_"),
+        };
         value.map_or_else(|| format!("`{name}`"), |value| format!("`{name}={value:?}`"))
     }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 
 use crate::errors::Error;
-use crate::process;
+use crate::{gil, process};
 
 const SIGNAL_POLL: Duration = Duration::from_millis(50);
 /// Work that takes longer to notice ends in the background, and commits nothing more.
@@ -42,7 +42,7 @@ pub(crate) fn run_with<T: Send + 'static>(
     builder.spawn(move || sender.send(work(asked_to_stop)).is_ok())?;
 
     let results = Mutex::new(results);
-    let wait = |time| py.detach(|| results.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(time));
+    let wait = |time| gil::without(py, || results.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(time));
     loop {
         match wait(SIGNAL_POLL) {
             Ok(result) => return result,

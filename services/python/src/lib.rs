@@ -4,6 +4,7 @@
 //! Arrow streams, so that this part stays narrow.
 
 mod errors;
+mod gil;
 mod interrupt;
 mod open_tables;
 mod options;
@@ -35,6 +36,7 @@ fn run_command(py: Python, words: Vec<OsString>) -> u8 {
 fn _ziplake(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.py().import("atexit")?.call_method1("register", (wrap_pyfunction!(gil::before_exit, module)?,))?;
     module.add_class::<stream::Stream>()?;
     module.add_class::<warehouse::Warehouse>()
 }

@@ -21,6 +21,12 @@ pub(crate) struct OpenOptions {
 }
 
 impl OpenOptions {
+    /// Whether the store or the catalog is across a network.
+    pub fn is_remote(&self) -> bool {
+        let is_server = |url: &String| !url.starts_with("sqlite:");
+        self.location.to_string_lossy().contains("://") || self.catalog.as_ref().is_some_and(is_server)
+    }
+
     pub fn config(&self) -> Config {
         let mut config = Config::default();
         (config.catalog, config.create) = (self.catalog.clone(), self.create);
@@ -59,7 +65,7 @@ pub(crate) struct IngestOptions {
 
     format: Option<String>,
     encoding: Option<String>,
-    delimiter: Option<char>,
+    delimiter: Option<String>,
     columns: Option<Vec<String>>,
     date_order: Option<String>,
     decimal_comma: bool,
@@ -91,9 +97,9 @@ impl TryFrom<IngestOptions> for Ingest {
             (given.untracked, given.valid_columns, given.properties);
         (rules.exclude_columns, rules.hash_columns) = (given.exclude_columns, given.hash_columns);
 
-        let ascii = |mark: char| match mark.is_ascii() {
-            true => Ok(mark as u8),
-            false => Err(InvalidInputError::new_err("the delimiter must be ASCII")),
+        let ascii = |mark: String| match mark.as_bytes() {
+            &[mark] => Ok(mark),
+            _ => Err(InvalidInputError::new_err("`delimiter` must be one ASCII character")),
         };
         let reading = &mut options.reading;
         (reading.format, reading.encoding, reading.columns) = (given.format, given.encoding, given.columns);

@@ -1,15 +1,18 @@
-//! Rows into and out of Python, as Arrow's C stream. No value is copied either way.
+//! Rows into and out of Python, through Arrow's C interface, which shares their buffers.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchIterator};
 use arrow::datatypes::{Schema, SchemaRef};
-use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
+use arrow::ffi_stream::FFI_ArrowArrayStream;
 use arrow_pyarrow::FromPyArrow;
 use pyo3::prelude::*;
-use pyo3::types::PyCapsule;
-use ziplake_engine::Sink;
+use pyo3::types::{PyCapsule, PyIterator};
+use ziplake_engine::{Error, Sink};
+
+use crate::errors::of_engine;
+use crate::gil;
 
 /// A result, whole and in memory.
 #[pyclass(frozen, module = "ziplake._ziplake")]
@@ -53,7 +56,36 @@ impl Stream {
     }
 }
 
-/// Its batches can be taken without the GIL.
-pub(crate) fn import(frame: &Bound<PyAny>) -> PyResult<ArrowArrayStreamReader> {
-    ArrowArrayStreamReader::from_pyarrow_bound(frame)
+/// The batches of a PyArrow reader, for any thread to take.
+///
+/// They are imported one by one, since arrow's reader of a C stream panics at decimals that are aligned to only eight
+/// bytes, as those of an IPC file are. Only such a buffer is copied.
+pub(crate) struct Frame {
+    pub schema: SchemaRef,
+    reader: Py<PyIterator>,
+}
+
+impl Frame {
+    pub fn of(reader: &Bound<PyAny>) -> PyResult<Frame> {
+        let schema = Schema::from_pyarrow_bound(&reader.getattr("schema")?);
+        let schema = schema.map_err(|error| of_engine(unreadable(reader.py(), &error)))?;
+        Ok(Frame { schema: Arc::new(schema), reader: reader.try_iter()?.unbind() })
+    }
+}
+
+impl Iterator for Frame {
+    type Item = ziplake_engine::Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = gil::with(|py| {
+            let batch = self.reader.bind(py).clone().next()?.and_then(|batch| RecordBatch::from_pyarrow_bound(&batch));
+            Some(batch.map_err(|error| unreadable(py, &error)))
+        });
+        // Python is exiting, and the rows so far are not the whole frame.
+        next.unwrap_or(Some(Err(Error::Cancelled)))
+    }
+}
+
+fn unreadable(py: Python, error: &PyErr) -> Error {
+    Error::Invalid(format!("the frame cannot be read: {}", error.value(py)))
 }

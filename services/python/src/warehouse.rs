@@ -6,7 +6,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::array::{ArrayData, RecordBatch, make_array};
+use arrow_pyarrow::PyArrowType;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde::Serialize;
@@ -15,20 +16,23 @@ use ziplake_engine::{Batches, Engine, Error, Ingest, Input, Result, Row, Time, V
 use crate::errors::{InvalidInputError, Keywords, of_engine, of_sql};
 use crate::open_tables::OpenTables;
 use crate::options::{IngestOptions, OpenOptions};
-use crate::stream::{self, Stream};
-use crate::{interrupt, process, row, sql};
+use crate::stream::{Frame, Stream};
+use crate::{gil, interrupt, process, row, sql};
 
 /// Few enough that a frame of one batch keeps several cores busy.
 const FACTS_PER_BATCH: usize = 1 << 17;
 
 #[pyclass(frozen, module = "ziplake._ziplake")]
-pub(crate) struct Warehouse(Arc<OpenTables>);
+pub(crate) struct Warehouse {
+    open: Arc<OpenTables>,
+    is_remote: bool,
+}
 
 /// Closing waits for threads that a forked process does not have.
 impl Drop for Warehouse {
     fn drop(&mut self) {
         if process::is_forked() {
-            std::mem::forget(self.0.clone());
+            std::mem::forget(self.open.clone());
         }
     }
 }
@@ -45,6 +49,10 @@ fn key(view: &View, parts: &[String]) -> Result<ziplake_engine::Key> {
     view.key(&Vec::from_iter(parts.iter().map(String::as_str)))
 }
 
+fn get(view: &View, parts: &[String], at: Option<&str>) -> Result<Option<Row>> {
+    view.get(&key(view, parts)?, time(view, at)?)
+}
+
 fn json(report: &impl Serialize) -> Result<String> {
     serde_json::to_string(report).map_err(|error| Error::Invalid(error.to_string()))
 }
@@ -57,7 +65,7 @@ impl Warehouse {
         (table, known_at): (String, Option<String>),
         read: impl FnOnce(&View) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        let open = self.0.clone();
+        let open = self.open.clone();
         interrupt::run(py, move |stop| {
             let view = open.view(&table, Some(stop)).and_then(|view| known(view, known_at.as_deref()));
             view.and_then(|view| read(&view)).map_err(of_engine)
@@ -69,7 +77,7 @@ impl Warehouse {
         py: Python,
         work: impl FnOnce(&Engine) -> Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        let open = self.0.clone();
+        let open = self.open.clone();
         interrupt::run(py, move |_| work(&open.engine).map_err(of_engine))
     }
 }
@@ -81,9 +89,10 @@ impl Warehouse {
         ziplake_wording::install(&Keywords);
         let max_staleness = Duration::try_from_secs_f64(options.max_staleness)
             .map_err(|_| InvalidInputError::new_err("`max_staleness` must be a number of seconds, from 0"))?;
+        let is_remote = options.is_remote();
         let engine =
             interrupt::run(py, move |_| Engine::open(&options.location, &options.config()).map_err(of_engine))?;
-        Ok(Warehouse(Arc::new(OpenTables::new(engine, max_staleness))))
+        Ok(Warehouse { open: Arc::new(OpenTables::new(engine, max_staleness)), is_remote })
     }
 
     fn tables(&self, py: Python) -> PyResult<Vec<String>> {
@@ -110,12 +119,12 @@ impl Warehouse {
         paths: Vec<PathBuf>,
         options: IngestOptions,
     ) -> PyResult<String> {
-        let (open, mut options) = (self.0.clone(), Ingest::try_from(options)?);
-        let frame = frame.as_ref().map(stream::import).transpose()?;
+        let (open, mut options) = (self.open.clone(), Ingest::try_from(options)?);
+        let frame = frame.as_ref().map(Frame::of).transpose()?;
         let ingest = move |stop: Arc<AtomicBool>| {
             let mut inputs = Vec::new();
             if let Some(frame) = frame {
-                let mut batches = Batches::new(frame.schema(), open.engine.memory());
+                let mut batches = Batches::new(frame.schema.clone(), open.engine.memory());
                 for batch in frame.take_while(|_| !stop.load(Relaxed)) {
                     batches.push(batch?).map_err(input_error)?;
                 }
@@ -131,7 +140,7 @@ impl Warehouse {
             json(&open.engine.ingest(&table, &inputs, &options)?)
         };
         let reports = interrupt::run(py, move |stop| ingest(stop).map_err(of_engine));
-        self.0.forget_freshness();
+        self.open.forget_freshness();
         reports
     }
 
@@ -145,24 +154,29 @@ impl Warehouse {
         known_at: Option<&str>,
     ) -> PyResult<Option<Bound<'py, PyDict>>> {
         process::check()?;
-        let get = |view: &View| -> Result<Option<Row>> { view.get(&key(view, &parts)?, time(view, at)?) };
-        let recent = self.0.recent_view(table);
-        let found = match recent.clone().filter(|_| known_at.is_none()).map(|view| get(&view.cached_only())) {
-            None | Some(Err(_)) => py.detach(|| {
-                let get_in = |view| get(&known(view, known_at)?);
-                match recent.map(get_in) {
-                    // Its files may have expired since.
-                    None | Some(Err(_)) => get_in(self.0.view(table, None)?),
-                    Some(found) => found,
-                }
-            }),
-            Some(found) => found,
+        let recent = self.open.recent_view(table).filter(|_| known_at.is_none());
+        let found = match recent.map(|view| get(&view.cached_only(), &parts, at)) {
+            Some(Ok(found)) => found,
+            None | Some(Err(_)) => {
+                let (open, table) = (self.open.clone(), table.to_owned());
+                let (at, known_at) = (at.map(str::to_owned), known_at.map(str::to_owned));
+                let read = move || {
+                    let get_in = |view| get(&known(view, known_at.as_deref())?, &parts, at.as_deref());
+                    match open.recent_view(&table).map(get_in) {
+                        Some(Ok(found)) => Ok(found),
+                        // Its files may have expired since.
+                        None | Some(Err(_)) => open.view(&table, None).and_then(get_in).map_err(of_engine),
+                    }
+                };
+                // Only a network can keep a lookup waiting for long enough to be worth a thread.
+                if self.is_remote { interrupt::run(py, move |_| read())? } else { gil::without(py, read)? }
+            }
         };
         let to_dict = |found: Row| {
             let (batch, place) = found.in_place();
             row::to_dict(py, batch, place)
         };
-        found.map_err(of_engine)?.map(to_dict).transpose()
+        found.map(to_dict).transpose()
     }
 
     fn history(&self, py: Python, table: String, parts: Vec<String>, known_at: Option<String>) -> PyResult<Stream> {
@@ -210,11 +224,11 @@ impl Warehouse {
         columns: Vec<String>,
         known_at: Option<String>,
     ) -> PyResult<Stream> {
-        let facts = stream::import(&facts)?;
+        let facts = Frame::of(&facts)?;
         self.read(py, (table, known_at), move |view| {
             let mut batches = Vec::new();
             // One batch at least, so that the result has its columns.
-            let empty = RecordBatch::new_empty(facts.schema());
+            let empty = RecordBatch::new_empty(facts.schema.clone());
             for batch in facts {
                 let batch = batch?;
                 let rows = batch.num_rows();
@@ -226,16 +240,18 @@ impl Warehouse {
         })
     }
 
+    /// `parameters` has an array of one value for each.
     fn sql(
         &self,
         py: Python,
         query: String,
-        parameters: Vec<Option<String>>,
+        parameters: Vec<PyArrowType<ArrayData>>,
         at: Option<String>,
         known_at: Option<String>,
     ) -> PyResult<Stream> {
         process::check()?;
-        let database = self.0.database().map_err(|error| of_sql(error, ""))?;
+        let database = self.open.database().map_err(|error| of_sql(error, ""))?;
+        let parameters = parameters.into_iter().map(|value| make_array(value.0)).collect();
         sql::run(py, database, query, parameters, [("ziplake.at", at), ("ziplake.known_at", known_at)])
     }
 }

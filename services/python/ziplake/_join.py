@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from ziplake import _ziplake
-from ziplake._values import Names, names
+from ziplake._values import Names, names, result
 from ziplake.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def join(
         if not wanted:
             continue
         facts = pa.table([*keys, times], names=[*(f"key {place}" for place in range(len(keys))), "time"])
-        versions = pa.table(native.versions_of_facts(table.name, facts, wanted, known_at))
+        versions = result(native.versions_of_facts(table.name, facts.to_reader(), wanted, known_at))
         for name, column in zip(versions.column_names, versions.columns, strict=True):
             joined = joined.append_column(free_name(name, table, joined.column_names), column)
     return joined
@@ -97,6 +97,8 @@ def label_column(labels: pyarrow.Table, name: str) -> str:
     found = find(name, labels.column_names)
     if found is None:
         raise InvalidInputError(f"the labels have no column {name!r}; they have {', '.join(labels.column_names)}")
+    if labels.column_names.count(found) > 1:
+        raise InvalidInputError(f"the labels have several columns named {found!r}")
     return found
 
 

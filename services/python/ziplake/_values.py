@@ -3,8 +3,9 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, time
+from datetime import date, datetime, time
 from typing import Any, Protocol, TypeAlias
+from uuid import UUID
 
 from ziplake.errors import InvalidInputError
 
@@ -47,6 +48,19 @@ def key_parts(key: object) -> list[str]:
     return [text(part) for part in key] if isinstance(key, tuple | list) else [text(key)]
 
 
+def parameter(value: object) -> Any:
+    """An Arrow array of the one value. A time without a zone goes as text, to be read in its table's zone."""
+    import pyarrow as pa
+
+    is_instant = isinstance(value, datetime) and value.tzinfo is not None
+    if isinstance(value, UUID | date) and not is_instant:
+        value = text(value)
+    try:
+        return pa.array([value], pa.timestamp("us", "UTC") if is_instant else None)
+    except (pa.ArrowException, OverflowError, ValueError) as error:
+        raise InvalidInputError(f"a parameter cannot be {value!r}: {error}") from error
+
+
 def names(given: Names | None) -> list[str] | None:
     if given is None:
         return None
@@ -61,8 +75,8 @@ def paths(data: object) -> list[str] | None:
     return None
 
 
-def arrow_stream(frame: Any) -> Any:
-    """What gives the frame's rows as Arrow's C stream."""
+def _as_arrow(frame: Any) -> Any:
+    """A PyArrow table, or a reader if the frame gives its rows a batch at a time."""
     # Imported late throughout, so that the command starts without it.
     import pyarrow as pa
 
@@ -73,9 +87,11 @@ def arrow_stream(frame: Any) -> Any:
             named = [name for name in frame.index.names if name is not None and name not in frame.columns]
             return pa.Table.from_pandas(frame.reset_index(named) if named else frame, preserve_index=False)
         if polars and isinstance(frame, polars.LazyFrame):
-            return frame.collect()
-        if hasattr(frame, "__arrow_c_stream__"):
+            frame = frame.collect()
+        if isinstance(frame, pa.Table):
             return frame
+        if hasattr(frame, "__arrow_c_stream__"):
+            return pa.RecordBatchReader.from_stream(frame)
         if isinstance(frame, Mapping):
             return pa.table(dict(frame))
         if isinstance(frame, Iterable):
@@ -84,6 +100,37 @@ def arrow_stream(frame: Any) -> Any:
                 # PyArrow alone would take only the columns of the first row.
                 columns = dict.fromkeys(name for row in rows for name in row)
                 return pa.table({name: [row.get(name) for row in rows] for name in columns})
-    except (pa.ArrowException, OverflowError, ValueError) as error:
-        raise InvalidInputError(f"the frame cannot be read as Arrow: {error}") from error
+    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+        raise InvalidInputError(f"the frame cannot be read: {error}") from error
     raise TypeError(f"expected a frame, a list of dicts, a dict of columns, or paths; not {type(frame).__name__}")
+
+
+def arrow_reader(frame: Any) -> Any:
+    import pyarrow as pa
+
+    rows = _as_arrow(frame)
+    return rows.to_reader() if isinstance(rows, pa.Table) else rows
+
+
+def arrow_table(frame: Any) -> Any:
+    import pyarrow as pa
+
+    rows = _as_arrow(frame)
+    try:
+        return rows if isinstance(rows, pa.Table) else rows.read_all()
+    except (pa.ArrowException, OSError) as error:
+        raise InvalidInputError(f"the frame cannot be read: {error}") from error
+
+
+def result(stream: ArrowStream) -> Any:
+    """The engine's rows as a PyArrow table, with the types by which Python's libraries know them. Nothing is copied."""
+    import pyarrow as pa
+
+    def usual(column: Any) -> Any:
+        # Iceberg calls the zone +00:00, which pandas would not merge with the UTC of other frames.
+        if pa.types.is_timestamp(column.type) and column.type.tz == "+00:00":
+            return column.cast(pa.timestamp(column.type.unit, "UTC"))
+        return column.cast(pa.uuid()) if column.type == pa.binary(16) else column
+
+    table = pa.table(stream)
+    return pa.table([usual(column) for column in table.columns], names=table.column_names)

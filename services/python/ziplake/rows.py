@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     import polars
     import pyarrow
 
-    from ziplake._values import ArrowStream
-
 SHOWN_ROWS = 20
 SHOWN_CHARACTERS = 60
 
@@ -23,11 +21,8 @@ class Rows:
     Iterating gives a dict for each row.
     """
 
-    def __init__(self, rows: ArrowStream) -> None:
-        import pyarrow as pa
-
-        table = pa.table(rows)
-        self._table = pa.table([_in_utc(column) for column in table.columns], names=table.column_names)
+    def __init__(self, table: pyarrow.Table) -> None:
+        self._table = table
 
     @property
     def columns(self) -> list[str]:
@@ -45,12 +40,12 @@ class Rows:
         return polars.DataFrame(self._table)
 
     def to_pandas(self) -> pandas.DataFrame:
-        """The rows as a pandas frame. Integers with nulls stay integers, where floats would round the large ones."""
+        """The rows as a pandas frame. Integers and booleans keep their type when they have nulls."""
         import pandas
         import pyarrow as pa
 
         frame = self._table.to_pandas()
-        nullable = {pa.int32(): pandas.Int32Dtype(), pa.int64(): pandas.Int64Dtype()}
+        nullable = {pa.int32(): pandas.Int32Dtype(), pa.int64(): pandas.Int64Dtype(), pa.bool_(): pandas.BooleanDtype()}
         for name, column in zip(self.columns, self._table.columns, strict=True):
             if column.null_count and column.type in nullable:
                 frame[name] = column.to_pandas(types_mapper=nullable.get)
@@ -71,7 +66,7 @@ class Rows:
             yield from batch.to_pylist()
 
     def __repr__(self) -> str:
-        lines = [self.columns, *self._shown()]
+        lines = [[_cell(name) for name in self.columns], *self._shown()]
         widths = [max(len(cell) for cell in column) for column in zip(*lines, strict=True)]
         padded = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
         return "\n".join([*padded, self._count()])
@@ -86,21 +81,20 @@ class Rows:
         return f"{table}<tbody>{body}</tbody></table><p>{self._count()}</p>"
 
     def _shown(self) -> list[list[str]]:
-        first = self._table.slice(0, SHOWN_ROWS).to_pylist()
-        return [[_cell(value) for value in row.values()] for row in first]
+        columns = [[_cell(_value(cell)) for cell in column[:SHOWN_ROWS]] for column in self._table.columns]
+        return [list(row) for row in zip(*columns, strict=True)]
 
     def _count(self) -> str:
         count = f"{len(self):,} row{'' if len(self) == 1 else 's'}"
         return f"(the first {SHOWN_ROWS} of {count})" if len(self) > SHOWN_ROWS else f"({count})"
 
 
-def _in_utc(column: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray:
-    """Iceberg calls the zone +00:00, which pandas would not merge with the UTC of other frames."""
-    import pyarrow as pa
-
-    if pa.types.is_timestamp(column.type) and column.type.tz == "+00:00":
-        return column.cast(pa.timestamp(column.type.unit, "UTC"))
-    return column
+def _value(cell: pyarrow.Scalar) -> object:
+    try:
+        return cell.as_py()
+    except (OverflowError, ValueError):
+        # Python has only the years 1 to 9999.
+        return "…" if cell.type.num_fields else cell.cast("string")
 
 
 def _cell(value: object) -> str:

@@ -4,11 +4,26 @@ import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 from ziplake import _join, _ziplake
 from ziplake._join import PerTable
-from ziplake._values import Frame, Names, Path, Time, arrow_stream, key_parts, names, optional_text, paths, text
+from ziplake._values import (
+    Frame,
+    Names,
+    Path,
+    Time,
+    arrow_reader,
+    arrow_table,
+    key_parts,
+    names,
+    optional_text,
+    parameter,
+    paths,
+    result,
+    text,
+)
 from ziplake.errors import InputWarning, InvalidInputError
 from ziplake.rows import Rows
 
@@ -32,6 +47,9 @@ def open(
         cache_size: the most bytes of pages and indexes to keep; 512 MiB by default.
         max_staleness: for so many seconds, `get` may miss a commit that was not made through this object.
     """
+    for name, size in ("memory", memory), ("cache_size", cache_size):
+        if size is not None and not (isinstance(size, int) and 0 <= size < 2**64):
+            raise InvalidInputError(f"`{name}` must be a number of bytes, not {size!r}")
     place = os.fspath(location or os.environ.get("ZIPLAKE_WAREHOUSE") or "warehouse")
     return Warehouse(
         {
@@ -55,6 +73,11 @@ class Warehouse:
     def __init__(self, options: Mapping[str, object]) -> None:
         self._options = options
         self._native = _ziplake.Warehouse(options)
+
+    @cached_property
+    def _native(self) -> _ziplake.Warehouse:
+        """A pickled warehouse opens on first use: a pool whose worker fails to unpickle a task waits for ever."""
+        return _ziplake.Warehouse(self._options)
 
     def tables(self) -> list[str]:
         """The names of the tables, in order."""
@@ -144,20 +167,24 @@ class Warehouse:
             "decimal_comma": decimal_comma,
         }
         files = paths(data)
-        frame = None if files else arrow_stream(data)
+        frame = None if files else arrow_reader(data)
+        if frame is not None and not frame.schema.names and not dump and not replace:
+            return []
         reports: list[dict[str, Any]] = json.loads(self._native.ingest(table, frame, files or [], options))
         for report in reports:
             for warning in report["warnings"]:
                 warnings.warn(f"{report['table']}: {warning}", InputWarning, stacklevel=2)
         return reports
 
-    def get(self, table: str, key: object, at: Time | None = None, *, known_at: Time | None = None) -> dict[str, Any] | None:
+    def get(
+        self, table: str, key: object, at: Time | None = None, *, known_at: Time | None = None
+    ) -> dict[str, Any] | None:
         """The key's row at a time, or its current one; None if it had none. A key of several columns is a tuple."""
         return self._native.get(table, key_parts(key), optional_text(at), optional_text(known_at))
 
     def history(self, table: str, key: object, *, known_at: Time | None = None) -> Rows:
         """Every version of a key, oldest first."""
-        return Rows(self._native.history(table, key_parts(key), optional_text(known_at)))
+        return Rows(result(self._native.history(table, key_parts(key), optional_text(known_at))))
 
     def scan(
         self,
@@ -178,11 +205,13 @@ class Warehouse:
         """
         if all and at is not None:
             raise InvalidInputError("give `at` or `all`, not both")
-        return Rows(self._native.scan(table, (optional_text(at), all), where, names(select), optional_text(known_at)))
+        return Rows(
+            result(self._native.scan(table, (optional_text(at), all), where, names(select), optional_text(known_at)))
+        )
 
     def diff(self, table: str, since: Time, until: Time | None = None, *, known_at: Time | None = None) -> Rows:
         """A row for each key that differs between two times, with `_change`: `insert`, `update` or `delete`."""
-        return Rows(self._native.diff(table, text(since), optional_text(until), optional_text(known_at)))
+        return Rows(result(self._native.diff(table, text(since), optional_text(until), optional_text(known_at))))
 
     def sql(
         self,
@@ -200,8 +229,8 @@ class Warehouse:
         """
         if isinstance(parameters, str | bytes | Mapping):
             raise TypeError("`parameters` must be a list of the values of $1, $2 and so on")
-        values = [optional_text(value) for value in parameters]
-        return Rows(self._native.sql(query, values, optional_text(at), optional_text(known_at)))
+        values = [parameter(value) for value in parameters]
+        return Rows(result(self._native.sql(query, values, optional_text(at), optional_text(known_at))))
 
     def join(
         self,
@@ -225,19 +254,19 @@ class Warehouse:
             on: the labels' columns that hold the key. By default those with the key's own names.
             select: the tables' columns to add. By default all but the key and `valid_to`, which would leak the future.
         """
-        import pyarrow as pa
-
         if isinstance(labels, str | os.PathLike):
             quoted = os.fspath(labels).replace("'", "''")
             labels = self.sql(f"SELECT * FROM '{quoted}'")
-        frame = pa.table(arrow_stream(labels))
-        return Rows(_join.join(self._native, frame, names(tables) or [], on, time_column, select, optional_text(known_at)))
+        frame = arrow_table(labels)
+        return Rows(
+            _join.join(self._native, frame, names(tables) or [], on, time_column, select, optional_text(known_at))
+        )
 
-    def __reduce__(self) -> tuple[type["Warehouse"], tuple[Mapping[str, object]]]:
-        return Warehouse, (self._options,)
+    def __getstate__(self) -> dict[str, object]:
+        return {"_options": self._options}
 
     def __repr__(self) -> str:
         return f"<ziplake.Warehouse at {self._options['location']}>"
 
     def _repr_html_(self) -> str:
-        return Rows(arrow_stream({"table": self.tables()}))._repr_html_()
+        return Rows(arrow_table({"table": self.tables()}))._repr_html_()
