@@ -70,7 +70,7 @@ impl Config {
         let url = self.catalog.clone().unwrap_or_else(|| format!("sqlite:{}", folder.join("catalog.db").display()));
         if self.create {
             let failed = |error| Error::unavailable(format!("cannot make the warehouse {}: {error}", folder.display()));
-            std::fs::create_dir_all(folder).map_err(failed)?;
+            Folder::make(folder).map_err(failed)?;
         }
         let catalog = catalog::open(&url, &folder.display().to_string(), self.create)?;
         Ok(self.lake(Arc::new(Folder::open(folder)?), catalog))

@@ -32,6 +32,14 @@ pub struct Folder {
 }
 
 impl Folder {
+    /// Makes the folder and those above it, where they are missing, so that they outlive a loss of power.
+    pub fn make(path: &Path) -> std::io::Result<()> {
+        let path = std::path::absolute(path)?;
+        let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
+        std::fs::create_dir_all(&path)?;
+        path.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
+    }
+
     /// The folder must exist.
     pub fn open(path: &Path) -> Result<Folder> {
         let path = path.canonicalize().map_err(|error| Error::failed(path.display(), error))?;
