@@ -28,7 +28,7 @@ const STOP_POLL: Duration = Duration::from_millis(20);
 /// How long the last commit of offsets, and the closing of connections, are waited for.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
 /// Of a reply, and of a batch that is unpacked from zstd.
-const LARGEST_REPLY: usize = 256 << 20;
+pub(super) const LARGEST_REPLY: usize = 256 << 20;
 /// Kafka's own, which no pattern matches.
 const INTERNAL_TOPICS: [&str; 3] = ["__consumer_offsets", "__transaction_state", "__share_group_state"];
 
@@ -88,7 +88,8 @@ impl<'a> Client<'a> {
 
         let tokens = config.sasl.as_ref().map(|sasl| sasl.tokens(&config.brokers)).transpose();
         let password = config.sasl.as_ref().and_then(|sasl| sasl.password());
-        let listener = Listener::new(tokens.map_err(Fault::Lasting)?.flatten(), password, group, warnings);
+        let told = config.tells_group().then_some(group);
+        let listener = Listener::new(tokens.map_err(Fault::Lasting)?.flatten(), password, told, warnings);
         let native = settings.create_with_context(listener).map_err(|error| match error {
             // The error has the value, which may be the password.
             KafkaError::ClientConfig(_, _, name, _) => Fault::Lasting(format!("Kafka's client refuses its {name}")),
@@ -111,9 +112,7 @@ impl<'a> Client<'a> {
                 Some(Err(error)) => error,
             };
             match error.rdkafka_error_code() {
-                Some(RDKafkaErrorCode::Authentication) => {
-                    return Err(Fault::Lasting(self.cannot("sign in to Kafka", &error)));
-                }
+                Some(RDKafkaErrorCode::Authentication) => return Err(Fault::Lasting(self.not_signed_in(&error))),
                 Some(RDKafkaErrorCode::AllBrokersDown) => return Err(Fault::Passing(self.unreachable(&error))),
                 _ if matches!(error, KafkaError::MessageConsumptionFatal(_)) => {
                     return Err(Fault::Lasting(self.cannot("read from Kafka", &error)));
@@ -128,6 +127,14 @@ impl<'a> Client<'a> {
         match self.listener().take_reasons() {
             reasons if reasons.is_empty() => format!("cannot {what}: {error}"),
             reasons => format!("cannot {what}: {reasons}"),
+        }
+    }
+
+    fn not_signed_in(&self, error: &KafkaError) -> String {
+        let cause = self.cannot("sign in to Kafka", error);
+        match cause.contains("mechanism handshake failed") {
+            true => format!("{}. This listener takes no SASL, or not this mechanism", cause.trim_end()),
+            false => cause,
         }
     }
 
@@ -253,7 +260,7 @@ impl<'a> Client<'a> {
         let topics = offsets.0.iter().flat_map(|(name, topic)| {
             topic.offsets.iter().zip(0..).map(move |(&offset, index)| (&name[..], index, Offset::Offset(offset)))
         });
-        if self.config.group.as_deref() != Some("")
+        if self.config.tells_group()
             && let Err(error) = self.native.commit(&list(topics), CommitMode::Async)
         {
             tracing::debug!(%error, "the group keeps its older offsets");

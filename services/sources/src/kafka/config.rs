@@ -31,6 +31,10 @@ fn a_second() -> Duration {
 }
 
 impl Config {
+    pub(super) fn tells_group(&self) -> bool {
+        self.group.as_deref() != Some("")
+    }
+
     /// Refuses what cannot work with this table and these options.
     pub(super) fn check_for(&self, table: &str, options: &Ingest) -> Result<(), String> {
         let is_topic = |topic: &String| {

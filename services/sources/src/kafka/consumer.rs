@@ -10,7 +10,7 @@ use rdkafka::Message as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use ziplake_engine::source::Messages;
 
-use super::client::{Client, Queue, Stopping, forbidden};
+use super::client::{Client, LARGEST_REPLY, Queue, Stopping, forbidden};
 use super::config::Config;
 use super::fault::Fault;
 use super::framing::{self, Schemas};
@@ -63,6 +63,12 @@ fn lost(source: &str, cause: &str) -> String {
 /// How much one of so many partitions may hold before it is left in its queue.
 fn share(partitions: usize) -> usize {
     LEAST_SHARE.max(BATCH_BYTES / partitions.max(1))
+}
+
+/// Whether it says that the cluster has no such partition.
+fn is_unknown(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::{UnknownPartition, UnknownTopic, UnknownTopicOrPartition};
+    matches!(error.rdkafka_error_code(), Some(UnknownPartition | UnknownTopic | UnknownTopicOrPartition))
 }
 
 impl<'a> Consumer<'a> {
@@ -144,6 +150,8 @@ impl<'a> Consumer<'a> {
             let queues = client.assign(&starts)?;
             self.queues.extend(starts.into_iter().map(|(place, _)| place).zip(queues));
         }
+        // What went wrong before has passed, and must not be given as the reason for a later failure.
+        client.listener().take_reasons();
         self.refreshed = Some(Instant::now());
         Ok(())
     }
@@ -207,14 +215,16 @@ impl<'a> Consumer<'a> {
                     (Err(KafkaError::PartitionEOF(_)), _) => {
                         (partition.is_at_end, partition.is_held_back, has_ends) = (true, false, true);
                     }
+                    (Err(error), _) if partition.is_gone && is_unknown(&error) => {}
                     (Err(error), _) => failure = Some((place.clone(), error)),
                 }
             }
             partition.is_held_back |= partition.bytes >= share;
         }
         // After the records, so that none of a topic that was created again can be taken.
-        client.serve()?;
+        let served = client.serve();
         self.check_topic_ids(client)?;
+        // Before a fault that may pass, as it is said only once.
         if let Some((place, error)) = failure {
             return Err(self.fault_of(client, &place, &error));
         }
@@ -223,16 +233,34 @@ impl<'a> Consumer<'a> {
                 self.partitions.entry(place).and_modify(|partition| partition.next = partition.next.max(position));
             }
         }
+        served?;
+        self.check_doubts(share)?;
         if !has_news {
             thread::park_timeout(WAIT.min(self.config.commit_interval.max(Duration::from_millis(10))));
         }
         Ok(())
     }
 
+    fn doubts(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.schemas.iter().flat_map(Schemas::doubts)
+    }
+
+    /// Fails once no more of a topic can be fetched that might show that the registry is the right one.
+    fn check_doubts(&self, share: usize) -> Result<(), Fault> {
+        let awaits_more = |topic: &String| {
+            let mut partitions = self.partitions.values().filter(|partition| partition.place.topic == *topic);
+            partitions.any(|partition| partition.is_behind() && partition.bytes < share)
+        };
+        self.doubts()
+            .find(|(topic, _)| !awaits_more(topic))
+            .map_or(Ok(()), |(_, cause)| Err(Fault::Lasting(cause.clone())))
+    }
+
     /// librdkafka mends what passes by itself. After anything else, it may have stopped fetching or passed over a batch,
     /// so the run ends, and the next starts from what is committed.
     fn fault_of(&self, client: &Client, place: &Place, error: &KafkaError) -> Fault {
         let next = self.partitions.get(place).map_or(0, |partition| partition.next.max(partition.taken));
+        let cause = || client.cannot(format_args!("read {place} from offset {next}"), error);
         match error.rdkafka_error_code() {
             Some(RDKafkaErrorCode::TopicAuthorizationFailed) => forbidden(place),
             Some(RDKafkaErrorCode::AutoOffsetReset)
@@ -241,7 +269,16 @@ impl<'a> Consumer<'a> {
             {
                 self.out_of_range(place, next, bounds)
             }
-            _ => Fault::Lasting(client.cannot(format_args!("read {place} from offset {next}"), error)),
+            Some(RDKafkaErrorCode::BadCompression) => Fault::Lasting(format!(
+                "{}. The batch is damaged, or too large for the limit of {} MiB unpacked",
+                cause(),
+                LARGEST_REPLY >> 20
+            )),
+            // One of a pattern's topics was deleted.
+            _ if is_unknown(error) && client.topics().is_ok_and(|topics| !topics.contains_key(&place.topic)) => {
+                Fault::Passing(cause())
+            }
+            _ => Fault::Lasting(cause()),
         }
     }
 
@@ -252,8 +289,11 @@ impl<'a> Consumer<'a> {
         partitions.clone().any(is_full) && partitions.all(|partition| is_full(partition) || !partition.is_behind())
     }
 
-    /// None if it would not move any offset.
+    /// None if it would not move any offset, or while the registry may be the wrong one.
     pub fn take(&mut self) -> Option<Delivery> {
+        if self.doubts().next().is_some() {
+            return None;
+        }
         let (from, until, mut messages) = (self.offsets.clone(), horizon(self.partitions.values()), Vec::new());
         for (Place { topic, index }, partition) in &mut self.partitions {
             messages.extend(partition.take(until));

@@ -1,6 +1,6 @@
 //! Finds the schemas of a record's key and value, whose ids stand before their bytes or in the record's headers.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use rdkafka::message::{BorrowedMessage, Headers, Message as _};
 use uuid::Uuid;
 use ziplake_engine::source::{Message, WriterSchema};
 
+use super::partition::Place;
 use super::registry::{Registered, Registry, SchemaId};
 
 /// For so long, an id that the registry lacks is not asked for again.
@@ -24,6 +25,8 @@ pub(super) struct Schemas<'a> {
     absent: HashMap<SchemaId, Instant>,
     /// The topics of which the registry has known a value's schema.
     served_topics: HashSet<String>,
+    /// The others that have a record with an unknown id, each with what to say. The registry may be the wrong one.
+    doubts: BTreeMap<String, String>,
 }
 
 enum Unframed {
@@ -61,11 +64,17 @@ fn header<'r>(record: &'r BorrowedMessage, name: &str) -> Option<&'r [u8]> {
 
 impl<'a> Schemas<'a> {
     pub fn new(registry: Registry<'a>) -> Schemas<'a> {
-        Schemas { registry, known: HashMap::new(), absent: HashMap::new(), served_topics: HashSet::new() }
+        let (known, absent, served_topics, doubts) = Default::default();
+        Schemas { registry, known, absent, served_topics, doubts }
     }
 
-    /// The record with its schemas. Fails if the registry does not answer, or may be the wrong one; neither is the
-    /// record's fault. `is_taken` says that the record is only read again as context.
+    /// The topics whose records must not be taken yet, each with the reason.
+    pub fn doubts(&self) -> &BTreeMap<String, String> {
+        &self.doubts
+    }
+
+    /// The record with its schemas. Fails if the registry does not answer, which is not the record's fault.
+    /// `is_taken` says that the record is only read again as context.
     pub fn message(&mut self, record: &BorrowedMessage, is_taken: bool) -> Result<Message, String> {
         let mut message = message(record);
         // A key of which the registry knows nothing stays as it is: a binary number starts with a zero too.
@@ -79,14 +88,20 @@ impl<'a> Schemas<'a> {
                 (message.value, message.value_schema) = (Some(value), schema);
                 if !is_served {
                     self.served_topics.insert(record.topic().to_owned());
+                    self.doubts.remove(record.topic());
                 }
             }
             Unframed::Unknown(id) => {
                 let cause = self.registry.about(format_args!("it has no schema {id}"));
                 if !is_served && !is_taken {
-                    return Err(format!(
-                        "{cause}, nor any other of this topic's; is it the one that the producer uses?"
-                    ));
+                    let place = Place { topic: record.topic().to_owned(), index: record.partition() };
+                    self.doubts.entry(place.topic.clone()).or_insert_with(|| {
+                        format!(
+                            "{place}, offset {}: {cause}, nor any other of this topic's; is it the one that the \
+                             producer uses?",
+                            record.offset()
+                        )
+                    });
                 }
                 message.value_schema = Some(Arc::new(WriterSchema::unreadable(cause)));
             }

@@ -22,12 +22,16 @@ use crate::warnings::Warnings;
 
 /// So many of the latest reasons make a message.
 const REASONS: usize = 3;
+/// A reason is cut at these: how long the connection lasted, which would make each failure a new one, and advice in
+/// terms of librdkafka's own settings.
+const TAILS: [&str; 2] = [" (after ", ", verify that ssl.ca.location"];
 
 pub(super) struct Listener {
     tokens: Option<Tokens>,
     /// The password, or the latest token. A broker's words may quote it.
     secret: Mutex<Option<String>>,
-    group: String,
+    /// None if no offsets are committed.
+    group: Option<String>,
     warnings: Warnings,
     reasons: Mutex<VecDeque<String>>,
     topic_ids: Mutex<BTreeMap<String, Uuid>>,
@@ -35,7 +39,12 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub fn new(tokens: Option<Tokens>, password: Option<String>, group: String, warnings: Warnings) -> Listener {
+    pub fn new(
+        tokens: Option<Tokens>,
+        password: Option<String>,
+        group: Option<String>,
+        warnings: Warnings,
+    ) -> Listener {
         let (reasons, topic_ids, was_called) = Default::default();
         Listener { tokens, secret: Mutex::new(password), group, warnings, reasons, topic_ids, was_called }
     }
@@ -58,8 +67,8 @@ impl Listener {
     fn note(&self, reason: &str) {
         let secret = lock(&self.secret).clone().filter(|secret| !secret.is_empty());
         let reason = secret.map_or_else(|| reason.to_owned(), |secret| reason.replace(&secret, "***"));
-        // What follows is how long the connection lasted, which would make each failure a new one.
-        let reason = reason.split(" (after ").next().unwrap_or_default().to_owned();
+        let end = TAILS.iter().filter_map(|tail| reason.find(tail)).min();
+        let reason = reason[..end.unwrap_or(reason.len())].to_owned();
         let mut reasons = lock(&self.reasons);
         if !reasons.contains(&reason) {
             if reasons.len() == REASONS {
@@ -70,10 +79,10 @@ impl Listener {
     }
 
     fn warn_of_group(&self, error: &KafkaError) {
+        let (Some(group), Some(error)) = (&self.group, error.rdkafka_error_code()) else { return };
         self.warnings.give_once(format!(
-            "Kafka's tools will not show this source's lag, as its offsets cannot be committed to the group {}: {error}. \
-             Grant Read on that group, name another in `group`, or set `group = \"\"`",
-            self.group
+            "Kafka's tools will not show this source's lag, as its offsets cannot be committed to the group {group}: \
+             {error}. Grant Read on that group, name another in `group`, or set `group = \"\"`"
         ));
     }
 }
