@@ -80,7 +80,7 @@ fn zip_once(view: &View, extent: Extent, progress: &dyn Fn(u64, u64)) -> Result<
     let replaces_table = zipper.stale && !(same_shape && lake.files(&zipper.history).is_ok());
     updates.extend(column_settings::catch_up(zipper));
     let staged = if replaces_table {
-        restarted_as(&zipper.history, &layout::new_history(zipper)?)?
+        restarted_as(lake, &zipper.history, &layout::new_history(zipper)?)?
     } else {
         zipper.history.with_updates(&updates)?
     };
