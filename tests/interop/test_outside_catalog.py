@@ -82,6 +82,15 @@ def test_a_token_is_renewed_when_it_is_refused_and_before_it_expires(ziplake, fr
     assert len(front.tokens) > 3
 
 
+def test_the_server_can_name_another_place_for_tokens_but_none_without_tls(ziplake, front):
+    front.overrides |= {"oauth2-server-uri": f"{front.url}/sign-in", "scope": "tables"}
+    ziplake("create", USERS, *CREATE)
+    assert front.grants == ["/api/v1/oauth/tokens", "/api/sign-in"]
+    for setting in ("oauth2-server-uri", "uri"):
+        front.overrides[setting] = front.behind
+        assert f"the {setting} in its configuration is no https: URL" in ziplake.refused("tables")
+
+
 def test_a_commit_whose_answer_is_lost_happens_once(ziplake, front, source):
     late = []
     lost_answers = [
@@ -137,6 +146,13 @@ def test_a_zip_cannot_land_in_a_history_that_was_rebuilt_meanwhile(ziplake, fron
     ziplake.ingest(source.month(2))
     ziplake("verify", USERS)
     ziplake("rebuild", USERS, "--on-delete", "close")
+    assert_holds(ziplake, front, source)
+
+
+def test_the_grain_changes_though_the_partitions_columns_change_their_type(ziplake, front, source):
+    ziplake.ingest(source.month(1))
+    for grain in ("day", "exact", "day", "exact"):
+        ziplake("rebuild", USERS, "--grain", grain)
     assert_holds(ziplake, front, source)
 
 

@@ -146,11 +146,21 @@ fn rename_in_properties(zipper: &Zipper, old: &[&str], new: &str) -> [TableUpdat
 pub fn drop_table(lake: &Lake, name: &TableName) -> Result<()> {
     // The log last: while it is there, an interrupted drop can be run again.
     let names = [name.with_suffix(REJECTS_SUFFIX), name.clone(), name.with_suffix(LOG_SUFFIX)];
-    if lake.catalog.pointer(&names[2])?.is_none() {
+    if lake.catalog.pointer(&names[2])?.is_some() {
+        return lake.drop_tables(&names);
+    }
+    // A creation that failed may have left places in the catalog.
+    let mut reserved = Vec::new();
+    for name in names {
+        if lake.catalog.is_reserved(&name)? {
+            reserved.push(name);
+        }
+    }
+    if reserved.is_empty() {
         return Err(Error::NotFound(format!(
             "there is no zipper table {name}; {tables} lists them",
             tables = operation("tables", None, &[])
         )));
     }
-    lake.drop_tables(&names)
+    lake.drop_tables(&reserved)
 }

@@ -19,6 +19,8 @@ from servers.loopback import certify, free_port
 
 CLIENT, SECRET = "ziplake-test", "oauth&secret:for tests"
 WAREHOUSE, PREFIX = "main lake", "catalogs/main%7Clake"
+# Each place that grants tokens, with the scope that it wants.
+SCOPES = {"/api/v1/oauth/tokens": "lake", "/api/sign-in": "tables"}
 
 
 class RestCatalog:
@@ -74,7 +76,7 @@ class Front(ThreadingHTTPServer):
         self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.url = f"https://127.0.0.1:{self.server_port}/api"
         self.tokens, self.lifetime = set(), 3600
-        self.steps = []
+        self.steps, self.overrides, self.grants = [], {"prefix": PREFIX}, []
 
     def step_into(self, method, ending, step):
         """The next such request goes to `step`, with a function that passes it on. `step` gives the status of the
@@ -92,13 +94,13 @@ class Request(BaseHTTPRequestHandler):
     def serve(self):
         front, url = self.server, urlsplit(self.path)
         body, query = self.rfile.read(int(self.headers.get("Content-Length", 0))), dict(parse_qsl(url.query, True))
-        if url.path == "/api/v1/oauth/tokens":
-            return self.grant(dict(parse_qsl(body.decode())))
+        if url.path in SCOPES:
+            return self.grant(url.path, dict(parse_qsl(body.decode())))
         if (token := self.headers.get("Authorization", "").removeprefix("Bearer ")) not in front.tokens:
             return self.fail(401, f"{token} is no token")
         if url.path == "/api/v1/config":
             config = requests.get(f"{front.behind}/v1/config").json()
-            config["overrides"]["prefix"] = PREFIX
+            config["overrides"] |= front.overrides
             return self.answer(200, config) if query == {"warehouse": WAREHOUSE} else self.fail(404, "no warehouse")
         if not url.path.startswith(f"/api/v1/{PREFIX}/"):
             return self.fail(400, "no prefix")
@@ -126,9 +128,11 @@ class Request(BaseHTTPRequestHandler):
 
     do_GET = do_POST = do_DELETE = serve
 
-    def grant(self, form):
-        if form != {"grant_type": "client_credentials", "client_id": CLIENT, "client_secret": SECRET, "scope": "lake"}:
+    def grant(self, path, form):
+        client = {"grant_type": "client_credentials", "client_id": CLIENT, "client_secret": SECRET}
+        if form != client | {"scope": SCOPES[path]}:
             return self.answer(401, {"error": "invalid_client", "error_description": f"not {form['client_secret']}"})
+        self.server.grants.append(path)
         self.server.tokens.add(token := uuid.uuid4().hex)
         self.answer(200, {"access_token": token, "token_type": "bearer", "expires_in": self.server.lifetime})
 

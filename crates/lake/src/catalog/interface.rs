@@ -121,6 +121,11 @@ pub trait Catalog: Send + Sync {
         Ok(None)
     }
 
+    /// Whether the name has such a place, and no table yet.
+    fn is_reserved(&self, _table: &TableName) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Where it has said that its tables are, if it has a say in that.
     fn locations(&self) -> Option<Arc<TableLocations>> {
         None

@@ -10,9 +10,10 @@ use reqsign_aws_v4::{Credential, DefaultCredentialProvider, PercentEncodingMode,
 use reqsign_command_execute_tokio::TokioCommandExecute;
 use reqsign_core::hash::{hex_hmac_sha256, hex_sha256, hmac_sha256};
 use reqsign_core::time::Timestamp;
-use reqsign_core::{Context, OsEnv, ProvideCredential, SignRequest, SigningCredential};
+use reqsign_core::{CommandExecute, CommandOutput, Context, OsEnv, ProvideCredential, SignRequest, SigningCredential};
 use reqsign_file_read_tokio::TokioFileRead;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
+use serde_json::Value;
 use tokio::sync::Mutex;
 use url::form_urlencoded;
 
@@ -20,8 +21,8 @@ use super::variable;
 use crate::runtime::block_on;
 use crate::{Error, Result};
 
-const NO_CREDENTIALS: &str =
-    "it needs AWS credentials, and none were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE";
+const NO_CREDENTIALS: &str = "it needs AWS credentials, and none were found; set AWS_ACCESS_KEY_ID and \
+     AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, and if the profile has a credential_process, see that it succeeds";
 
 /// The region of the environment.
 pub fn region() -> Option<String> {
@@ -62,11 +63,15 @@ impl Credentials {
         let context = Context::new()
             .with_env(OsEnv)
             .with_file_read(TokioFileRead)
-            .with_command_execute(TokioCommandExecute)
+            .with_command_execute(CredentialProcess)
             .with_http_send(HttpTransporter::new(ReqwestTransport::new(client)));
         let mut provider = DefaultCredentialProvider::builder();
         if variable("AWS_EC2_METADATA_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
             provider = provider.no_imds();
+        }
+        // reqsign would take an empty variable for a key, and look no further.
+        if variable("AWS_ACCESS_KEY_ID").and(variable("AWS_SECRET_ACCESS_KEY")).is_none() {
+            provider = provider.no_env();
         }
         Credentials(Arc::new(Found { context, provider: provider.build(), current: Mutex::default() }))
     }
@@ -75,11 +80,13 @@ impl Credentials {
         let mut current = self.0.current.lock().await;
         if !current.is_valid() {
             *current = self.0.provider.provide_credential(&self.0.context).await?;
+            if let Some(credential) = &mut *current {
+                credential.session_token.take_if(|token| token.is_empty());
+            }
         }
         Ok(current.clone())
     }
 
-    /// reqsign's own words may quote what a `credential_process` printed.
     async fn required(&self) -> std::result::Result<Credential, String> {
         self.current().await.ok().flatten().ok_or_else(|| NO_CREDENTIALS.to_owned())
     }
@@ -101,6 +108,23 @@ impl ProvideCredential for Credentials {
     /// The context that opendal gives can run no command.
     async fn provide_credential(&self, _: &Context) -> reqsign_core::Result<Option<Credential>> {
         self.current().await
+    }
+}
+
+/// Runs a profile's `credential_process`, and keeps an answer of the wrong form from reqsign, which would log some of it.
+#[derive(Debug)]
+struct CredentialProcess;
+
+impl CommandExecute for CredentialProcess {
+    async fn command_execute(&self, program: &str, arguments: &[&str]) -> reqsign_core::Result<CommandOutput> {
+        let output = TokioCommandExecute.command_execute(program, arguments).await?;
+        let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        let is_text = |name: &str| answer[name].is_string() || answer[name].is_null();
+        let texts = ["AccessKeyId", "SecretAccessKey", "SessionToken", "Expiration"];
+        match !output.success() || answer["Version"] == 1 && texts.into_iter().all(is_text) {
+            true => Ok(output),
+            false => Err(reqsign_core::Error::unexpected("the credential_process printed no JSON of AWS's Version 1")),
+        }
     }
 }
 
@@ -151,6 +175,9 @@ impl Signer {
     pub(super) async fn sign(&self, request: &mut reqwest::Request) -> std::result::Result<(), String> {
         let credential = self.credentials.required().await?;
         let unsigned = |cause: &dyn std::fmt::Display| format!("a request cannot be signed: {cause}");
+        // A signature counts a space as %20, and servers differ on whether + is one.
+        let query = request.url().query().map(|query| query.replace('+', "%20"));
+        request.url_mut().set_query(query.as_deref());
         let bare = http::Request::builder().method(request.method()).uri(request.url().as_str()).body(());
         let mut parts = bare.map_err(|error| unsigned(&error))?.into_parts().0;
         let hash = hex_sha256(request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default());

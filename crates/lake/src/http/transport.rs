@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::aws;
 use crate::runtime::block_on;
 use crate::{Error, Result, http};
+
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 const RETRIES: u32 = 4;
@@ -103,8 +104,8 @@ impl Response {
         serde_json::from_slice(&self.body)
     }
 
-    /// The status, and the server's own words if they are in the form of Iceberg, OAuth, AWS or a schema registry. Any other body is a proxy's
-    /// page, which may quote the request's headers.
+    /// The status, and the server's own words if they are in the form of Iceberg, OAuth, AWS or a schema registry. Any
+    /// other body is a proxy's page, which may quote the request's headers.
     pub fn complaint(&self, secrets: &[String]) -> String {
         let body: Value = self.json().unwrap_or_default();
         let words =

@@ -127,6 +127,15 @@ impl Routed {
         self.route(path).and_then(|route| work(&*route.store, &route.path))
     }
 
+    /// For a table's folder, and for that of ziplake's own files if those lie apart.
+    fn with_each_folder(&self, folder: &str, work: impl Fn(&dyn Store, &str)) {
+        let Ok(route) = self.route(folder) else { return };
+        work(&*route.store, &route.path);
+        if route.is_kept_by_service {
+            work(&*self.warehouse, &self.among_own_files(&route.path));
+        }
+    }
+
     /// As [`Routed::with`], for listing and deleting.
     fn unless_kept<T: Default>(&self, path: &str, work: impl FnOnce(&dyn Store, &str) -> Result<T>) -> Result<T> {
         let route = self.route(path)?;
@@ -227,10 +236,10 @@ impl Store for Routed {
     }
 
     fn forget(&self, folder: &str) {
-        self.route(folder).into_iter().for_each(|route| route.store.forget(&route.path));
+        self.with_each_folder(folder, |store, folder| store.forget(folder));
     }
 
     fn forget_once(&self, folder: &str, erasure: &str) {
-        self.route(folder).into_iter().for_each(|route| route.store.forget_once(&route.path, erasure));
+        self.with_each_folder(folder, |store, folder| store.forget_once(folder, erasure));
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use reqwest::header::HeaderMap;
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
@@ -81,10 +81,19 @@ impl Client {
     }
 
     pub fn refusal(&self, response: &Response) -> Error {
+        self.error(response.status, self.complaint(response))
+    }
+
+    /// The server's words, without a secret.
+    pub fn complaint(&self, response: &Response) -> String {
         let mut secrets = self.credentials.secrets();
         secrets.extend(self.transport.signer.iter().flat_map(Signer::secrets));
-        let message = self.transport.about(response.complaint(&secrets));
-        match response.status.as_u16() {
+        response.complaint(&secrets)
+    }
+
+    pub fn error(&self, status: StatusCode, complaint: String) -> Error {
+        let message = self.transport.about(complaint);
+        match status.as_u16() {
             400 | 406 | 422 => Error::Invalid(message),
             401 | 403 if self.transport.signer.is_some() => Error::unavailable(format!(
                 "{message}; check the AWS credentials and what they may do, and the URL's signing-name and signing-region"

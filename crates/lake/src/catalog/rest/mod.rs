@@ -7,7 +7,7 @@ mod credentials;
 mod namespaces;
 pub(crate) mod parallel;
 mod placeholder;
-mod requests;
+pub(super) mod requests;
 mod routes;
 mod settings;
 mod tables;
@@ -29,7 +29,7 @@ use crate::catalog::rest::namespaces::{all_namespaces, all_tables, ensure_namesp
 use crate::catalog::rest::parallel::in_parallel;
 use crate::http::transport::Repeat;
 use crate::store::TableLocations;
-use crate::{CommitOutcome, Result, Table, TableName};
+use crate::{CommitOutcome, Error, Result, Table, TableName};
 
 /// The protocol has no list of versions, so a poll costs a request for each table. Polls within this time of the last
 /// get its result again; and a large catalog is left alone for `REST_FACTOR` times as long as it took to ask.
@@ -51,7 +51,10 @@ impl Catalog for Rest {
             // `snapshots=refs` would shorten the answer, but Iceberg's server fails it if an old snapshot has statistics.
             match self.client.get(&self.routes.table(name))? {
                 response if matches!(response.status.as_u16(), 403 | 404) => Ok(None),
-                response => Ok(Some((name.clone(), self.client.read::<Loaded>(&response)?.metadata_location))),
+                response => {
+                    let loaded: Loaded = self.client.read(&response)?;
+                    Ok((!loaded.is_placeholder()).then(|| (name.clone(), loaded.metadata_location)))
+                }
             }
         };
         Ok(in_parallel(&all_tables(self)?, pointer)?.into_iter().flatten().collect())
@@ -69,7 +72,7 @@ impl Catalog for Rest {
             let wanted = pairs.filter(|[_, other]| listed.contains(other)).flatten().chain(missed).collect_vec();
             in_parallel(&wanted, |name| match self.load(name, &[StatusCode::FORBIDDEN, StatusCode::NOT_FOUND]) {
                 // One table that cannot be read must not hide the commits to all others.
-                Err(error @ (crate::Error::Corrupt(_) | crate::Error::Damaged { .. })) => {
+                Err(error @ (Error::Corrupt(_) | Error::Damaged { .. })) => {
                     tracing::warn!(table = %name, %error, "cannot watch a table");
                     Ok(())
                 }
@@ -94,6 +97,10 @@ impl Catalog for Rest {
         placeholder::reserve(self, table, wish)
     }
 
+    fn is_reserved(&self, table: &TableName) -> Result<bool> {
+        Ok(self.load_any(table, &[StatusCode::NOT_FOUND])?.as_ref().is_some_and(is_placeholder))
+    }
+
     fn locations(&self) -> Option<Arc<TableLocations>> {
         Some(self.locations.clone())
     }
@@ -103,8 +110,11 @@ impl Catalog for Rest {
     }
 
     fn commit(&self, proposal: &Proposal) -> Result<CommitOutcome> {
-        let (base, request) = (proposal.base, requests::commit(proposal)?);
-        let mut outcome = self.commit_once(base, &request)?;
+        let (base, mut request) = (proposal.base, requests::commit(proposal)?);
+        let mut outcome = match self.commit_once(base, &request) {
+            Err(Error::Invalid(_)) if requests::keep_old_shapes(&mut request) => self.commit_once(base, &request)?,
+            outcome => outcome?,
+        };
         for attempt in 1..COMMIT_ATTEMPTS {
             if !matches!(outcome, CommitOutcome::Unknown(_)) {
                 break;

@@ -13,8 +13,8 @@ use uuid::Uuid;
 use super::requests;
 use super::tables::{PLACEHOLDER, Rest, is_placeholder};
 use crate::catalog::interface::Site;
-use crate::http::transport::Repeat;
-use crate::{Result, Table, TableName};
+use crate::http::transport::{Repeat, Response};
+use crate::{Error, Result, Table, TableName};
 
 /// All who fill one placeholder share its UUID, so this tells whose commit it took.
 const CREATION: &str = "ziplake.state.creation";
@@ -29,17 +29,25 @@ pub(super) fn reserve(rest: &Rest, name: &TableName, wish: &str) -> Result<Optio
     let mut placed = request.clone();
     placed["location"] = wish.into();
 
-    let mut response = rest.client.post(&url, Repeat::Freely, &placed)?;
-    if matches!(response.status, StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN) {
-        response = rest.client.post(&url, Repeat::Freely, &request)?;
-    }
+    let first = rest.client.post(&url, Repeat::Freely, &placed)?;
+    let is_refused = matches!(first.status, StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN);
+    let second = is_refused.then(|| rest.client.post(&url, Repeat::Freely, &request)).transpose()?;
     // Loaded again, since only a load brings the credentials for its files.
     match rest.load_any(name, &[StatusCode::NOT_FOUND])? {
         Some(table) if is_placeholder(&table) => {
             Ok(Some(Site { location: table.metadata.location().to_owned(), uuid: table.metadata.uuid() }))
         }
         Some(_) => Ok(None),
-        None => Err(rest.client.refusal(&response)),
+        None => Err(refusal(rest, &first, second.as_ref())),
+    }
+}
+
+/// Either answer may hold the cause: Glue refuses every creation without a location, and S3 Tables every one with it.
+fn refusal(rest: &Rest, placed: &Response, unplaced: Option<&Response>) -> Error {
+    let complaint = rest.client.complaint(placed);
+    match unplaced.map(|response| rest.client.complaint(response)).filter(|other| *other != complaint) {
+        Some(other) => rest.client.error(placed.status, format!("{complaint}; and without a location, {other}")),
+        None => rest.client.refusal(placed),
     }
 }
 

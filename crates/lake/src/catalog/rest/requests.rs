@@ -15,7 +15,7 @@ pub(super) fn identifier(table: &TableName) -> Value {
 }
 
 /// Requires all that the protocol can of the base: only its properties, statistics and old snapshots may have changed.
-pub(super) fn commit(&Proposal { base, updates, next }: &Proposal) -> Result<Value> {
+pub fn commit(&Proposal { base, updates, next }: &Proposal) -> Result<Value> {
     let metadata = &base.metadata;
     let mut requirements = vec![
         TableRequirement::UuidMatch { uuid: metadata.uuid() },
@@ -51,6 +51,15 @@ pub(super) fn commit(&Proposal { base, updates, next }: &Proposal) -> Result<Val
     });
     let updates = evolution(metadata, &next.metadata).into_iter().chain(others.cloned()).collect_vec();
     Ok(json!({"identifier": identifier(&base.name), "requirements": requirements, "updates": updates}))
+}
+
+/// Takes the removal of unused schemas and partition specs out of a commit, for a catalog that is older than those
+/// updates. False if it had none.
+pub(super) fn keep_old_shapes(commit: &mut Value) -> bool {
+    let Some(updates) = commit["updates"].as_array_mut() else { return false };
+    let is_removal =
+        |update: &mut Value| matches!(update["action"].as_str(), Some("remove-schemas" | "remove-partition-specs"));
+    updates.extract_if(.., is_removal).count() > 0
 }
 
 /// The updates from one version's schemas and partition specs to another's, with every id spelt out. Servers number

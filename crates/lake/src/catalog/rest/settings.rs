@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
@@ -24,6 +24,10 @@ const PARAMETERS: [(&str, &str); 7] = [
 const SIGNING_NAME: &str = "rest.signing-name";
 const SIGNING_REGION: &str = "rest.signing-region";
 const ACCESS_DELEGATION: &str = "access-delegation";
+
+/// The headers that no setting replaces. Glue's configuration names a content type that is not that of the requests.
+const OWN_HEADERS: [&str; 5] =
+    ["authorization", "content-length", "content-type", "host", "x-iceberg-access-delegation"];
 
 /// Some servers send numbers and booleans where the protocol has text.
 #[derive(Default, Clone, Deserialize)]
@@ -96,13 +100,13 @@ impl Settings {
         Signer::new(self.get(SIGNING_NAME).unwrap_or("execute-api"), &region).map(Some)
     }
 
-    /// Those that the settings `header.NAME` give, but for one that would take the place of the credentials.
+    /// Those that the settings `header.NAME` give.
     pub fn headers(&self) -> HeaderMap {
         let header = |(name, value): (&String, &String)| {
             let mut value = HeaderValue::try_from(value).ok()?;
             value.set_sensitive(true);
             Some((HeaderName::try_from(name.strip_prefix("header.")?).ok()?, value))
         };
-        self.0.iter().filter_map(header).filter(|(name, _)| name != AUTHORIZATION).collect()
+        self.0.iter().filter_map(header).filter(|(name, _)| !OWN_HEADERS.contains(&name.as_str())).collect()
     }
 }

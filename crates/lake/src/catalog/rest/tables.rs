@@ -9,6 +9,7 @@ use std::time::Instant;
 use reqwest::header::IF_NONE_MATCH;
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use url::Url;
 
@@ -51,6 +52,18 @@ pub(super) struct Seen {
 pub(super) struct Loaded {
     pub metadata_location: String,
     metadata: Box<RawValue>,
+}
+
+impl Loaded {
+    /// Reads only the properties, so that a table whose metadata is damaged is still listed.
+    pub fn is_placeholder(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Metadata {
+            properties: HashMap<String, IgnoredAny>,
+        }
+        serde_json::from_str(self.metadata.get())
+            .is_ok_and(|Metadata { properties }| properties.contains_key(PLACEHOLDER))
+    }
 }
 
 pub(super) fn is_placeholder(table: &Table) -> bool {

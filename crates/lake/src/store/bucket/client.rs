@@ -11,7 +11,7 @@ use opendal::{ErrorKind, Metadata, Operator};
 use tokio::sync::Semaphore;
 
 use super::connect::Connection;
-use super::failure::{cause, failure};
+use super::failure::{Keys, cause, failure};
 use super::location::Location;
 use super::ranges::PIECE;
 use super::under_way::UnderWay;
@@ -37,6 +37,7 @@ pub(super) struct Client {
     pub location: Location,
     /// The service, for messages.
     pub name: String,
+    keys: Keys,
     /// For reads, whose time-out starts anew with each piece that arrives, and for small writes.
     pub quick: Operator,
     /// For parts, listings and batches of deletes.
@@ -52,15 +53,16 @@ impl Client {
     pub fn new(connection: &Connection, location: Location) -> Result<Arc<Client>> {
         let (name, operator) = connection.connect(&location)?;
         let within = |limit| operator.clone().layer(TimeoutLayer::new().with_timeout(limit).with_io_timeout(limit));
-        let service = name.clone();
+        let (service, keys) = (name.clone(), connection.keys());
         let retry = RetryLayer::new().with_jitter().with_min_delay(FIRST_WAIT).with_max_times(RETRIES).with_notify(
             move |event: RetryEvent| {
-                tracing::info!(attempt = event.attempt, "{service} {}; trying again", cause(event.err))
+                tracing::info!(attempt = event.attempt, "{service} {}; trying again", cause(keys, event.err))
             },
         );
         Ok(Arc::new(Client {
             location,
             name,
+            keys,
             quick: within(QUICK).layer(retry.clone()),
             slow: within(SLOW).layer(retry),
             once: within(QUICK),
@@ -78,7 +80,7 @@ impl Client {
         request: impl IntoFuture<Output = opendal::Result<T>>,
     ) -> Result<T> {
         let _room = self.requests.acquire().await;
-        request.await.map_err(|error| failure(&self.name, verb, &self.location.absolute(key), &error))
+        request.await.map_err(|error| failure(&self.name, self.keys, verb, &self.location.absolute(key), &error))
     }
 
     pub async fn stat(&self, key: &str) -> Result<Metadata> {

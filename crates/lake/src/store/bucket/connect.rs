@@ -9,6 +9,7 @@ use opendal_http_transport_reqwest::ReqwestTransport;
 use reqsign_core::ProvideCredentialChain;
 use url::Url;
 
+use super::failure::Keys;
 use super::location::{Location, Service};
 use crate::http::{aws, variable};
 use crate::store::locations::{TableLocation, VendedCredentials};
@@ -33,6 +34,10 @@ impl Connection {
 
     pub fn for_table(&self, table: Arc<TableLocation>) -> Connection {
         Connection { table: Some(table), ..self.clone() }
+    }
+
+    pub(super) fn keys(&self) -> Keys {
+        if self.table.as_ref().is_some_and(|table| table.access().vended.is_some()) { Keys::Vended } else { Keys::Own }
     }
 
     fn s3(&self, location: &Location, root: &str) -> Result<(String, Operator)> {
