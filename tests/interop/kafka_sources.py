@@ -1,12 +1,34 @@
-"""A ziplake server whose sources read Kafka topics."""
+"""A ziplake server whose sources read Kafka topics, and messages for them."""
 
 import json
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import requests
 
 from driver import wait_until
 from servers.kafka import PASSWORD, TIMEOUT
+
+MARCH = int(datetime(2025, 3, 1, tzinfo=UTC).timestamp() * 1000)
+
+
+def row(number, **columns):
+    return json.dumps({"id": number}), json.dumps({"id": number} | columns, indent=2)
+
+
+def change(table, op, number, second, name=None, database="shop"):
+    image = {"id": number, "name": name}
+    origin = {"db": database, "table": table, "ts_ms": MARCH + second * 1000}
+    value = {"op": op, "before" if op == "d" else "after": image, "source": origin}
+    return json.dumps({"id": number}), json.dumps(value)
+
+
+def logged(ziplake, table="shop.users", column="id"):
+    return sorted(ziplake.iceberg(f"{table}__changes").scan().to_arrow()[column].to_pylist())
+
+
+def live(ziplake, table="shop.users"):
+    return {row["id"]: row["name"] for row in ziplake.rows("scan", table)}
 
 
 def toml(value):

@@ -15,31 +15,10 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from driver import BINARY, wait_until
-from kafka_sources import configure, reading, source
+from kafka_sources import MARCH, change, configure, live, logged, reading, row, source
 from servers.kafka import OLDEST, PASSWORD, TIMEOUT, USER, kafka  # noqa: F401
 
 # ruff: noqa: F811
-
-MARCH = int(datetime(2025, 3, 1, tzinfo=UTC).timestamp() * 1000)
-
-
-def row(number, **columns):
-    return json.dumps({"id": number}), json.dumps({"id": number} | columns, indent=2)
-
-
-def change(table, op, number, second, name=None, database="shop"):
-    image = {"id": number, "name": name}
-    origin = {"db": database, "table": table, "ts_ms": MARCH + second * 1000}
-    value = {"op": op, "before" if op == "d" else "after": image, "source": origin}
-    return json.dumps({"id": number}), json.dumps(value)
-
-
-def logged(ziplake, table="shop.users", column="id"):
-    return sorted(ziplake.iceberg(f"{table}__changes").scan().to_arrow()[column].to_pylist())
-
-
-def live(ziplake, table="shop.users"):
-    return {row["id"]: row["name"] for row in ziplake.rows("scan", table)}
 
 
 def test_kills_at_any_moment_lose_and_repeat_nothing(ziplake, kafka):
@@ -162,9 +141,9 @@ def test_an_old_broker_is_spoken_to_in_its_own_versions(ziplake, kafka):
     topics = [kafka.topic(partitions=2) for _ in range(2)]
     for topic in topics:
         kafka.send(topic, [row(number) for number in range(10)])
-    with reading(ziplake, users=source(kafka, *topics, reader={"brokers": [kafka.old_address]})) as server:
+    with reading(ziplake, users=source(kafka, *topics, reader={"brokers": [kafka.fronts["OLD"].address]})) as server:
         server.reaches("users", 20)
-    assert kafka.front.used >= set(OLDEST.items())
+    assert kafka.fronts["OLD"].used >= set(OLDEST.items())
     assert logged(ziplake) == sorted([*range(10)] * 2)
 
 
@@ -345,18 +324,20 @@ def test_tls_and_sasl_work_or_say_why_not_and_keep_the_password(ziplake, kafka, 
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         nobody = f"127.0.0.1:{closed.getsockname()[1]}"
+        by_name = kafka.listeners["TLS"].replace("127.0.0.1", "localhost")
         working = {name: signed(name, "RIGHT") for name in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")}
         working |= {"mutual": through("TLS", tls=known), "second": {"brokers": [nobody, kafka.address]}}
         failing = {
-            "wrong-plain": (signed("PLAIN", "WRONG"), "refuses the name or the password"),
-            "wrong-scram": (signed("SCRAM-SHA-512", "WRONG"), "refuses the name or the password"),
+            "wrong-plain": (signed("PLAIN", "WRONG"), "Invalid username or password"),
+            "wrong-scram": (signed("SCRAM-SHA-512", "WRONG"), "invalid credentials"),
             "no-sasl-there": (signed("PLAIN", "RIGHT", "TLS", known), "takes no SASL"),
-            "no-sasl-here": (through("SASL", tls=trusting), "needs `sasl`"),
+            "no-sasl-here": (through("SASL", tls=trusting), "or `sasl`"),
             "no-tls-here": (through("TLS"), "needs `tls`"),
             "no-tls-there": (through("PLAIN", tls=trusting), "has TLS"),
             "no-certificate": (through("TLS", tls=trusting), "tls.certificate"),
-            "untrusted": (through("TLS", tls=known | {"ca": kafka.folder / "stranger.pem"}), "UnknownIssuer"),
-            "unreachable": ({"brokers": [nobody]}, f"{nobody}: Connection refused"),
+            "untrusted": (through("TLS", tls=known | {"ca": kafka.folder / "stranger.pem"}), "could not be verified"),
+            "other-name": ({"brokers": [by_name], "tls": known}, "could not be verified"),
+            "unreachable": ({"brokers": [nobody]}, f"{nobody} failed: Connection refused"),
             "no-topic": ({"topics": ["misspelt"]}, "no topic misspelt"),
         }
         readers = working | {name: reader for name, (reader, _) in failing.items()}
@@ -368,7 +349,7 @@ def test_tls_and_sasl_work_or_say_why_not_and_keep_the_password(ziplake, kafka, 
                 assert cause in server.failure(name)
             shown = server.get("/api/v1/sources").text + server.get("/metrics").text
     log = capfd.readouterr().err
-    assert "refuses the name or the password" in log
+    assert "cannot sign in to Kafka" in log
     assert PASSWORD not in log + shown
     assert not any(PASSWORD.encode() in path.read_bytes() for path in ziplake.warehouse.rglob("*") if path.is_file())
     assert "misspelt" not in kafka.admin.list_topics(timeout=TIMEOUT).topics

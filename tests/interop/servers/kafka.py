@@ -2,6 +2,7 @@
 
 import socket
 import socketserver
+import ssl
 import struct
 import subprocess
 import threading
@@ -12,9 +13,14 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import (
+    AclBinding,
+    AclBindingFilter,
+    AclOperation,
+    AclPermissionType,
     AdminClient,
     NewTopic,
     OffsetSpec,
+    ResourcePatternType,
     ScramCredentialInfo,
     ScramMechanism,
     UserScramCredentialUpsertion,
@@ -26,9 +32,11 @@ from servers.loopback import SIGNED, certify, issue
 JARS = Path(__file__).parents[3] / "target/jars/kafka"
 USER = "reader"
 PASSWORD = "kafka-secret-for-tests"
-PROTOCOLS = {"PLAIN": "PLAINTEXT", "TLS": "SSL", "SASL": "SASL_SSL", "OLD": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"}
-# Fetch, ListOffsets and Metadata, by their numbers, in the oldest versions that ziplake speaks.
-OLDEST = {1: 4, 2: 2, 3: 4}
+SCOPE = "read-topics"
+PROTOCOLS = {"TLS": "SSL", "SASL": "SASL_SSL"} | dict.fromkeys(["PLAIN", "OLD", "IAM", "CONTROLLER"], "PLAINTEXT")
+FETCH, LIST_OFFSETS, METADATA, SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE = 1, 2, 3, 17, 18, 36
+# Versions that Kafka 1.0 has.
+OLDEST = {FETCH: 4, LIST_OFFSETS: 2, METADATA: 4}
 TIMEOUT = 120
 
 
@@ -38,41 +46,105 @@ def free_addresses(names):
         return {name: f"127.0.0.1:{free.getsockname()[1]}" for name, free in sockets.items()}
 
 
-class OldFront(socketserver.StreamRequestHandler):
-    """Passes requests on to the broker, but has it offer old versions only."""
+@contextmanager
+def serving(server):
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
-    def handle(self):
+
+class Front(socketserver.ThreadingTCPServer):
+    """Stands before one of the broker's listeners, and passes each request on."""
+
+    daemon_threads = True
+
+    def __init__(self, listener):
+        super().__init__(("127.0.0.1", 0), None)
+        self.listener, self.address = listener, f"127.0.0.1:{self.server_address[1]}"
+
+    def finish_request(self, client, _address):
         def frame(stream):
-            length = stream.read(4)
-            return bytearray(length + stream.read(int.from_bytes(length)))
+            return bytearray(stream.read(int.from_bytes(stream.read(4))))
 
-        host, port = self.server.broker.split(":")
-        with suppress(OSError), socket.create_connection((host, port)) as broker, broker.makefile("rb") as replies:
-            while request := frame(self.rfile):
-                broker.sendall(request)
-                reply = frame(replies)
-                (api, version), is_greeting = struct.unpack_from(">hh", request, 4), request[4:6] == b"\0\x12"
-                self.server.used.add((api, version))
-                for at in range(14, len(reply) if is_greeting else 0, 6):
-                    offered, _, newest = struct.unpack_from(">hhh", reply, at)
-                    struct.pack_into(">h", reply, at + 4, OLDEST.get(offered, newest))
-                self.wfile.write(reply)
+        def send(peer, message):
+            peer.sendall(len(message).to_bytes(4) + message)
+
+        def ask_broker(request):
+            send(broker, request)
+            return frame(replies)
+
+        with (
+            suppress(OSError),
+            self.secure(client) as client,
+            client.makefile("rb") as requests,
+            socket.create_connection(tuple(self.listener.split(":"))) as broker,
+            broker.makefile("rb") as replies,
+        ):
+            while request := frame(requests):
+                send(client, self.answer(*struct.unpack_from(">hh", request), request, ask_broker))
+
+    def secure(self, client):
+        return client
+
+
+class OldFront(Front):
+    """Has the broker offer old versions only."""
+
+    def __init__(self, listener):
+        super().__init__(listener)
+        self.used = set()
+
+    def answer(self, api, version, request, ask_broker):
+        self.used.add((api, version))
+        reply = ask_broker(request)
+        if api == API_VERSIONS:
+            assert version >= 3, "the entries are laid out otherwise"
+            for at in range(7, 7 * reply[6], 7):
+                offered, _, newest = struct.unpack_from(">hhh", reply, at)
+                struct.pack_into(">h", reply, at + 4, OLDEST.get(offered, newest))
+        return reply
+
+
+class IamFront(Front):
+    """Speaks TLS and OAUTHBEARER as MSK does, but takes any token, and keeps it for the test to check."""
+
+    def __init__(self, listener, keystore):
+        super().__init__(listener)
+        self.tokens, self.context = [], ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.context.load_cert_chain(keystore)
+
+    def secure(self, client):
+        return self.context.wrap_socket(client, server_side=True)
+
+    def answer(self, api, version, request, ask_broker):
+        correlation = request[4:8]
+        if api == SASL_HANDSHAKE:
+            return correlation + struct.pack(">hih11s", 0, 1, 11, b"OAUTHBEARER")
+        if api == SASL_AUTHENTICATE:
+            assert version == 1
+            self.tokens.append(request.partition(b"auth=Bearer ")[2].partition(b"\1")[0].decode())
+            return correlation + struct.pack(">hhiq", 0, -1, 0, 0)
+        return ask_broker(request)
 
 
 class Kafka:
-    def __init__(self, folder, front):
+    def __init__(self, folder):
         self.folder = folder
-        self.front = front
         self.listeners = free_addresses(PROTOCOLS)
         self.address = self.listeners["PLAIN"]
-        self.old_address = f"127.0.0.1:{front.server_address[1]}"
-        front.broker, front.used, front.daemon_threads = self.listeners["OLD"], set(), True
         self.settings = {"bootstrap.servers": self.address, "enable.metrics.push": False, "log_level": 0}
         self.admin = AdminClient(self.settings)
         certify(folder)
         issue(folder, "client", *SIGNED)
         issue(folder, "stranger")
         (folder / "keystore.pem").write_text((folder / "server.key").read_text() + (folder / "server.pem").read_text())
+        self.fronts = {
+            "OLD": OldFront(self.listeners["OLD"]),
+            "IAM": IamFront(self.listeners["IAM"], folder / "keystore.pem"),
+        }
 
     @contextmanager
     def node(self, number, roles, listeners):
@@ -80,7 +152,7 @@ class Kafka:
         data.mkdir()
         (data / "meta.properties").write_text(f"version=1\ncluster.id=emlwbGFrZS1pbnRlcm9wLQ\nnode.id={number}\n")
         login = "org.apache.kafka.common.security"
-        advertised = {name: self.old_address if name == "OLD" else address for name, address in listeners.items()}
+        advertised = listeners | {name: front.address for name, front in self.fronts.items() if name in listeners}
         settings = {
             "node.id": number,
             "process.roles": roles,
@@ -97,12 +169,21 @@ class Kafka:
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": self.folder / "ca.pem",
             "listener.name.tls.ssl.client.auth": "required",
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
             "listener.name.sasl.plain.sasl.jaas.config": (
                 f'{login}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
             ),
             "listener.name.sasl.scram-sha-256.sasl.jaas.config": f"{login}.scram.ScramLoginModule required;",
             "listener.name.sasl.scram-sha-512.sasl.jaas.config": f"{login}.scram.ScramLoginModule required;",
+            # It takes tokens without a signature, checks their end and their scope, and hangs up when one ends.
+            "listener.name.sasl.oauthbearer.sasl.jaas.config": (
+                f'{login}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker" '
+                f'unsecuredValidatorRequiredScope="{SCOPE}";'
+            ),
+            "listener.name.sasl.oauthbearer.connections.max.reauth.ms": 3600000,
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
+            "super.users": "User:ANONYMOUS",
             "offsets.topic.num.partitions": 1,
             "offsets.topic.replication.factor": 1,
             "transaction.state.log.num.partitions": 1,
@@ -137,6 +218,17 @@ class Kafka:
             change = UserScramCredentialUpsertion(USER, ScramCredentialInfo(mechanism, 4096), PASSWORD.encode())
             self.admin.alter_user_scram_credentials([change])[USER].result(TIMEOUT)
 
+    def deny(self, kind, name):
+        """Keeps `USER` from a topic or a group."""
+        anything = f"User:{USER}", "*", AclOperation.ALL, AclPermissionType.DENY
+        rule = AclBinding(kind, name, ResourcePatternType.LITERAL, *anything)
+        self.admin.create_acls([rule])[rule].result(TIMEOUT)
+        wait_until(
+            lambda: self.admin.describe_acls(
+                AclBindingFilter(kind, name, rule.resource_pattern_type, *anything)
+            ).result(TIMEOUT)
+        )
+
     def topic(self, name=None, partitions=1, replicas=None, config=None):
         """Creates a topic, and returns its name once it is served."""
         name = name or f"topic-{uuid.uuid4().hex[:8]}"
@@ -159,11 +251,13 @@ class Kafka:
         return Producer(self.settings | {"enable.idempotence": True} | (settings or {}))
 
     def send(self, topic, messages, settings=None, **options):
-        """Each message is a value, or a key and a value."""
+        """Each message is a value; or a key, a value and perhaps headers."""
         producer, errors = self.producer(settings), []
         for message in messages:
-            key, value = message if isinstance(message, tuple) else (None, message)
-            producer.produce(topic, value, key, on_delivery=lambda error, _: errors.append(error), **options)
+            key, value, headers, *_ = (*message, []) if isinstance(message, tuple) else (None, message, [])
+            producer.produce(
+                topic, value, key, headers=headers, on_delivery=lambda error, _: errors.append(error), **options
+            )
         assert producer.flush(TIMEOUT) == 0
         assert not any(errors)
 
@@ -180,10 +274,11 @@ class Kafka:
 def kafka(tmp_path_factory):
     if not JARS.exists():
         pytest.skip("Kafka is not installed; .ci/run installs it")
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), OldFront) as front:
-        threading.Thread(target=front.serve_forever, daemon=True).start()
-        cluster = Kafka(tmp_path_factory.mktemp("kafka"), front)
-        with cluster.node(1, "broker,controller", cluster.listeners):
-            cluster.add_user()
-            yield cluster
-        front.shutdown()
+    cluster = Kafka(tmp_path_factory.mktemp("kafka"))
+    with (
+        serving(cluster.fronts["OLD"]),
+        serving(cluster.fronts["IAM"]),
+        cluster.node(1, "broker,controller", cluster.listeners),
+    ):
+        cluster.add_user()
+        yield cluster
