@@ -1,4 +1,5 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag ziplake .
+# librdkafka and its OpenSSL are built from source, with the C compiler, make and perl that this image has.
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
