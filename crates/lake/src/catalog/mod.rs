@@ -15,6 +15,7 @@ use ziplake_wording::option;
 pub use crate::catalog::interface::{
     Catalog, Claim, CommitOutcome, Current, NAME, Proposal, Replacement, Site, Staged, TableState, Wake,
 };
+pub use crate::catalog::rest::requests::commit as rest_commit_request;
 use crate::{Error, Result};
 
 /// Opens a `sqlite:`, `postgres:` or `http(s):` catalog. A SQL catalog that is not set up yet is set up if `create`,

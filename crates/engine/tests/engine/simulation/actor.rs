@@ -24,6 +24,8 @@ pub struct Setting {
     pub in_server: u8,
     /// Whether some pushes go to the log store.
     pub has_log_store: bool,
+    /// Whether the catalog takes requirements and updates, and does not swap pointers.
+    pub is_rest: bool,
     pub config: Config,
 }
 

@@ -1,10 +1,10 @@
-//! The simulated catalog, which swaps pointers as the SQL ones do.
+//! The simulated catalog, which swaps pointers as the SQL ones do, or checks requirements as a REST one does.
 
 use std::collections::{BTreeMap, HashMap};
 
 use iceberg::spec::{Operation, SnapshotRef};
 use ziplake_lake::catalog::log_store::{LogRows, Row};
-use ziplake_lake::catalog::{Catalog, Current, Proposal};
+use ziplake_lake::catalog::{Catalog, Current, Proposal, rest_commit_request};
 use ziplake_lake::{CommitOutcome, Result, Table, TableName};
 use ziplake_table::LOG_SUFFIX;
 
@@ -26,13 +26,14 @@ fn is_replace(snapshot: &SnapshotRef) -> bool {
 
 impl Catalog for Link {
     fn writes_metadata(&self) -> bool {
-        false
+        self.world.is_rest
     }
 
     fn current(&self, table: &TableName) -> Result<Option<Current>> {
         self.call("a look at the catalog", || {
-            let tables = self.world.tables.lock().unwrap();
-            Ok(tables.get(table).map(|(pointer, _)| Current { pointer: pointer.clone(), metadata: None }))
+            let shown =
+                |Table { pointer, metadata, .. }| Current { pointer, metadata: self.world.is_rest.then_some(metadata) };
+            Ok(self.world.current(table).map(shown))
         })
     }
 
@@ -40,14 +41,20 @@ impl Catalog for Link {
         if tables.iter().any(|table| self.world.tables.lock().unwrap().contains_key(&table.name)) {
             return Ok(false);
         }
-        tables.iter().for_each(|table| self.world.point_to(&self.lake(AUDITOR_CACHE), table));
+        for table in tables {
+            if self.world.is_rest {
+                self.world.write_metadata(table);
+            }
+            self.world.point_to(&self.lake(AUDITOR_CACHE), table);
+        }
         Ok(true)
     }
 
-    fn commit(&self, &Proposal { base, next, .. }: &Proposal) -> Result<CommitOutcome> {
+    fn commit(&self, proposal @ &Proposal { base, next, .. }: &Proposal) -> Result<CommitOutcome> {
         let intent = self.process().intent.clone();
         let operation = self.process().operations;
-        let swap = Swap { actor: self.actor(), operation, base: base.clone(), next: next.clone(), intent };
+        let request = rest_commit_request(proposal)?;
+        let swap = Swap { actor: self.actor(), operation, base: base.clone(), next: next.clone(), request, intent };
         let apply = || self.world.swap(&self.auditor.clone().unwrap_or_else(|| self.lake(AUDITOR_CACHE).into()), &swap);
         // Dawdling lets others overtake. A compaction must then take over their deletes, so it dawdles most.
         let compacts = next.sequence() > base.sequence() && next.ancestry().next().is_some_and(is_replace);
@@ -56,8 +63,7 @@ impl Catalog for Link {
             self.wait(pause);
         }
         match self.travel("a commit", COMMIT_RISK) {
-            None if apply() => return Ok(CommitOutcome::Committed(next.clone())),
-            None => return Ok(CommitOutcome::Conflicted),
+            None => return Ok(apply().map_or(CommitOutcome::Conflicted, CommitOutcome::Committed)),
             Some(Mishap::Refusal) => return Err(outage()),
             Some(Mishap::CrashBefore) => {}
             Some(Mishap::LostReply | Mishap::CrashAfter) => _ = apply(),
@@ -72,16 +78,21 @@ impl Catalog for Link {
     fn pointers(&self) -> Result<BTreeMap<TableName, String>> {
         self.call("a listing of the catalog", || {
             let tables = self.world.tables.lock().unwrap();
-            Ok(tables.iter().map(|(name, (pointer, _))| (name.clone(), pointer.clone())).collect())
+            Ok(tables.iter().map(|(name, (table, _))| (name.clone(), table.pointer.clone())).collect())
         })
     }
 
     fn state(&self) -> Result<Option<BTreeMap<TableName, (String, Vec<Row>)>>> {
+        if self.world.is_rest {
+            return Ok(None);
+        }
         self.call("a look at the whole catalog", || {
             let (tables, stored) = (self.world.tables.lock().unwrap(), self.world.log_store.lock().unwrap());
             let rows =
                 |name: &TableName| stored.values().filter(|_| name.table().ends_with(LOG_SUFFIX)).cloned().collect();
-            Ok(Some(tables.iter().map(|(name, (pointer, _))| (name.clone(), (pointer.clone(), rows(name)))).collect()))
+            Ok(Some(
+                tables.iter().map(|(name, (table, _))| (name.clone(), (table.pointer.clone(), rows(name)))).collect(),
+            ))
         })
     }
 
@@ -94,7 +105,7 @@ impl Catalog for Link {
     }
 
     fn log_store(&self) -> Option<&dyn LogRows> {
-        Some(self)
+        if self.world.is_rest { None } else { Some(self) }
     }
 
     never_called! {

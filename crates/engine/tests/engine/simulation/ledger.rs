@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use arrow::ipc::reader::StreamReader;
 use iceberg::spec::Operation;
 use ziplake_engine::Time;
-use ziplake_lake::catalog::log_store::rows_to_delete;
+use ziplake_history::event::Events;
+use ziplake_lake::catalog::log_store::{Row, rows_to_delete};
 use ziplake_lake::{FENCE, Lake, Table};
 use ziplake_table::{Erasure, LOG_SUFFIX, property};
 
@@ -47,6 +50,8 @@ impl Intent {
 #[derive(Clone)]
 pub struct State {
     pub model: Model,
+    /// Also those that a replaced window has voided, each with the span of commit times in which it counts.
+    pub events: Arc<[(Event, Range<i64>)]>,
     /// An erasure takes several commits, and promises nothing about its keys until it has ended.
     pub erasing: Vec<i64>,
     /// Whether keys or columns are being erased, which removes old files at once.
@@ -54,6 +59,16 @@ pub struct State {
     /// The time of the snapshot that this state came with, on either table.
     pub stamp: Option<i64>,
 }
+
+impl State {
+    pub fn known_at(&self, time: i64) -> Model {
+        let known = self.events.iter().filter(|(_, known)| known.contains(&time));
+        Model { events: known.map(|(event, _)| event.clone()).collect(), ..self.model.clone() }
+    }
+}
+
+/// Later than every commit.
+const NOW: i64 = i64::MAX - 1;
 
 pub struct Ledger {
     pub states: Vec<State>,
@@ -81,6 +96,8 @@ struct Entered {
     /// How many were entered before it.
     number: usize,
     place: Place,
+    /// From its commit, until that of the window that voids it.
+    known: Range<i64>,
 }
 
 #[derive(Clone, Copy)]
@@ -93,7 +110,7 @@ enum Place {
 
 impl Ledger {
     pub fn new(model: Model) -> Ledger {
-        let states = vec![State { model, erasing: Vec::new(), is_purging: false, stamp: None }];
+        let states = vec![State { model, events: Arc::new([]), erasing: Vec::new(), is_purging: false, stamp: None }];
         Ledger { states, events: Vec::new(), entered: 0, barred: Vec::new(), erasures: Vec::new() }
     }
 
@@ -108,7 +125,7 @@ impl Ledger {
     }
 
     pub fn enter(&mut self, auditor: &Lake, swap: &Swap) -> Result<(), String> {
-        let Swap { actor, operation, base, next, intent } = swap;
+        let Swap { actor, operation, base, next, intent, .. } = swap;
         let snapshot = next.metadata.current_snapshot().filter(|_| next.sequence() > base.sequence());
         self.advance().stamp = snapshot.map(|snapshot| snapshot.timestamp_ms() * 1000);
         if !next.name.table().ends_with(LOG_SUFFIX) {
@@ -138,8 +155,11 @@ impl Ledger {
             Effect::Append { events, replacing }
                 if snapshot.is_some_and(|snapshot| snapshot.summary().operation == Operation::Append) =>
             {
-                self.events.retain(|old| !replacing.as_ref().is_some_and(|window| window.contains(&old.event.time)));
-                self.add(intent, events, Place::Log(next.sequence()))?;
+                let committed = self.last().stamp.unwrap();
+                let is_voided =
+                    |old: &&mut Entered| replacing.as_ref().is_some_and(|window| window.contains(&old.event.time));
+                self.events.iter_mut().filter(is_voided).for_each(|old| old.known.end = old.known.end.min(committed));
+                self.add(intent, events, Place::Log(next.sequence()), committed)?;
             }
             Effect::Bar(keys) if has_begun_erasure => self.barred.extend(keys),
             Effect::Rebuild(rules) if changes(property::GENERATION) => {
@@ -184,34 +204,45 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn enter_stored(&mut self, arrival: i64, intent: &Intent) -> Result<(), String> {
+    pub fn enter_stored(&mut self, row: &Row, intent: &Intent) -> Result<(), String> {
         let Effect::Append { events, replacing: None } = &intent.effect else { unreachable!("only pushes are stored") };
         let model = self.advance().model.clone();
-        self.add(intent, events, Place::LogStore(arrival))?;
+        let content = zstd::decode_all(&row.content[..]).unwrap();
+        let stored = StreamReader::try_new(&content[..], None).unwrap().next().unwrap().unwrap();
+        let committed = Events::of(&stored).unwrap().committed.value(0);
+        self.add(intent, events, Place::LogStore(row.arrival), committed)?;
         intent.committed.store(true, Relaxed);
         self.conclude(model);
         Ok(())
     }
 
-    fn add(&mut self, intent: &Intent, events: &[Event], place: Place) -> Result<(), String> {
+    fn add(&mut self, intent: &Intent, events: &[Event], place: Place, committed: i64) -> Result<(), String> {
         if intent.is_committed() {
             return Err("one input was taken twice".to_owned());
         }
         let is_let_in = |event: &&Event| !event.key().is_some_and(|key| self.barred.contains(&key));
         let numbered = events.iter().filter(is_let_in).cloned().zip(self.entered..);
-        self.events.extend(numbered.map(|(event, number)| Entered { event, number, place }));
+        self.events.extend(numbered.map(|(event, number)| Entered {
+            event,
+            number,
+            place,
+            known: committed..i64::MAX,
+        }));
         self.entered += events.len();
         Ok(())
     }
 
     /// Makes the last state `model`, with the events as they are now.
-    fn conclude(&mut self, mut model: Model) {
-        model.events = self.events.iter().map(|entered| entered.event.clone()).collect();
-        for event in &mut model.events {
+    fn conclude(&mut self, model: Model) {
+        let mut events: Vec<_> =
+            self.events.iter().map(|entered| (entered.event.clone(), entered.known.clone())).collect();
+        for (event, _) in &mut events {
             if let Change::Upsert(_, values) = &mut event.change {
                 values.retain(|column, _| model.columns.contains(&column.as_str()));
             }
         }
-        self.states.last_mut().unwrap().model = model;
+        let state = self.states.last_mut().unwrap();
+        (state.model, state.events) = (model, events.into());
+        state.model = state.known_at(NOW);
     }
 }

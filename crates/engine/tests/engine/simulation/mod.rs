@@ -14,6 +14,7 @@ mod link;
 mod log_store;
 mod operations;
 mod reads;
+mod rest;
 mod schedule;
 mod store;
 mod world;
@@ -62,7 +63,8 @@ fn choose_setting(rng: &mut Rng) -> Setting {
     let odds = Odds { mishap: [0, 30, 100, 200][rng.usize(..4)], stall: [5, 30, 150][rng.usize(..3)] };
     config.disk_cache = Some(std::env::temp_dir());
     let (keys, has_log_store) = ([2, 6, 24, 96][rng.usize(..4)], rng.u8(..3) > 0);
-    Setting { odds, keys, erases: rng.bool(), in_server: rng.u8(..3), has_log_store, config }
+    let is_rest = !has_log_store && rng.u8(..3) > 0;
+    Setting { odds, keys, erases: rng.bool(), in_server: rng.u8(..3), has_log_store, is_rest, config }
 }
 
 fn choose_properties(rng: &mut Rng, rules: &mut Rules) {
@@ -143,7 +145,7 @@ fn simulate(seed: u64) -> Journal {
         (choose_setting(&mut rng), Model { columns: vec!["name", "visits"], ..Model::default() });
     let mut rules = model.choose_rules(&mut rng, !setting.erases);
     choose_properties(&mut rng, &mut rules);
-    let world = Arc::new(World::new(CAST.len(), model));
+    let world = Arc::new(World::new(CAST.len(), model, setting.is_rest));
     world.note(CAST.len(), &format!("{setting:?}\n{rules:?}"));
 
     let calm = Setting { odds: Odds::default(), ..setting.clone() };
@@ -192,7 +194,7 @@ fn nothing_is_lost_whatever_fails() {
     println!("{count} seeds: {total:?}");
     assert!(failures.is_empty(), "these seeds fail; run one alone for its journal: {failures:#?}");
     let expected = "ingest,push,store,flush job,lost race for the log store,replace,erase,rebuild,read,zip job,\
-                    bar,erase job,drop,copy,salvage,replay,clear,rename,upgrade,\
+                    bar,erase job,drop,copy,salvage,replay,clear,rename,upgrade,known-at read,commit to a changed table,\
                     compact job,expire job,sweep job,orphan removal,lost race,late commit,stall,\
                     Refusal,LostReply,Timeout,CrashBefore,CrashAfter";
     let lacking: Vec<_> = expected.split(',').filter(|what| !total.contains_key(*what)).collect();

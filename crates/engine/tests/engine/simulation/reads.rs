@@ -10,7 +10,6 @@ use super::actor::Actor;
 use super::ledger::State;
 use super::world::SNAPSHOT_AGE;
 use super::writes::{INSTANTS, at};
-use crate::model::Model;
 use crate::shop::json;
 
 /// All is asked of one view, so all must be true of one state.
@@ -18,11 +17,15 @@ struct Question {
     key: i64,
     time: Time,
     scans: bool,
+    known_at: Option<i64>,
 }
 
 impl Question {
     /// The key's version at the time, then all its versions, then every row.
     fn ask(&self, view: &View) -> Result<[Vec<Value>; 3]> {
+        let earlier =
+            self.known_at.map(|time| view.known_at(Time::from_timestamp_micros(time).unwrap())).transpose()?;
+        let view = earlier.as_ref().unwrap_or(view);
         let (key, mut scan, mut rows) = (view.key(&[&self.key.to_string()])?, Scan::default(), Vec::new());
         let found = view.get(&key, Some(self.time))?.map(|row| json(&row.to_batch())).unwrap_or_default();
         let versions = json(&view.history(&key)?);
@@ -37,7 +40,9 @@ impl Question {
         Ok([found, versions, rows])
     }
 
-    fn answer(&self, model: &Model) -> [Vec<Value>; 3] {
+    fn answer(&self, state: &State) -> [Vec<Value>; 3] {
+        let earlier = self.known_at.map(|time| state.known_at(time));
+        let model = earlier.as_ref().unwrap_or(&state.model);
         let (rows, instant) = (model.rows(), model.instant(self.time));
         let found = rows.iter().filter(|row| row.key == self.key && (row.from..row.to).contains(&instant));
         [
@@ -51,11 +56,18 @@ impl Question {
 impl Actor {
     pub fn read(&mut self) {
         let scans = self.rng.bool();
-        self.check_read(scans);
+        let mut question = self.question(scans);
+        if self.rng.u8(..3) == 0 {
+            // At a commit, or just before it.
+            let events = self.world().ledger().last().events.clone();
+            question.known_at = self.rng.choice(&events[..]).map(|(_, known)| known.start - self.rng.i64(0..2));
+            self.world().journal().count("known-at read");
+        }
+        self.check(&question);
     }
 
     fn question(&mut self, scans: bool) -> Question {
-        Question { key: self.rng.i64(0..self.setting.keys), time: at(self.rng.i64(0..INSTANTS)), scans }
+        Question { key: self.rng.i64(0..self.setting.keys), time: at(self.rng.i64(0..INSTANTS)), scans, known_at: None }
     }
 
     /// `first` is the index of the earliest state that the copy may hold.
@@ -71,10 +83,14 @@ impl Actor {
 
     pub fn check_read(&mut self, scans: bool) {
         let question = self.question(scans);
+        self.check(&question);
+    }
+
+    fn check(&mut self, question: &Question) {
         let first = self.world().ledger().states.len() - 1;
-        let what = format!("read key {} at {}", question.key, question.time);
+        let what = format!("read key {} at {}, as known at {:?}", question.key, question.time, question.known_at);
         let Some(result) = self.attempt(&what, None, |actor| question.ask(&actor.table()?.view()?)) else { return };
-        self.check_answer(&question, result, first);
+        self.check_answer(question, result, first);
     }
 
     fn check_answer(&self, question: &Question, result: Result<[Vec<Value>; 3]>, first: usize) {
@@ -101,7 +117,7 @@ impl Actor {
             let rows = |rows: Vec<Value>| rows.into_iter().filter(|row| !erasing.contains(&row["id"]));
             answer.map(|all| rows(all).map(|row| format!("\n    {row}")).collect::<String>()).join("\n    --")
         };
-        let (told, due) = (settled(told), |state: &State| settled(question.answer(&state.model)));
+        let (told, due) = (settled(told), |state: &State| settled(question.answer(state)));
         if !states.iter().any(|state| due(state) == told) {
             let last = due(ledger.last());
             world.fail(&format!("a read matches no committed state\n  it gave{told}\n  the last state has{last}"));

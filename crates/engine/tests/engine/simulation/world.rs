@@ -6,11 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
+use serde_json::Value;
 use ziplake_lake::catalog::log_store::{Row, rows_to_delete};
 use ziplake_lake::{Lake, Result, Table, TableName};
 
 use super::journal::Journal;
 use super::ledger::{Intent, Ledger};
+use super::rest;
 use super::schedule::{SECOND, Schedule};
 use crate::model::Model;
 
@@ -26,12 +28,15 @@ pub struct File {
 }
 
 /// A commit on its way to the catalog.
+#[derive(Clone)]
 pub struct Swap {
     pub actor: usize,
     /// Which of the actor's operations sends it.
     pub operation: usize,
     pub base: Table,
     pub next: Table,
+    /// What a REST catalog is sent instead of the two.
+    pub request: Value,
     pub intent: Option<Arc<Intent>>,
 }
 
@@ -50,10 +55,11 @@ pub enum Request {
 
 pub struct World {
     pub root: String,
+    pub is_rest: bool,
     pub schedule: Schedule,
     pub files: Mutex<BTreeMap<String, File>>,
-    /// Each table's pointer, and every file that this version refers to.
-    pub tables: Mutex<BTreeMap<TableName, (String, BTreeSet<String>)>>,
+    /// Each table's current version, and every file that this refers to.
+    pub tables: Mutex<BTreeMap<TableName, (Table, BTreeSet<String>)>>,
     /// By their arrivals.
     pub log_store: Mutex<BTreeMap<i64, Row>>,
     /// Requests whose senders have given up on them, each with the time at which it arrives.
@@ -65,10 +71,11 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(actors: usize, model: Model) -> World {
+    pub fn new(actors: usize, model: Model, is_rest: bool) -> World {
         World {
             // The engine remembers sound sidecars by their folder, for the whole process.
             root: format!("memory://{}", uuid::Uuid::new_v4()),
+            is_rest,
             schedule: Schedule::new(actors),
             files: Mutex::default(),
             tables: Mutex::default(),
@@ -105,7 +112,20 @@ impl World {
     }
 
     pub fn is_current(&self, table: &Table) -> bool {
-        self.tables.lock().unwrap().get(&table.name).is_some_and(|(pointer, _)| *pointer == table.pointer)
+        self.current(&table.name).is_some_and(|current| current.pointer == table.pointer)
+    }
+
+    pub fn current(&self, name: &TableName) -> Option<Table> {
+        self.tables.lock().unwrap().get(name).map(|(table, _)| Table { name: name.clone(), ..table.clone() })
+    }
+
+    /// As a REST catalog does, for a table that has no pointer yet.
+    pub fn write_metadata(&self, table: &mut Table) {
+        let number = self.ledger().states.len();
+        table.pointer = table.path(&format!("metadata/{number:05}-{}.metadata.json", uuid::Uuid::new_v4()));
+        let bytes = serde_json::to_vec(&*table.metadata).unwrap().into();
+        let file = File { bytes, written: self.schedule.now(), settled: true };
+        self.files.lock().unwrap().insert(table.pointer.clone(), file);
     }
 
     pub fn is_renamed(&self) -> bool {
@@ -135,18 +155,32 @@ impl World {
         }
         self.note(*actor, &format!("stores the row {:x}", row.arrival));
         rows.insert(row.arrival, row.clone());
-        let entered = self.ledger().enter_stored(row.arrival, intent);
+        let entered = self.ledger().enter_stored(row, intent);
         entered.unwrap_or_else(|failure| self.fail(&failure));
         true
     }
 
-    /// False if the table has moved on. `auditor` reads the files without delay or mishap.
-    pub fn swap(&self, auditor: &Lake, swap: &Swap) -> bool {
-        let Swap { actor, base, next, .. } = swap;
-        if !self.is_current(base) {
-            self.journal().count("lost race");
-            return false;
+    /// The versions between which the catalog really moves the table. None if it refuses.
+    fn accept(&self, sent: &Swap) -> Option<Swap> {
+        if !self.is_rest {
+            return self.is_current(&sent.base).then(|| sent.clone());
         }
+        let base = self.current(&sent.base.name)?;
+        let mut next = rest::apply(&sent.request, &base)?;
+        self.write_metadata(&mut next);
+        if base.pointer != sent.base.pointer {
+            self.journal().count("commit to a changed table");
+        }
+        Some(Swap { base, next, ..sent.clone() })
+    }
+
+    /// None if the table has moved on. `auditor` reads the files without delay or mishap.
+    pub fn swap(&self, auditor: &Lake, sent: &Swap) -> Option<Table> {
+        let Some(swap) = &self.accept(sent) else {
+            self.journal().count("lost race");
+            return None;
+        };
+        let Swap { actor, base, next, .. } = swap;
         let (snapshots, sequence) = (next.metadata.snapshots().len(), next.sequence());
         self.note(*actor, &format!("commits to {}: sequence {sequence}, {snapshots} snapshots", next.name));
         self.point_to(auditor, next);
@@ -155,7 +189,7 @@ impl World {
         }
         let entered = self.ledger().enter(auditor, swap);
         entered.unwrap_or_else(|failure| self.fail(&failure));
-        true
+        Some(next.clone())
     }
 
     pub fn point_to(&self, auditor: &Lake, table: &Table) {
@@ -170,7 +204,7 @@ impl World {
                 Some(_) => {}
             }
         }
-        self.tables.lock().unwrap().insert(table.name.clone(), (table.pointer.clone(), used));
+        self.tables.lock().unwrap().insert(table.name.clone(), (table.clone(), used));
     }
 
     /// Lets the requests arrive whose time has come.
@@ -179,7 +213,7 @@ impl World {
         let due: Vec<_> = self.under_way.lock().unwrap().extract_if(.., |(time, _)| *time <= now).collect();
         for (_, request) in due {
             match request {
-                Request::Swap(swap) if self.swap(auditor, &swap) => self.journal().count("late commit"),
+                Request::Swap(swap) if self.swap(auditor, &swap).is_some() => self.journal().count("late commit"),
                 Request::Insert(insert) if self.insert(&insert) => self.journal().count("late insert"),
                 _ => {}
             }
