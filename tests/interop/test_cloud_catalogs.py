@@ -250,6 +250,7 @@ def test_vended_credentials_are_renewed_before_they_are_used_up(ziplake, source)
             return set(ziplake.storage.used)
 
         first = keys_of_a_lookup()
+        assert first
         catalog.lifetimes = [3600]
         wait_until(lambda: keys_of_a_lookup() - first)
     assert ziplake.storage.refusals == []
