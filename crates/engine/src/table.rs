@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use ziplake_formats::Input;
 use ziplake_lake::{Cancel, Clock, ErrorKind, Lease, Result, TableName};
 use ziplake_maintain::advice::Advice;
@@ -313,6 +314,15 @@ impl Table {
         let (source, view) = (self.source_record()?, self.view()?);
         let Some(source) = source else { return Ok(view.watermark()) };
         Ok(source.watermark(&view.inner)?.and_then(Time::from_timestamp_micros))
+    }
+
+    /// How far [`Table::watermark`] stays behind what has arrived.
+    pub fn lateness(&self) -> Result<TimeDelta> {
+        let state = self.state();
+        Ok(TimeDelta::microseconds(match self.source_record()? {
+            Some(_) => SourceRecord::lateness(state.zipper())?,
+            None => state.zipper().lateness()?,
+        }))
     }
 
     fn source_record(&self) -> Result<Option<SourceRecord>> {

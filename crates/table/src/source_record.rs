@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use ziplake_lake::{Error, Lake, Result, Table, TableName};
 
-use crate::{View, property};
+use crate::{View, Zipper, property};
 
 pub const SOURCE_SUFFIX: &str = "__source";
 /// Starts the reason why a table is behind, if a fault has parked it. A colon and the cause follow.
@@ -66,15 +66,17 @@ impl SourceRecord {
     }
 
     /// The watermark of one of the source's tables, whose `view` must be no older than this record.
-    ///
-    /// The source knows that nothing earlier is to come, so only a lateness that the user has set is taken off.
     pub fn watermark(&self, view: &View) -> Result<Option<i64>> {
         let zipper = view.zipper();
         let complete = self.complete_through.filter(|_| self.current.contains(&zipper.name().to_string()));
         let before_pending = view.pending().iter().map(|file| file.span.0.saturating_sub(1));
         let zipped = complete.map(|complete| before_pending.fold(complete, i64::min));
-        let by_source =
-            if zipper.history.text(property::LATENESS).is_some() { zipper.watermark_at(zipped)? } else { zipped };
-        Ok(by_source.max(zipper.watermark()?))
+        let lateness = SourceRecord::lateness(zipper)?;
+        Ok(zipped.map(|zipped| zipped.saturating_sub(lateness)).max(zipper.watermark()?))
+    }
+
+    /// The source knows that nothing earlier is to come, so only a lateness that the user has set counts.
+    pub fn lateness(zipper: &Zipper) -> Result<i64> {
+        if zipper.history.text(property::LATENESS).is_some() { zipper.lateness() } else { Ok(0) }
     }
 }

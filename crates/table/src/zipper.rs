@@ -244,9 +244,14 @@ impl Zipper {
     }
 
     pub fn watermark_at(&self, latest: Option<i64>) -> Result<Option<i64>> {
-        const FIFTEEN_MINUTES: i64 = 15 * 60_000_000;
-        let lateness = micros(&self.history, property::LATENESS)?.unwrap_or(FIFTEEN_MINUTES);
+        let lateness = self.lateness()?;
         Ok(latest.map(|latest| latest.saturating_sub(lateness)))
+    }
+
+    /// In microseconds.
+    pub fn lateness(&self) -> Result<i64> {
+        const FIFTEEN_MINUTES: i64 = 15 * 60_000_000;
+        Ok(micros(&self.history, property::LATENESS)?.unwrap_or(FIFTEEN_MINUTES))
     }
 
     /// How many of the zipped events follow their source's log against their times.

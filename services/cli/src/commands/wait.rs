@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use arrow::datatypes::DataType::Utf8;
 use clap::Args;
 use serde::Serialize;
+use ziplake_engine::{Table, Time};
 
 use crate::args::TableArg;
 use crate::context::Context;
@@ -58,17 +59,10 @@ impl Wait {
 
         let name = table.name();
         let Some(watermark) = watermark.filter(|&watermark| watermark >= until) else {
+            let cause = why_behind(&table, watermark, until)?;
             let (waited, until) = (humantime::format_duration(self.timeout), time(until));
             let stands = watermark.map_or("there is none yet".into(), |at| format!("it is {}", time(at)));
-            let view = table.last_view();
-            let hint = match view.pending_events() {
-                _ if view.unflushed_events() > 0 => {
-                    "; pushes wait in the log store until the server's commit interval ends, or `ziplake maintain` runs"
-                }
-                0 => "; if the table is quiet, its source must send heartbeats with the database's own time",
-                _ => "; events are pending: is a worker running?",
-            };
-            messages::error(&format!("the watermark of {name} did not reach {until} in {waited}: {stands}{hint}"));
+            messages::error(&format!("the watermark of {name} did not reach {until} in {waited}: {stands}; {cause}"));
             return Ok(Exit::Failed);
         };
         let reached = Reached { table: name, watermark: time(watermark) };
@@ -77,4 +71,24 @@ impl Wait {
         })?;
         Ok(Exit::Done)
     }
+}
+
+fn why_behind(table: &Table, watermark: Option<Time>, until: Time) -> ziplake_engine::Result<String> {
+    let (view, lateness) = (table.last_view(), table.lateness()?);
+    let arrived = watermark.and_then(|watermark| watermark.checked_add_signed(lateness));
+    Ok(if let Some(arrived) = arrived.filter(|&arrived| arrived >= until) {
+        format!(
+            "the table has events or heartbeats up to {}, but the watermark stays {} behind them, to allow for late \
+             events. If none come that late, lower it: ziplake alter {} --set ziplake.lateness=0s",
+            time(arrived),
+            humantime::format_duration(lateness.to_std().unwrap_or_default()),
+            table.name()
+        )
+    } else if view.unflushed_events() > 0 {
+        "pushes wait in the log store until the server's commit interval ends, or `ziplake maintain` runs".to_owned()
+    } else if view.pending_events() > 0 {
+        "events are pending: is a worker running?".to_owned()
+    } else {
+        "if the table is quiet, its source must send heartbeats with the database's own time".to_owned()
+    })
 }

@@ -96,6 +96,11 @@ fn wait_gives_up_and_says_where_the_watermark_stands() {
     assert_eq!(column(&reached, "watermark"), ["2025-06-01T09:55:00Z"]);
     let late = shell.exits(1, "ziplake wait shop.users --until '2025-06-01 09:55:01' --timeout 0s");
     assert!(late.stderr.contains("it is 2025-06-01T09:55:00Z"), "{late:?}");
+    assert!(late.stderr.contains("up to 2025-06-01T10:10:00Z, but the watermark stays 15m behind"), "{late:?}");
+    let quiet = shell.exits(1, "ziplake wait shop.users --until '2025-06-01 10:10:01' --timeout 0s");
+    assert!(quiet.stderr.contains("must send heartbeats"), "{quiet:?}");
+    shell.ok("ziplake alter shop.users --set ziplake.lateness=0s");
+    shell.ok("ziplake wait shop.users --until '2025-06-01 10:10:00' --timeout 0s");
 }
 
 #[test]
