@@ -40,16 +40,57 @@ def record(name: str, /, **types: object) -> Json:
     return {"type": "record", "name": name, "fields": [{"name": field, "type": kind} for field, kind in types.items()]}
 
 
+TEXT = ["null", "string"]
+ROW = record(
+    "Value", id="long", **dict.fromkeys(("name", "email", "phone", "city", "tier", "balance", "updated_at"), TEXT)
+)
+PLACE = {"db": "string", "table": TEXT, "file": "string", "pos": "long", "row": "int"}
+SOURCE = record("Source", connector="string", ts_ms="long", ts_us="long", **PLACE)
+ENVELOPE = record("Envelope", before=["null", ROW], after=["null", "Value"], source=SOURCE, op="string", ts_ms="long")
+
+
 def write_avro(file: Path, messages: Path) -> None:
     """The same messages with the same values, not compressed."""
-    text = ["null", "string"]
-    row = record("Value", id="long", **dict.fromkeys(("name", "email", "phone", "city", "tier"), text))
-    row["fields"] += [{"name": "balance", "type": text}, {"name": "updated_at", "type": text}]
-    place = {"db": "string", "table": text, "file": "string", "pos": "long", "row": "int"}
-    source = record("Source", connector="string", ts_ms="long", ts_us="long", **place)
-    schema = record("Envelope", before=["null", row], after=["null", "Value"], source=source, op="string", ts_ms="long")
     with messages.open() as lines, file.open("wb") as out:
-        fastavro.writer(out, schema, map(json.loads, lines))
+        fastavro.writer(out, ENVELOPE, map(json.loads, lines))
+
+
+def connect_schema(avro: object) -> Json:
+    """One of the types above, as Kafka Connect's JSON converter spells it."""
+    if isinstance(avro, list):
+        return connect_schema(avro[1]) | {"optional": True}
+    if isinstance(avro, dict):
+        fields = [connect_schema(field["type"]) | {"field": field["name"]} for field in avro["fields"]]
+        return {"type": "struct", "fields": fields, "optional": False, "name": f"shop.bench.users.{avro['name']}"}
+    if avro == "Value":
+        return connect_schema(ROW)
+    return {"type": {"int": "int32", "long": "int64"}.get(str(avro), avro), "optional": False}
+
+
+def write_with_schemas(file: Path, messages: Path) -> None:
+    """As that converter sends them by default. Only so do they declare their types, as Avro's do."""
+    schema = json.dumps(connect_schema(ENVELOPE), separators=(",", ":"))
+    with messages.open() as lines, file.open("w") as out:
+        out.writelines(f'{{"schema":{schema},"payload":{line.rstrip()}}}\n' for line in lines)
+
+
+def beside_avro(options: Options, warehouse: Path, messages: Path) -> None:
+    avro = options.cached("debezium.avro", lambda file: write_avro(file, messages))
+    typed = options.cached("debezium-schemas.jsonl", lambda file: write_with_schemas(file, messages))
+    files = {"Avro": avro, "JSON with schemas": typed, "JSON without": messages}
+    seconds, out, events = {}, options.folder / "decoded.arrows", []
+    for title, file in files.items():
+        seconds[title] = median(probe("decode", warehouse, file, 3 * REPEATS, out)["seconds"])
+        events.append(pa.ipc.open_stream(out.read_bytes()).read_all())
+    require(all(other.equals(events[0]) for other in events), "Avro gave other events than JSON")
+    library = median(probe("apache-avro", avro)["seconds"] for _ in range(3))
+
+    print("\nThe same messages in three forms, which gave the same events.\n")
+    rows = [[title, megabytes(file.stat().st_size), duration(seconds[title])] for title, file in files.items()]
+    rows.append(["Avro, by the apache-avro crate on one thread, to its own values", "", duration(library)])
+    print_table(["", "Size", "Median"], rows)
+    for title in ("JSON with schemas", "JSON without"):
+        print_target(f"Decoding, {title} / Avro", seconds[title] / seconds["Avro"], least=2)
 
 
 def typed_read(messages: Path) -> str:
@@ -75,13 +116,8 @@ def run(options: Options) -> None:
     require_rows(history_of(*batches), {"`ingest --defer`": [folder / "history.parquet"]})
 
     ours = median(probe("decode", ziplake.warehouse, messages, REPEATS, folder / "events.arrows")["seconds"])
-    avro = options.cached("debezium.avro", lambda file: write_avro(file, messages))
-    from_avro = median(probe("decode", ziplake.warehouse, avro, REPEATS, folder / "avro.arrows")["seconds"])
-    library = median(probe("apache-avro", avro)["seconds"] for _ in range(3))
-    decoded = [pa.ipc.open_stream(folder / name).read_all() for name in ("events.arrows", "avro.arrows")]
-    require(decoded[0].equals(decoded[1]), "Avro gave other events than JSON")
     columns = [*source_columns(batches[0]), "_event_op", "_event_time"]
-    pq.write_table(decoded[0].select(columns), folder / "ours.parquet")
+    pq.write_table(pa.ipc.open_stream(folder / "events.arrows").read_all().select(columns), folder / "ours.parquet")
     with connect() as db:
         query = typed_read(messages)
         forms = {
@@ -101,8 +137,4 @@ def run(options: Options) -> None:
     }
     print_table(["", "Median", "MB/s"], ([title, duration(s), f"{size / s / 1e6:,.0f}"] for title, s in rows.items()))
     print_target("Decoding Debezium JSON, DuckDB / ziplake", min(theirs.values()) / ours, least=1)
-
-    print(f"\nThe same messages in Avro, {megabytes(avro.stat().st_size)}.\n")
-    rows = {"ziplake, in process, to Arrow": from_avro, "The apache-avro crate, one thread, to its own values": library}
-    print_table(["", "Median"], ([title, duration(seconds)] for title, seconds in rows.items()))
-    print_target("Decoding, JSON / Avro", ours / from_avro, least=2)
+    beside_avro(options, ziplake.warehouse, messages)

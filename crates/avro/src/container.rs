@@ -113,6 +113,11 @@ impl Codec {
 }
 
 impl Block {
+    /// As [`Block::unpack`], without a copy of what is not packed.
+    pub fn into_records(self) -> Result<Vec<u8>> {
+        if matches!(self.codec, Codec::None) { Ok(self.packed) } else { self.unpack().map(Cow::into_owned) }
+    }
+
     /// Its records, one after the other.
     pub fn unpack(&self) -> Result<Cow<'_, [u8]>> {
         let stream: Box<dyn Read> = match self.codec {

@@ -245,7 +245,7 @@ impl<'a> Builder<'a> {
             return Err(self.layout.outgrown_guess(column));
         }
         let pushed = match cell.declared {
-            Declared::Any => self.columns[column].push(&cell.value, cell.declared, dialect),
+            declared if declared.leaves_as_is(&cell.value) => self.columns[column].push(&cell.value, declared, dialect),
             declared => self.columns[column].push(&declared.read(cell.value.clone()), declared, dialect),
         };
         pushed.ok_or_else(|| self.refusal(column, cell, dialect))

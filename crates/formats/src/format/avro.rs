@@ -8,7 +8,7 @@ use super::debezium::{self, NO_BEFORE, Parsed, SOURCE, Source};
 use super::json_stream::JsonStream;
 use super::jsonl;
 use super::member::Scalar;
-use crate::binary::avro::row::{Decoder, Field, Nested, Type};
+use crate::binary::avro::row::{Decoder, Encoding, Field, Nested, Type};
 use crate::binary::avro::{Schema, misfit};
 use crate::change::Changes;
 use crate::error::Fault;
@@ -182,12 +182,14 @@ impl<'a> ChangeReader<'a> {
 
     #[inline(always)]
     fn scalar(&mut self, kind: &'a Type) -> ziplake_avro::Result<Option<Scalar<'a>>> {
-        if !self.decoder.is_present(kind)? {
-            return Ok(None);
-        }
-        match self.decoder.scalar(kind)? {
-            Some(value) => Ok(Scalar::of(&value)),
-            None => self.decoder.write_present(kind, 2, &mut String::new()).map(|()| None),
+        match kind.encoding {
+            _ if !self.decoder.is_present(kind)? => Ok(None),
+            Encoding::Text => Ok(Some(Scalar::Text(self.decoder.text()?))),
+            Encoding::Integer => Ok(Some(Scalar::Integer(self.decoder.cursor.number()?))),
+            _ => match self.decoder.scalar(kind)? {
+                Some(value) => Ok(Scalar::of(&value)),
+                None => self.decoder.write_present(kind, 2, &mut String::new()).map(|()| None),
+            },
         }
     }
 

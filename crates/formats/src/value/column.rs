@@ -86,13 +86,27 @@ impl Column {
 
     /// Whether `value` would be stored as null.
     fn takes_as_null(&self, value: &Value) -> bool {
-        if self.data_type == DataType::Utf8 { value.is_null() } else { value.is_blank() }
+        if matches!(self.data_type, DataType::Utf8) { value.is_null() } else { value.is_blank() }
     }
 
     /// Adds a value, or gives `None` if the type cannot hold it; [`Column::truncate`] must then follow.
     /// `declared` is needed for the members of a nested value.
     #[must_use]
+    #[inline]
     pub fn push(&mut self, value: &Value, declared: &Declared, dialect: &Dialect) -> Option<()> {
+        match (value, &self.data_type, &mut self.values) {
+            (Value::Text(text), DataType::Utf8, Values::Bytes(ends, bytes)) => {
+                bytes.extend_from_slice(text.as_bytes());
+                ends.push(bytes.len());
+            }
+            (&Value::Integer(integer), DataType::Int64, Values::Fixed(buffer, _)) => buffer.push(integer),
+            _ => return self.push_converted(value, declared, dialect),
+        }
+        self.validity.append_non_null();
+        Some(())
+    }
+
+    fn push_converted(&mut self, value: &Value, declared: &Declared, dialect: &Dialect) -> Option<()> {
         if self.takes_as_null(value) {
             self.push_null();
             return Some(());

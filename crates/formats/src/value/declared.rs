@@ -95,11 +95,18 @@ impl Declared {
     /// What `raw` stands for. A value that is not of this type stays as it came, and so makes its column text.
     #[inline]
     pub fn read<'a>(&self, raw: Value<'a>) -> Value<'a> {
-        match (self, &raw) {
-            (Declared::Any, _) | (_, Value::Null) => raw,
-            (Declared::Text, Value::Text(_)) | (Declared::Int | Declared::Long, Value::Integer(_)) => raw,
-            _ => self.decode(&raw).unwrap_or(raw),
-        }
+        if self.leaves_as_is(&raw) { raw } else { self.decode(&raw).unwrap_or(raw) }
+    }
+
+    #[inline]
+    pub fn leaves_as_is(&self, raw: &Value) -> bool {
+        matches!(
+            (self, raw),
+            (Declared::Any, _)
+                | (_, Value::Null)
+                | (Declared::Text, Value::Text(_))
+                | (Declared::Int | Declared::Long, Value::Integer(_))
+        )
     }
 
     fn decode<'a>(&self, raw: &Value<'a>) -> Option<Value<'a>> {

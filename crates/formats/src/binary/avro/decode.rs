@@ -40,7 +40,6 @@ impl<'a> Decoder<'a> {
 
     /// A value that [is present](Decoder::is_present), as JSON would give it or more exactly. None, with nothing read,
     /// if it has parts.
-    #[inline(always)]
     pub fn scalar(&mut self, kind: &'a Type) -> Result<Option<Value<'a>>> {
         Ok(Some(match &kind.encoding {
             Encoding::Integer => Value::Integer(self.cursor.number()?),
@@ -48,12 +47,6 @@ impl<'a> Decoder<'a> {
             &Encoding::Decimal(size, scale) => {
                 unpack_decimal(self.bytes(size)?, scale).ok_or("a decimal has no digits, or too many")?
             }
-            other => return self.rarer_scalar(other),
-        }))
-    }
-
-    fn rarer_scalar(&mut self, encoding: &'a Encoding) -> Result<Option<Value<'a>>> {
-        Ok(Some(match encoding {
             Encoding::Null => Value::Null,
             Encoding::Boolean => match self.cursor.array()? {
                 [byte @ (0 | 1)] => Value::Boolean(byte == 1),
@@ -77,7 +70,7 @@ impl<'a> Decoder<'a> {
     }
 
     #[inline(always)]
-    fn text(&mut self) -> Result<&'a str> {
+    pub fn text(&mut self) -> Result<&'a str> {
         str::from_utf8(self.cursor.sized()?).map_err(|_| "a string is not UTF-8".into())
     }
 

@@ -41,7 +41,7 @@ impl AvroFile {
     }
 
     fn cut(&mut self, schema: &Schema, max_records: usize) -> ziplake_avro::Result<Block> {
-        let (mut bytes, mut records) = (Vec::new(), Vec::new());
+        let (mut bytes, mut records) = (Vec::with_capacity(BLOCK_BYTES + BLOCK_BYTES / 8), Vec::new());
         while records.len() < max_records && bytes.len() < BLOCK_BYTES && self.has_record()? {
             let (unpacked, start, left) = &mut self.pending;
             // Nothing but its schema tells where a record ends.
@@ -63,8 +63,9 @@ impl AvroFile {
                 return Err(MISCOUNTED.into());
             }
             let Some(block) = self.container.next_block()? else { return Ok(false) };
-            self.pending = (block.unpack()?.into_owned(), 0, block.records);
-            if block.records > self.pending.0.len() {
+            let count = block.records;
+            self.pending = (block.into_records()?, 0, count);
+            if count > self.pending.0.len() {
                 return Err(MISCOUNTED.into());
             }
         }

@@ -3,7 +3,7 @@
 use ziplake_avro::Result;
 
 pub(crate) use super::decode::Decoder;
-pub(crate) use super::types::{Field, Type};
+pub(crate) use super::types::{Encoding, Field, Type};
 use crate::text::json::Tape;
 use crate::value::cell::Value;
 use crate::value::declared::{Cell, Declared};
@@ -33,17 +33,26 @@ impl Nested {
         of_record: &'a Declared,
         (number, row): (usize, &mut Vec<Cell<'a>>),
     ) -> Result<()> {
-        let value = if decoder.is_present(&field.kind)? { decoder.scalar(&field.kind)? } else { Some(Value::Null) };
-        if value.is_none() {
-            self.json.push(' ');
-            self.places.push((number, row.len()));
-            decoder.write_present(&field.kind, 2, &mut self.json)?;
-        }
         let declared = match of_record {
             Declared::Struct(members) => members.ordered.get(place).map_or(&Declared::Any, |(_, declared)| declared),
             _ => &Declared::Any,
         };
-        row.push(Cell { name: &field.name, value: value.unwrap_or(Value::Null), declared });
+        // The common kinds each have their own push, so that the cell is built in place.
+        let name = &field.name[..];
+        match field.kind.encoding {
+            _ if !decoder.is_present(&field.kind)? => row.push(Cell { name, value: Value::Null, declared }),
+            Encoding::Text => row.push(Cell { name, value: Value::Text(decoder.text()?.into()), declared }),
+            Encoding::Integer => row.push(Cell { name, value: Value::Integer(decoder.cursor.number()?), declared }),
+            _ => {
+                let value = decoder.scalar(&field.kind)?;
+                if value.is_none() {
+                    self.json.push(' ');
+                    self.places.push((number, row.len()));
+                    decoder.write_present(&field.kind, 2, &mut self.json)?;
+                }
+                row.push(Cell { name, value: value.unwrap_or(Value::Null), declared });
+            }
+        }
         Ok(())
     }
 

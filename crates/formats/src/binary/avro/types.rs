@@ -10,7 +10,7 @@ use crate::value::declared::{MICROS, MILLIS, NANOS, Unit};
 
 #[derive(Clone)]
 pub(crate) struct Type {
-    pub(super) encoding: Encoding,
+    pub encoding: Encoding,
     /// Whether it is a union of null and the encoding, and which of its two branches is the null.
     pub(super) null_branch: Option<usize>,
     /// Kafka Connect's schema for it, without its parts.
@@ -18,7 +18,7 @@ pub(crate) struct Type {
 }
 
 #[derive(Clone)]
-pub(super) enum Encoding {
+pub(crate) enum Encoding {
     Null,
     Boolean,
     Integer,
