@@ -58,7 +58,9 @@ fn the_reference_is_that_of_the_code() {
 
 #[test]
 fn every_transcript_is_what_its_commands_print() {
-    let pages = pages().into_iter().filter(|(_, text)| blocks(text, "console").next().is_some()).collect_vec();
+    // The tutorial needs a database, which `tests/interop` has.
+    let pages = pages().into_iter().filter(|(page, _)| page != "docs/tutorial.md");
+    let pages = pages.filter(|(_, text)| blocks(text, "console").next().is_some()).collect_vec();
     assert!(pages.iter().any(|(page, _)| page == "README.md"));
     pages.par_iter().for_each(|(page, _)| check(page, replay));
 }
