@@ -1,4 +1,4 @@
-# Prometheus's alert rules for `ziplake serve`. docs/operations.md says how to load them.
+# Prometheus's alert rules for `ziplake serve`. docs/guides/monitoring.md says how to load them.
 # They expect the scrape job to be named ziplake. With several warehouses, give each one's targets a label of their own.
 # The thresholds are starting points. After a change, run: promtool test rules deploy/alerts.test.yml
 groups:

@@ -1,5 +1,5 @@
 # ziplake with PostgreSQL as its catalog, SeaweedFS as its S3 and a Kafka broker, for a trial on one machine.
-# Only ziplake's port is published, on loopback. docs/operations.md says how to start it.
+# Only ziplake's port is published, on loopback. docs/guides/operations.md says how to start it.
 name: ziplake
 
 x-s3-keys: &s3-keys

@@ -14,7 +14,7 @@ from console import browser, card, enter, event, ingest, page  # noqa: F401
 from postgres_shop import Shop
 from servers.postgres import running
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/images"
 CITIES = ["Lisbon", "Porto", "Berlin", "Oslo", "Lyon", "Turin", "Ghent", "Graz"]
 
 

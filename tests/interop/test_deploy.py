@@ -1,4 +1,4 @@
-"""The files of deploy/ and the steps of docs/operations.md, as far as they run without systemd and Docker."""
+"""The files of deploy/ and the steps of docs/guides/operations.md, as far as they run without systemd and Docker."""
 
 import hashlib
 import json
@@ -117,7 +117,7 @@ def test_the_example_config_follows_a_topic(ziplake, debezium):
 
 
 def test_the_first_requests_of_the_manual_give_what_it_shows(ziplake):
-    page = (ROOT / "docs/api.md").read_text()
+    page = (ROOT / "docs/reference/api.md").read_text()
     script, shown = (page.split(f"```{language}\n")[1].split("```")[0] for language in ("sh", "json"))
     with ziplake.serving() as url:
         # Its first line starts the server, on a port that may be taken here.

@@ -3,7 +3,7 @@
 //! Neither witness will do alone. A snapshot row is stamped later than the state that it shows, and MySQL stamps a
 //! change before its wait for a lock; but positions start again after a restore, and some messages have none. So the
 //! events are taken as they arrived, and each goes to the end unless an event that is there is shown to be later.
-//! `docs/order.md` states the rule, with examples.
+//! `docs/reference/order.md` states the rule, with examples.
 
 use std::collections::{HashMap, VecDeque};
 

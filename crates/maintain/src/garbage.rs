@@ -1,4 +1,4 @@
-//! Deletes the files that a table no longer needs. docs/maintenance.md says why none in use can be among them.
+//! Deletes the files that a table no longer needs. docs/internals/commits.md says why none in use can be among them.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

@@ -1,4 +1,4 @@
-"""The rules of docs/rules.md as window functions over each key's events.
+"""The rules of docs/reference/rules.md as window functions over each key's events.
 
 The result has the source's columns as the events have them, `start`, `end` and `deleted`. The session must be in UTC.
 """

@@ -1,4 +1,4 @@
-//! The model's order of one key's events, as `docs/order.md` states it, with no short cut.
+//! The model's order of one key's events, as `docs/reference/order.md` states it, with no short cut.
 
 use chrono::TimeDelta;
 use fastrand::Rng;

@@ -12,8 +12,10 @@ use crate::shell::{Shell, repository};
 
 /// Each with its path in the repository.
 fn pages() -> Vec<(String, String)> {
-    let manual = fs::read_dir(repository().join("docs")).unwrap();
-    let manual = manual.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
+    let manual = ["docs", "docs/guides", "docs/reference", "docs/internals"].into_iter().flat_map(|folder| {
+        let entries = fs::read_dir(repository().join(folder)).unwrap();
+        entries.map(move |entry| format!("{folder}/{}", entry.unwrap().file_name().display()))
+    });
     let others = ["README.md", "CONTRIBUTING.md", "examples/README.md", "fuzz/README.md"].map(String::from);
     manual
         .filter(|page| page.ends_with(".md"))
@@ -50,7 +52,7 @@ fn check(page: &str, regenerate: impl FnOnce(&str) -> String) {
 
 #[test]
 fn the_reference_is_that_of_the_code() {
-    check("docs/cli.md", |page| {
+    check("docs/reference/cli.md", |page| {
         let (introduction, _) = page.split_once("-->\n").unwrap();
         format!("{introduction}-->\n{}", reference::reference())
     });
@@ -89,7 +91,7 @@ fn the_engines_snippets_are_the_recipes_that_real_engines_run() {
         .map(|engine| fs::read_dir(repository().join("deploy").join(engine)));
     let files = files.into_iter().flat_map(Result::unwrap).map(|entry| entry.unwrap().path());
     let recipes = files.filter(|path| path.is_file()).map(|path| fs::read_to_string(path).unwrap()).collect_vec();
-    let page = read("docs/engines.md");
+    let page = read("docs/guides/engines.md");
     let snippets =
         ["sql", "properties", "python"].into_iter().flat_map(|language| blocks(&page, language)).collect_vec();
     assert!(!snippets.is_empty());
