@@ -192,7 +192,7 @@ tests:
             exp_annotations:
               summary: >-
                 shop.users cannot be read.
-                `ziplake verify` says what mends it.
+                `ziplake verify` says how to fix it.
 
   - name: a job alerts once it keeps failing
     interval: 1m

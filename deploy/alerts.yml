@@ -95,7 +95,7 @@ groups:
         annotations:
           summary: >-
             {{ $labels.table }} cannot be read.
-            `ziplake verify` says what mends it.
+            `ziplake verify` says how to fix it.
 
       - alert: ZiplakeJobFailing
         expr: max without (instance) (ziplake_job_failing) == 1

@@ -131,7 +131,7 @@ def test_another_server_is_loaded_if_no_gtids_are_stored(pair, capfd):
     promote(shop, replica)
     # Version 0.1 takes a pattern that matches nothing, so its sources go on with one.
     with followed(shop, 'exclude = ["dropped_long_ago"]'):
-        assert "no GTIDs tell where to go on" in capfd.readouterr().err
+        assert "no GTIDs tell where to resume" in capfd.readouterr().err
     shop.check(*TABLES)
 
 

@@ -88,7 +88,7 @@ def test_the_server_can_name_another_place_for_tokens_but_none_without_tls(zipla
     assert front.grants == ["/api/v1/oauth/tokens", "/api/sign-in"]
     for setting in ("oauth2-server-uri", "uri"):
         front.overrides[setting] = front.behind
-        assert f"the {setting} in its configuration is no https: URL" in ziplake.refused("tables")
+        assert f"the {setting} in its configuration is not an https: URL" in ziplake.refused("tables")
 
 
 def test_a_commit_whose_answer_is_lost_happens_once(ziplake, front, source):

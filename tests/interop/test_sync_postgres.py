@@ -294,7 +294,7 @@ def test_a_lost_slot_is_mended_by_a_new_snapshot(shop):
         shop.sql(f"DELETE FROM users WHERE id = {number + 1}", f"INSERT INTO users VALUES ({number + 10}, 'new', 0)")
         shop.sql(loss)
         printed = shop.once()
-        assert cause in printed and "mends the gap" in printed
+        assert cause in printed and "closes the gap" in printed
         shop.check("users")
     assert shop.rows("dropped") == []
     assert len(shop.history("users", 10)) == 1, "rows that did not change get no version"

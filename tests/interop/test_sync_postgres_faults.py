@@ -94,7 +94,7 @@ def test_pgbench_balances_sum_alike_at_every_time_under_migrations_and_kills(sho
     finally:
         traffic.kill()
         traffic.wait()
-    assert "mends the gap" not in shop.once(*options)
+    assert "closes the gap" not in shop.once(*options)
     shop.check(*BALANCES, "notes")
     states = list(balances_by_time(shop, BALANCES))
     assert [(at, sums) for at, sums in states if len(set(sums)) > 1][:3] == []
@@ -180,7 +180,7 @@ def test_a_standby_is_followed_and_then_promoted(pair):
         promote(shop, standby)
         shop.sql("DELETE FROM users WHERE id = 1")
         shop.becomes("users")
-        assert "mends the gap" not in sync.log()
+        assert "closes the gap" not in sync.log()
     shop.once("--publication", "shop")
     shop.check("users")
 

@@ -137,7 +137,7 @@ def test_a_column_becomes_text_for_a_value_that_its_type_lacks(shop):
         shop.sql(f"CREATE TABLE {table} (id real PRIMARY KEY, n numeric(4,2), a int[], d date, z int[])")
         shop.sql(f"INSERT INTO {table} VALUES (0.1, {usual})")
     shop.sql(f"INSERT INTO loaded VALUES (2, {odd})")
-    assert "the column n has a value that Iceberg's type for it lacks" in shop.once()
+    assert "the column n has a value that its Iceberg type cannot hold" in shop.once()
     assert shop.types("logged")["n"] == "decimal(4,2)"
     shop.sql(f"INSERT INTO logged VALUES (3, {usual}), (2, {odd})", "DELETE FROM logged WHERE id = 3")
     shop.once()

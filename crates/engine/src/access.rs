@@ -31,7 +31,7 @@ pub struct Hidden(Vec<usize>);
 /// nothing of that table may be shown.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error(
-    "this token hides {0}, which is no column; it cannot read that table until the server's configuration is mended"
+    "this token hides {0}, which is not a column; it cannot read that table until the server's configuration is fixed"
 )]
 pub struct UnknownHiddenColumn(String);
 

@@ -59,7 +59,9 @@ impl CarriedCatalog {
         let (bytes, root) = (Bytes::from(bytes), self.bucket.root());
         let mut stored = self.stored.lock().unwrap_or_else(PoisonError::into_inner);
         if !self.bucket.replace(&format!("{root}/{FILE}"), stored.as_ref(), &bytes)? {
-            return Err(Error::Conflict(format!("another copy to {root} has ended during this one; run it again")));
+            return Err(Error::Conflict(format!(
+                "another copy to {root} finished while this one was running; run this copy again"
+            )));
         }
         *stored = Some(bytes);
         Ok(())

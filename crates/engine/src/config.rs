@@ -112,8 +112,8 @@ impl Config {
         let open = |folder: &Path| {
             DiskCache::open(folder, self.disk_cache_bytes).map_err(|error| {
                 Error::unavailable(format!(
-                    "cannot use {} as the disk cache: {error}; name another with {disk_cache}, or do without by \
-                     {disk_cache_size}",
+                    "cannot use {} as the disk cache: {error}; name another with {disk_cache}, or turn the cache off \
+                     with {disk_cache_size}",
                     folder.display(),
                     disk_cache = option("disk-cache"),
                     disk_cache_size = option_with("disk-cache-size", "0")

@@ -44,7 +44,9 @@ impl KeyList {
         }
         match self.keys.len() {
             ..=MOST_KEYS => Ok(()),
-            _ => Err(Error::Invalid(format!("there are more than the limit of {MOST_KEYS} keys; take them in parts"))),
+            _ => Err(Error::Invalid(format!(
+                "there are more than the limit of {MOST_KEYS} keys; split them into smaller lists"
+            ))),
         }
     }
 
@@ -94,7 +96,8 @@ fn with_key_columns(view: &View, input: &Input, options: &Options) -> Result<(Pl
         let names = rows.fields().iter().map(|field| field.name().as_str());
         let Some(place) = names.clone().position(|name| zipper.column(name).is_ok_and(|found| found == column)) else {
             return Err(Error::Invalid(format!(
-                "{} has no column {}, but {}; give that column its name in the header, or if there is no header, add {}",
+                "{} has no column {}, only {}; give that column its name in the header, or if there is no header, \
+                 add {}",
                 input.name(),
                 zipper.source[column].name(),
                 some_of(names),

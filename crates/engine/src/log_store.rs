@@ -255,7 +255,7 @@ fn log_rows(lake: &Lake) -> Result<&dyn LogRows> {
     lake.catalog.log_store().ok_or_else(|| {
         Error::Invalid(format!(
             "{} keeps pushes in the catalog's database until their commit, and a REST catalog has no place for them; \
-             use a SQLite or PostgreSQL catalog, or do without the interval",
+             use a SQLite or PostgreSQL catalog, or leave this option out",
             option("commit-interval")
         ))
     })

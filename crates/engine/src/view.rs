@@ -220,7 +220,7 @@ impl View {
         };
         if scan.snapshot.is_some() && self.inner.known_time().is_some() {
             return Err(Error::Invalid(format!(
-                "{} reads the history as it was stored, and so cannot go with {}",
+                "{} reads the history as it was stored, so it cannot be combined with {}",
                 option("snapshot"),
                 option("known-at")
             )));

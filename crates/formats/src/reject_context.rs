@@ -99,7 +99,7 @@ impl Context {
     }
 
     pub fn of_inexact_record(options: &Options) -> Context {
-        let why = "its text could not be kept exactly; take its file again, in the right encoding";
+        let why = "its text could not be kept exactly; ingest its file again, in the right encoding";
         Context::new(options, options.format.unwrap_or(Format::Jsonl), Origin::Lost(why.to_owned()))
     }
 

@@ -139,15 +139,19 @@ impl<'a> StoredReject<'a> {
             lacks_values |= find_field(record, &context.origin, &is_lacking).is_none_or(|found| found.is_some());
         }
         match lacks_values {
-            true => Err("its masked values were not kept; take its file again".to_owned()),
+            true => Err("its masked values were not kept; ingest its file again".to_owned()),
             false => Ok((record, context)),
         }
     }
 
     /// For a record that was stored without one. A guess could take its op or its time for a column like any other.
     fn context_from(&self, given: &Options) -> Result<Context, String> {
-        let unknown =
-            |what| format!("an earlier release did not keep how it was read; give {} as it was then", option(what));
+        let unknown = |what| {
+            format!(
+                "an earlier release did not record how it was read; give the same {} as for the original ingest",
+                option(what)
+            )
+        };
         let origin = match given.format.ok_or_else(|| unknown("format"))? {
             _ if self.reason.starts_with(NOT_TEXT) => return Ok(Context::of_inexact_record(given)),
             Format::Csv => Origin::Csv(Shape::of(given).ok_or_else(|| unknown("columns"))?),

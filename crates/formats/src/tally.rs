@@ -74,8 +74,8 @@ pub(crate) fn check_record(values: usize) -> Result<(), Fault> {
         return Ok(());
     }
     Err(Fault::Bad(format!(
-        "with the columns and fields that it leaves out, the record has more than the limit of {MAX_RECORD_VALUES} \
-         values; send its rows in several"
+        "counting the columns and fields that it leaves out, the record has more than the limit of \
+         {MAX_RECORD_VALUES} values; split its rows over several records"
     )))
 }
 

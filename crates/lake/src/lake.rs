@@ -247,7 +247,7 @@ impl Lake {
     /// Deletes files that nothing refers to. What cannot be deleted now is swept up later.
     pub fn discard(&self, paths: &[String]) {
         if let Err(error) = self.store.discard(paths) {
-            tracing::debug!(%error, "an unused file stays");
+            tracing::debug!(%error, "cannot delete an unused file now; a later cleanup will");
         }
     }
 

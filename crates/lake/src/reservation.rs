@@ -84,7 +84,7 @@ impl<'a> Reservation<'a> {
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         if let Some(Err(error)) = self.held.as_ref().map(|held| self.release(held)) {
-            tracing::debug!(%error, "a reservation stands until it runs out");
+            tracing::debug!(%error, "cannot release a reservation; it will expire by itself");
         }
     }
 }

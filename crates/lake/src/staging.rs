@@ -78,7 +78,9 @@ impl Staging {
         // Half, so that a difference between clocks cannot matter. A commit that stalls after this check loses its
         // race with the sweep, which commits before it deletes.
         if !self.paths().is_empty() && self.lake.clock.since(self.began) > grace(current)? / 2 {
-            return Err(Error::Invalid(format!("the write to {name} took over half of {GRACE}; raise that")));
+            return Err(Error::Invalid(format!(
+                "the write to {name} took over half of {GRACE}; raise that property and try again"
+            )));
         }
         Ok(())
     }

@@ -88,7 +88,7 @@ fn index_reason(index: Option<&Index>, counts: ColumnUsage) -> String {
         Some(_) => asked,
         None if counts.equality >= HOT_QUERIES => format!("{asked}, but {INDEX_AUTO} is false"),
         None if counts.equality == 0 => "its queries asked for ranges, which only a sort order helps".to_owned(),
-        None => format!("{asked}; it gets an index at {HOT_QUERIES}"),
+        None => format!("{asked}; it gets an index at {HOT_QUERIES} such queries"),
     }
 }
 

@@ -204,6 +204,6 @@ pub fn count_query(view: &View, filter: &Filter) {
         Ok::<_, Error>(())
     };
     if let Err(error) = announce() {
-        tracing::debug!(%error, "the worker is not told that a column needs an index");
+        tracing::debug!(%error, "cannot tell the worker that a column needs an index");
     }
 }

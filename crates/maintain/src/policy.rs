@@ -174,7 +174,10 @@ fn loosely_packed(files: &[File]) -> Option<(Vec<usize>, String)> {
     let loose = files.iter().positions(|file| file.loose && file.open).collect_vec();
     let (bytes, all): (u64, u64) =
         (loose.iter().map(|&at| files[at].bytes).sum(), files.iter().map(|file| file.bytes).sum());
-    let reason = format!("{:.0}% of the open versions' bytes are packed for speed", 100.0 * bytes as f64 / all as f64);
+    let reason = format!(
+        "{:.0}% of the open versions' bytes are still encoded for fast writing, not for size",
+        100.0 * bytes as f64 / all as f64
+    );
     (bytes >= WORTH_PACKING && bytes as f64 >= SHARE * all as f64).then_some((loose, reason))
 }
 

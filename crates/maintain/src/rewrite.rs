@@ -38,7 +38,7 @@ pub(crate) fn check_no_new_deletes(view: &View, files: &[&TableFile], now: &File
         let path = file.entry().path();
         if live.get(path).map(|current| view.reader.deleted(current)).transpose()?.as_ref() != Some(view.deleted(file)?)
         {
-            return Err(Error::Conflict(format!("another writer changed {path} while it was written again")));
+            return Err(Error::Conflict(format!("another writer changed {path} while it was being rewritten")));
         }
     }
     Ok(())

@@ -233,7 +233,7 @@ fn plan(
         Stage::Unreadable if options.orphans => return each_side(&|side| unreadable::task(view, side)),
         Stage::Unreadable => None,
         Stage::Statistics => statistics::due(view).then(|| {
-            let job = Job::new("statistics", &view.zipper().history, "the current snapshot has none");
+            let job = Job::new("statistics", &view.zipper().history, "the current snapshot has no statistics");
             let thorough = options.orphans;
             Task::new(job, move |view, _| statistics::publish(view, thorough))
         }),
@@ -284,7 +284,7 @@ fn flush_task(view: &View, patient: Option<i64>, next: &mut Option<Duration>) ->
 fn erase_task(view: &View, next: &mut Option<Duration>) -> Option<Task> {
     let unfinished = Some(Erasure::unfinished(&view.zipper().log).len()).filter(|&count| count > 0)?;
     look_again_within(ERASURE_POLL, next);
-    let job = Job::new("erase", &view.zipper().history, format!("{} did not end", counted(unfinished, "erasure")));
+    let job = Job::new("erase", &view.zipper().history, format!("{} did not finish", counted(unfinished, "erasure")));
     Some(Task::new(job, |view, _| finish_erasures(view)))
 }
 
@@ -343,7 +343,7 @@ fn index_task(view: &View, side: Side, options: &Options) -> Result<Option<Task>
         files.retain(|file| !waiting.contains(file.path()));
     }
     let count = files.len() as u64;
-    let reason = format!("{} without a sidecar, or an index in it", counted(files.len(), "file"));
+    let reason = format!("{} without a sidecar, or with an index missing from it", counted(files.len(), "file"));
     let job = Job { files_in: count, files_out: count, ..Job::new("index", view.zipper().table(side), reason) };
     Ok((count > 0).then(|| {
         Task::new(job, move |view, job| {

@@ -83,7 +83,7 @@ pub fn record(lake: &Lake, table: &Table, filter: &Filter) -> Vec<i32> {
     if !usage.columns.is_empty()
         && let Err(error) = usage.store(lake, table, "query", &[]).and_then(|()| merge_above(lake, table, MOST_FILES))
     {
-        tracing::debug!(%error, "a query is not counted");
+        tracing::debug!(%error, "cannot record a query's filters for index advice");
     }
     usage.columns.into_iter().filter(|(_, counts)| counts.equality > 0).map(|(id, _)| id).collect()
 }

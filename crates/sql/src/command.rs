@@ -130,7 +130,7 @@ fn read_set(set: &Set, scope: &Scope) -> Result<Command> {
     match set {
         Set::SingleAssignment { scope: Some(ContextModifier::Global | ContextModifier::Local), .. }
         | Set::SetTimeZone { local: true, .. } => {
-            Err(Error::invalid("a setting holds for its session: write SET alone"))
+            Err(Error::invalid("a setting lasts for the whole session: write a plain SET NAME = VALUE"))
         }
         Set::SingleAssignment { variable, values, .. } => {
             let values: Vec<_> = values.iter().map(value_of).try_collect()?;

@@ -75,6 +75,6 @@ fn compile(sql: &str, stored: &Schema, zone: Tz) -> Result<Filter> {
     let pruning = prune::condition(&[condition], &|name| Some(stored.fields().find(name)?.1.clone()));
     Ok(Filter::new(pruning, used, move |rows| {
         guarded(|| evaluate(rows))
-            .map_err(|why| ziplake_engine::Error::Invalid(format!("cannot work out the condition: {why}")))
+            .map_err(|why| ziplake_engine::Error::Invalid(format!("cannot evaluate the condition: {why}")))
     }))
 }

@@ -122,6 +122,6 @@ pub fn lower_priority() {
     // On Linux, a niceness of 9.
     let low = ThreadPriorityValue::try_from(25_u8).map_or(ThreadPriority::Min, ThreadPriority::Crossplatform);
     if let Err(error) = low.set_for_current() {
-        tracing::debug!(%error, "a thread keeps the priority of lookups");
+        tracing::debug!(%error, "cannot lower a thread's priority below that of lookups");
     }
 }

@@ -155,7 +155,7 @@ impl VisitorMut for Names {
 }
 
 fn history_of(relations: &Relations, names: &Names, name: &ObjectName, zone: Tz) -> Result<(History, ScalarUDF)> {
-    let refusal = || Error::invalid(format!("FOR SYSTEM_TIME AS OF applies to a zipper table, and {name} is none"));
+    let refusal = || Error::invalid(format!("FOR SYSTEM_TIME AS OF applies to a zipper table, and {name} is not one"));
     let path = path_of(name);
     if matches!(&path[..], [only] if names.with_queries.contains(only)) {
         return Err(refusal());

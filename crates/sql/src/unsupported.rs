@@ -154,7 +154,8 @@ fn check_recursion(term: &LogicalPlan) -> Result<()> {
     };
     if projection.expr.iter().any(loses_fraction) {
         return Err(Error::invalid(
-            "a recursive query starts with an integer and goes on with a fraction; start with a double, or use floor()",
+            "a recursive query starts with an integer and continues with a fraction; start with a double, or use \
+             floor()",
         ));
     }
     Ok(())

@@ -188,7 +188,7 @@ impl FileRows {
         for key in keys {
             let read = |block: &mut [u8], offset: u64| read_at(&copies.file, block, start + offset);
             if let Err(error) = blocks.find(key, read, |row, values| found.push((first_row + row, values.to_vec()))) {
-                tracing::debug!(%error, "a copy in the row cache is passed over");
+                tracing::debug!(%error, "skipping an unusable copy in the row cache");
                 return Ok(None);
             }
         }

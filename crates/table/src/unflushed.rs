@@ -66,7 +66,8 @@ impl StoredEvents {
         let damaged = |cause: &dyn std::fmt::Display| {
             let log = &zipper.log.name;
             Error::Corrupt(format!(
-                "the row {arrival} of {log} in the catalog's ziplake_log_store is damaged: {cause}; deleting it gives up its events"
+                "the row {arrival} of {log} in the catalog's ziplake_log_store is damaged: {cause}; you can delete \
+                 that row, but its events are then lost"
             ))
         };
         let stream = zstd::decode_all(&content[..]).map_err(|error| damaged(&error))?;

@@ -40,9 +40,9 @@ pub(crate) fn warning(zipper: &Zipper, ambiguity: Ambiguity, cases: &Cases) -> S
              change back; {SNAPSHOT}"
         ),
         Ambiguity::SharedKeyKept => format!(
-            "{which} deletes a key in the transaction that inserted a second row under it, and was taken to be of the \
-             first row, as when keys shift. If the first row's own delete or truncate was missed, the key is wrongly \
-             live until a dump, ingested with {dump}, ends it",
+            "{which} deletes a key in the transaction that inserted a second row under it, and was applied to the \
+             first row, as when an update shifts keys. If the first row's own delete or truncate was missed, the key \
+             wrongly stays current until a dump, ingested with {dump}, ends it",
             dump = option("dump")
         ),
         Ambiguity::SharedKeyEnded => format!(

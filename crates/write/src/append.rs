@@ -110,14 +110,16 @@ impl<'a> Appender<'a> {
             }
             check_commit_limit(log)?;
             if self.earliest.is_some() && self.earliest < log.property(property::FROZEN)? {
-                return Err(Error::Conflict(format!("the log of {name} expired beyond these events during the write")));
+                return Err(Error::Conflict(format!(
+                    "during the write, the log of {name} expired past the time of these events"
+                )));
             }
             let mut change = Change { add: files.clone(), updates: updates.clone(), ..Change::default() };
             if !taking.digests.is_empty() {
                 if taking.once
                     && taken::all(lake, log).is_ok_and(|all| taking.digests.iter().any(|digest| all.contains(digest)))
                 {
-                    return Err(Error::Conflict(format!("another writer has just given {name} the same file")));
+                    return Err(Error::Conflict(format!("another writer has just ingested the same file into {name}")));
                 }
                 change.properties = taken::add(staging, log, &taking.digests)?;
             }

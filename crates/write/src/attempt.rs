@@ -181,7 +181,7 @@ impl<'a> Attempt<'a> {
             ziplake_formats::survey(&self.inputs, &self.options, &|_| target.clone()).map_err(input_error)?;
         if found.len() > 1 && found.iter().any(|table| table.name.is_none()) {
             return Err(Error::Invalid(
-                "the input mixes plain rows and a connector's messages; give each its own call".to_owned(),
+                "the input mixes plain rows and a connector's messages; ingest them separately".to_owned(),
             ));
         }
         if found.len() > 1 {

@@ -177,7 +177,7 @@ pub(crate) fn check_setting(name: &str) -> Result<()> {
         )));
     }
     if name.starts_with(property::STATE) || [property::FORMAT, property::WATERMARK].contains(&name) {
-        return Err(Error::Invalid(format!("{name} is kept by ziplake, and cannot be changed by hand")));
+        return Err(Error::Invalid(format!("{name} is managed by ziplake, and cannot be changed by hand")));
     }
     Ok(())
 }

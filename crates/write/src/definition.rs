@@ -99,7 +99,7 @@ pub(crate) fn redefine_if(
 pub fn next_generation(zipper: &Zipper) -> Result<(String, String)> {
     if zipper.frozen.is_some() {
         return Err(Error::Invalid(format!(
-            "the log of {} has expired in part (ziplake.retain.changes), so its history cannot be made anew",
+            "the log of {} has expired in part (ziplake.retain.changes), so its history cannot be rebuilt",
             zipper.name()
         )));
     }

@@ -103,7 +103,8 @@ impl Destination {
                         (known.name(), type_name(known.data_type()), type_name(wanted.data_type()));
                     let cause = surveyed.misfits.get(column).map_or(String::new(), |misfit| format!("{misfit}; "));
                     Error::Invalid(format!(
-                        "{cause}the column {column} is {known}, and the input needs {wanted}. If that is meant, run {}",
+                        "{cause}the column {column} is {known}, and the input needs {wanted}. If that is intended, \
+                         run {}",
                         retype_command(name, column, &wanted)
                     ))
                 })?;

@@ -52,7 +52,7 @@ pub(crate) fn give_way(
         }
     }
     redefine(reader, zipper, &Vec::from_iter(Guesses::of(&zipper.log).without(old).update(&zipper.log)))?;
-    Ok(Some(format!("{guessed}, and stays so, though the new values are of another type: {obstacle}")))
+    Ok(Some(format!("{guessed}, and cannot be changed, though the new values are of another type: {obstacle}")))
 }
 
 /// Another engine may have appended values without noting it, so the files' statistics decide.

@@ -83,7 +83,7 @@ fn append_to(attempt: &mut Attempt, destination: &Destination, target: &Target) 
         if let Some(reject) = decoded.rejects.iter().find(ends_a_key) {
             let (file, line, reason) = (&reject.file, reject.line, &reject.reason);
             return Err(Error::Invalid(format!(
-                "{file}:{line}: {reason}; a dump cannot set a row aside, as its key would end"
+                "{file}:{line}: {reason}; a dump cannot set a row aside, because its key would then count as deleted"
             )));
         }
         if let Some(window) = &window {

@@ -221,9 +221,10 @@ impl Written {
     pub fn warning(&self) -> Option<String> {
         self.unknown.as_ref().map(|cases| {
             format!(
-                "{} changes the key and leaves columns out, but the row of the old key is not known. They are null \
-                 unless its delete is still to come, as from another partition. A snapshot by the connector brings them, \
-                 and with REPLICA IDENTITY FULL PostgreSQL always sends them",
+                "{} changes the key and leaves columns out, but the row of the old key is not known. Those columns \
+                 stay null unless the old key's delete arrives later, for example from another partition. A new \
+                 snapshot by the connector fills them in, and with REPLICA IDENTITY FULL PostgreSQL always sends \
+                 them",
                 ambiguities::which(cases)
             )
         })

@@ -84,8 +84,8 @@ impl Masking {
             return Ok(());
         }
         Err(Error::Invalid(format!(
-            "{} has {} {own:?}, not {given:?}; the list can gain new columns but lose none, so give all of its own, or \
-             ingest into a new table",
+            "{} has {} {own:?}, not {given:?}; the list can gain new columns but lose none, so list all the columns \
+             that it has now, or ingest into a new table",
             zipper.name(),
             option(option_name(rule))
         )))

@@ -50,7 +50,7 @@ impl Moves {
         live: &HashMap<&str, &LiveFile>,
         outputs: &[Entry],
     ) -> Result<Vec<Entry>> {
-        let lost = |what: &str| Error::Conflict(format!("another writer changed {what} while it was written again"));
+        let lost = |what: &str| Error::Conflict(format!("another writer changed {what} during the rewrite"));
         let mut gone = BTreeMap::new();
         for (&index, input) in &self.inputs {
             let rows = reader.deleted(live.get(&input.path[..]).ok_or_else(|| lost(&input.path))?)? - &input.deleted;

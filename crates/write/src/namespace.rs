@@ -94,7 +94,7 @@ pub fn refusal(refusals: &[(&str, String)], tables: usize) -> Error {
     let causes = refusals.iter().map(|(_, cause)| cause).unique();
     let lines = causes.map(|cause| format!("\n  {}: {cause}", some_of(by_cause[cause].iter().copied()))).join("");
     Error::Invalid(format!(
-        "{} of {tables} source tables took no event; mend each, or leave it out with {exclude_table}:{lines}",
+        "{} of {tables} source tables took no event; fix each, or leave it out with {exclude_table}:{lines}",
         refusals.len(),
         exclude_table = option("exclude-table")
     ))

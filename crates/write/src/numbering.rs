@@ -19,7 +19,7 @@ pub(crate) fn numbered(events: &RecordBatch, first_arrival: i64, committed: i64)
 pub(crate) fn check_commit_limit(log: &Table) -> Result<()> {
     match log.metadata.next_sequence_number() > LAST_COMMIT {
         true => Err(Error::Invalid(format!(
-            "the log {} has reached the limit of {LAST_COMMIT} commits; go on in a new table",
+            "the log {} has reached the limit of {LAST_COMMIT} commits; continue in a new table",
             log.name
         ))),
         false => Ok(()),

@@ -31,8 +31,8 @@ pub(crate) fn warnings(destination: &Destination, seen: &ColumnsSeen) -> Vec<Str
         let (old_column, new_column) = same_type.unwrap_or((&columns[gone[0]], &columns[new[0]]));
         let rename = format!("{}={}", old_column.name(), new_column.name());
         format!(
-            "the source's rows lost {} as they gained {}; if a column was renamed, a command such as {} merges the two \
-             and mends the history",
+            "the source's rows lost {} as they gained {}; if a column was renamed, a command such as {} merges the \
+             two and corrects the history",
             names(&gone),
             names(&new),
             operation("alter", Some(&zipper.name().to_string()), &[("rename", &rename)])

@@ -97,7 +97,9 @@ impl Request {
         let time = |text: &str| parse_time(text.trim(), zipper.rules.timezone).map_err(|cause| invalid(&cause));
         match time(from)?..time(to)? {
             window if window.is_empty() => Err(invalid("the window is empty; it includes FROM and excludes TO")),
-            window if Some(window.start) < zipper.frozen => Err(invalid("the log has expired there")),
+            window if Some(window.start) < zipper.frozen => {
+                Err(invalid("the log has expired for part or all of that window"))
+            }
             window => Ok(Some(window)),
         }
     }

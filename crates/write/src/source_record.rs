@@ -18,7 +18,8 @@ pub fn save_source_record(
 ) -> Result<()> {
     let text = serde_json::to_string(to).map_err(|error| Error::Invalid(error.to_string()))?;
     let entry = (property::SOURCE_RECORD.to_owned(), text);
-    let overtaken = || Error::Conflict(format!("another reader has moved the source {} on", to.source));
+    let overtaken =
+        || Error::Conflict(format!("another process has advanced the position of the source {}", to.source));
     let Some(table) = lake.find(name)? else {
         if from.is_some() {
             return Err(overtaken());

@@ -37,7 +37,8 @@ pub(crate) fn all(lake: &Lake, log: &Table) -> Result<HashSet<u128>> {
     let older = match older {
         // Taking a file twice does no harm, so a lost list must not stop ingest.
         Err(error @ Error::Missing(_)) => {
-            tracing::warn!(%error, "files that were taken long ago will not be skipped");
+            tracing::warn!(%error, "the list of files that were ingested long ago is missing, so those files will \
+                 not be skipped if given again");
             None
         }
         older => older?,

@@ -53,7 +53,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "COMMITS", default_value = "10000", help_heading = "Limits")]
     pub max_pending_commits: NonZeroU64,
 
-    /// The events a second that may be pushed to one table [default: no limit]
+    /// How many events a second may be pushed to one table [default: no limit]
     #[arg(long, value_name = "EVENTS", help_heading = "Limits")]
     pub max_rate: Option<NonZeroU64>,
 
@@ -61,7 +61,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "N", default_value = "4", help_heading = "Limits")]
     pub max_queries: NonZeroU16,
 
-    /// The most clients at --sql-listen
+    /// The most clients that may be connected to --sql-listen at once
     #[arg(long, value_name = "N", default_value = "100", help_heading = "Limits")]
     pub max_sql_connections: NonZeroU16,
 

@@ -67,7 +67,7 @@ impl<T: Send + Sync + 'static> Readings<T> {
             last.value = outcome.ok().map(Arc::new).or(last.value.take());
         });
         if reading.await.is_err() {
-            lock(&self.last).error = Some("the reading crashed; this is a bug in ziplake".to_owned());
+            lock(&self.last).error = Some("reading the tables' status crashed; this is a bug in ziplake".to_owned());
         }
     }
 }

@@ -33,7 +33,7 @@ pub fn serve(warehouse: Engine, args: ServeArgs) -> Result<(), Error> {
     // The shared pool does the heavy parts of zips, compactions and large ingests.
     if let Err(error) = rayon::ThreadPoolBuilder::new().start_handler(|_| ziplake_sql::lower_priority()).build_global()
     {
-        tracing::debug!(%error, "jobs keep the priority of lookups");
+        tracing::debug!(%error, "cannot lower the priority of jobs below that of lookups");
     }
     let server = Server::start(warehouse, args, Tokens::from_environment()?)?;
     let signalled = server.runtime.block_on(async {

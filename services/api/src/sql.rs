@@ -94,7 +94,7 @@ fn start(mut session: Session, times: &[(&str, Option<String>)], body: &[u8]) ->
     let statements = ziplake_sql::parse(str::from_utf8(body).map_err(|_| invalid("the query is not UTF-8"))?)?;
     let (query, settings) = statements.split_last().ok_or_else(|| invalid("send the query as the body"))?;
     if settings.iter().any(|statement| Control::of(statement) != Control::Set) {
-        return Err(invalid("a request has one query, and before it only SET statements"));
+        return Err(invalid("a request must have one query, and before it only SET statements"));
     }
     for (name, time) in times {
         time.as_ref().map_or(Ok(()), |time| session.set(name, time))?;

@@ -43,7 +43,7 @@ pub fn run(words: Vec<OsString>) -> u8 {
     let exit = ran.unwrap_or_else(|failure| {
         messages::error(&failure.to_string());
         if failure.is_damage() {
-            messages::note("`ziplake verify TABLE` names each damaged file, and what mends it");
+            messages::note("`ziplake verify TABLE` names each damaged file, and how to fix it");
         }
         if failure.is_usage() { Exit::Usage } else { Exit::Failed }
     });

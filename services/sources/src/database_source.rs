@@ -78,7 +78,7 @@ impl DatabaseSource<'_> {
         let attempt = || {
             let performed = self.reader.perform(task, &Feed::open(self.running, &|| true)?);
             performed.unwrap_or_else(|| {
-                Err(format!("{} is no database; `ziplake serve` reads it", self.running.name).into())
+                Err(format!("{} is not a database; `ziplake serve` reads it", self.running.name).into())
             })
         };
         let mut results = std::iter::repeat_with(attempt).take(ATTEMPTS - 1);

@@ -70,7 +70,7 @@ impl Tls {
                     .with_client_auth_cert(certificates(certificate)?, private)
                     .map_err(|error| format!("cannot use {} with {}: {error}", certificate.display(), key.display()))?
             }
-            _ => return Err("tls.certificate and tls.private-key go together".to_owned()),
+            _ => return Err("tls.certificate and tls.private-key must be set together".to_owned()),
         }))
     }
 }

@@ -60,7 +60,7 @@ impl Leases {
             // Without leases work may be done twice, which is better than never.
             Err(error) => {
                 if !failed_before {
-                    tracing::warn!(error = error.to_string(), "cannot take a lease; working without");
+                    tracing::warn!(error = error.to_string(), "cannot take a lease; working without one");
                 }
                 Some(Turn { _lease: None })
             }

@@ -43,7 +43,7 @@ impl Runner {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_)) if self.is_dropped(&task.table) => Outcome::Done { next: None },
             Ok(Err(error)) if error.is_damage() => {
-                return Err(format!("{error}; {} says what mends it", operation("verify", Some(&task.table), &[])));
+                return Err(format!("{error}; {} says how to fix it", operation("verify", Some(&task.table), &[])));
             }
             Ok(Err(error)) => return Err(error.to_string()),
             Err(_) => return Err("it panicked".to_owned()),

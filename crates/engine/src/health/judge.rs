@@ -103,7 +103,7 @@ impl Overview {
             add(
                 Failing,
                 "unreadable",
-                format!("It cannot be read: {error}. {} says what mends it.", command("verify")),
+                format!("It cannot be read: {error}. {} says how to fix it.", command("verify")),
             );
         }
         if let Some(Failure { job, error, attempts, .. }) = &health.failure {
@@ -137,7 +137,7 @@ impl Overview {
         }
         if figures.has_unfinished_erasure {
             let message = format!(
-                "An erasure has not ended. If it was interrupted, {} or a worker ends it.",
+                "An erasure has not finished. If it was interrupted, {} or a worker finishes it.",
                 command("maintain")
             );
             add(Warning, "erasure", message);
@@ -148,7 +148,13 @@ impl Overview {
         }
         if health.reordered_events > 0 {
             let events = counted(health.reordered_events, "event");
-            add(Note, "reordered", format!("It has put {events} in the order of the source's log, against the clock."));
+            add(
+                Note,
+                "reordered",
+                format!(
+                    "It has put {events} in the order of the source's log, although their timestamps say otherwise."
+                ),
+            );
         }
         problems
     }

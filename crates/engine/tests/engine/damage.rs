@@ -241,7 +241,7 @@ fn faults_after(shop: &Shop, edit: impl FnOnce(&Staging) -> Change) -> Vec<Strin
 
 #[test]
 fn verify_notices_rows_that_were_edited() {
-    const DEPARTS: &str = "the history is not the fold of the log";
+    const DEPARTS: &str = "the history does not match the log";
     let in_place_of_all = |rows: &[(&str, &str, &str)], pending: bool| {
         let shop = Shop::of_names();
         shop.names("1,a,2025-01-01");

@@ -50,7 +50,7 @@ fn a_dump_sets_aside_only_a_row_without_a_key() {
             (options.dump, options.at, options.quarantine) = (true, Some("2025-01-01".into()), true)
         })
     };
-    assert!(quarantined("id,name\n1,a\n2,b,extra\n").unwrap_err().to_string().contains("its key would end"));
+    assert!(quarantined("id,name\n1,a\n2,b,extra\n").unwrap_err().to_string().contains("count as deleted"));
     assert_eq!(quarantined("id,name\n1,a\n,b\n").unwrap().rejected, 1);
     assert_eq!(shop.rows(), ["1 a 2025-01-01 open"]);
 }

@@ -109,7 +109,7 @@ fn a_guess_gives_way_only_to_a_type_that_holds_what_is_stored() {
     ingest(&shop, "_event_time,id,v,tags\n2025-01-01,1,9007199254740993,{a}\n");
     ingest(&shop, "_event_time,id,v\n2025-01-02,2,0.5\n");
     let warnings = ingest(&shop, &wal2json(&[("id", "integer", json!(3)), ("tags", "boolean", json!(true))]));
-    assert!(warnings[0].contains("tags was guessed as string, and stays so"), "{warnings:?}");
+    assert!(warnings[0].contains("tags was guessed as string, and cannot be changed"), "{warnings:?}");
     let rows =
         ["1 9007199254740993.0 {a} 2025-01-01 open", "2 0.5 null 2025-01-02 open", "3 null true 2025-01-02 open"];
     assert_eq!(shop.rows(), rows);

@@ -148,7 +148,7 @@ fn keys_shift_and_swap_within_a_transaction() {
     let moved = |old, new, name, lsn| [message("d", old, "whole", 2, lsn), message("c", new, name, 2, lsn)];
     let shift = [rows.clone(), moved(1, 2, "a", 3), moved(2, 3, "b", 4)].concat();
     let expected = ["1 a 00:01 00:02", "2 b 00:01 00:02", "2 a 00:02 open", "3 b 00:02 open"];
-    assert!(assert_history(&shift, &expected).warnings[0].contains("as when keys shift"));
+    assert!(assert_history(&shift, &expected).warnings[0].contains("an update shifts keys"));
     // Their large values are not logged, and come from the old keys.
     let swap = [rows, moved(1, 2, UNCHANGED, 3), moved(2, 1, UNCHANGED, 4)].concat();
     assert_history(&swap, &["1 a 00:01 00:02", "1 b 00:02 open", "2 b 00:01 00:02", "2 a 00:02 open"]);

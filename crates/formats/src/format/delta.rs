@@ -13,8 +13,9 @@ pub(super) const COLUMNS: [&str; 3] = [CHANGE_TYPE, COMMIT_TIMESTAMP, "_commit_v
 pub(super) const CHANGE_TYPE: &str = "_change_type";
 pub(super) const COMMIT_TIMESTAMP: &str = "_commit_timestamp";
 
-pub(super) const PREIMAGES_PASSED_OVER: &str = "update_preimage rows were passed over, so where an update changed a \
-    key, the old key stays; they are read if the op is in _change_type and the time in _commit_timestamp";
+pub(super) const PREIMAGES_PASSED_OVER: &str = "update_preimage rows were skipped, so where an update changed a key, \
+     the old key's row stays current; they are read only if the op is in \
+     _change_type and the time in _commit_timestamp";
 
 /// Whether these are the columns of a change feed. A lone `_change_type` may be anyone's.
 pub(super) fn is_feed<'a>(columns: impl Iterator<Item = &'a str> + Clone) -> bool {

@@ -123,7 +123,9 @@ impl CommandExecute for CredentialProcess {
         let texts = ["AccessKeyId", "SecretAccessKey", "SessionToken", "Expiration"];
         match !output.success() || answer["Version"] == 1 && texts.into_iter().all(is_text) {
             true => Ok(output),
-            false => Err(reqsign_core::Error::unexpected("the credential_process printed no JSON of AWS's Version 1")),
+            false => Err(reqsign_core::Error::unexpected(
+                "the credential_process did not print credentials in AWS's JSON format, Version 1",
+            )),
         }
     }
 }

@@ -44,7 +44,7 @@ impl Moved {
 
     fn only_read<T>(&self) -> Result<T> {
         Err(Error::Invalid(format!(
-            "the warehouse is no longer at {}, so it can only be read under that path",
+            "the warehouse is no longer at {}, so files under that old path are read-only",
             self.old_root
         )))
     }

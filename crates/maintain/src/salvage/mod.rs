@@ -159,7 +159,7 @@ fn lost_files(view: &View) -> Result<Vec<(&TableFile, String)>> {
         let is_lost = |file: &&TableFile| lost.iter().any(|(other, _)| other.index == file.index);
         let (gone, rest): (Vec<_>, Vec<_>) = commit.iter().partition(is_lost);
         if !gone.is_empty() && commit.iter().any(has_keyless) {
-            let cause = "it is sound, but of one dump, truncate or replaced window with a lost file";
+            let cause = "it is intact, but belongs to the same dump, truncate or replaced window as a lost file";
             lost.extend(rest.into_iter().map(|file| (file, cause.to_owned())));
         }
     }

@@ -52,7 +52,7 @@ pub(super) fn against_log(view: &View) -> Result<Option<String>> {
             (0, 0) => "a version that a pending event follows is wrong".to_owned(),
             _ => format!("it has {} too many, and lacks {lacking}", counted(wrong as usize, "row")),
         };
-        format!("the history is not the fold of the log: {how}")
+        format!("the history does not match the log: {how}")
     }))
 }
 

@@ -47,7 +47,7 @@ impl Scope<'_> {
     pub fn resolve(&self, path: &[&str]) -> Result<Relation> {
         if let [FILES, file] = path {
             if !self.reads_files {
-                return Err(Error::new(ErrorKind::Forbidden, "a server reads its tables, and no files"));
+                return Err(Error::new(ErrorKind::Forbidden, "a query on a server can read only tables, and no files"));
             }
             return Ok(Relation::File(Arc::new(LocalFile::open(file, self.settings.zone.unwrap_or(Tz::UTC))?)));
         }

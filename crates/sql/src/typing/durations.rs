@@ -55,7 +55,7 @@ pub(super) fn extract(part: &str, duration: Expr) -> Result<Expr> {
         "second" => seconds(micros % lit(60 * SECOND)),
         _ => {
             return Err(Error::invalid(
-                "a difference of two times has an epoch, a day, an hour, a minute and a second",
+                "only epoch, day, hour, minute and second can be extracted from a difference of two times",
             )
             .into());
         }

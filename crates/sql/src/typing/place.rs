@@ -68,7 +68,7 @@ pub(crate) fn read(text: &str, data_type: &DataType, zone: Tz) -> Result<ScalarV
     };
     let values = parse_values(&[Some(text)], &Field::new("", stored, true), zone)?;
     let value = ScalarValue::try_from_array(&values, 0).and_then(|value| value.cast_to(data_type));
-    value.ok().filter(|value| !value.is_null()).ok_or_else(|| format!("{text:?} is no value of its type"))
+    value.ok().filter(|value| !value.is_null()).ok_or_else(|| format!("{text:?} is not a valid value of that type"))
 }
 
 pub(super) fn digits_of(number: &ScalarValue) -> Result<String, String> {

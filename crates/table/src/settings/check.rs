@@ -40,7 +40,7 @@ pub fn check(zipper: &Zipper) -> Result<()> {
     }
     if grace(table)? < Duration::from_secs(1) {
         return Err(Error::Invalid(format!(
-            "{GRACE} must be a second at least: no write may take longer than half of it"
+            "{GRACE} must be at least one second, because no write may take longer than half of it"
         )));
     }
     let mut dropped = property::list(zipper.log.text(property::DROPPED_COLUMNS));

@@ -87,7 +87,7 @@ impl Settings {
         let retain_changes = duration(table, RETAIN_CHANGES)?;
         if retain_changes.is_some() && zipper.rules.order == Order::Position {
             return Err(Error::Invalid(format!(
-                "{RETAIN_CHANGES} needs {time}: in position order, no time parts the log",
+                "{RETAIN_CHANGES} needs {time}: a log in position order cannot be cut off at a time",
                 time = option_with("order", "time")
             )));
         }

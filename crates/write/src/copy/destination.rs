@@ -50,7 +50,7 @@ pub(super) fn check(from: &Lake, to: &Lake) -> Result<()> {
     let [source, destination] = [from, to].map(|lake| format!("{}/", lake.store.root()));
     if source.starts_with(&destination) || destination.starts_with(&source) {
         return Err(Error::Invalid(format!(
-            "a copy of {source} needs a place apart from it, and {destination} is not"
+            "a copy of {source} needs a place apart from it, but {destination} overlaps it"
         )));
     }
     if to.catalog.writes_metadata() {
@@ -74,7 +74,7 @@ fn folder_of(pointer: &str) -> &str {
 }
 
 fn refusal(what: String) -> Error {
-    Error::Invalid(format!("{what}; {} replaces it, and gives up what it holds", option("overwrite")))
+    Error::Invalid(format!("{what}; {} replaces it, and its present contents are then lost", option("overwrite")))
 }
 
 impl<'a> Destination<'a> {
@@ -223,7 +223,7 @@ impl Target<'_> {
         if !is_untouched_copy(&earlier) || !(is_replaceable || copied.contains(&earlier.metadata.uuid())) {
             let name = zipper_name(&own.name);
             return Err(refusal(format!(
-                "the destination's {name} is no copy of this table, or has been written to since"
+                "the destination's {name} is not a copy of this table, or has been written to since"
             )));
         }
         if self.is_new_folder(to) {

@@ -86,7 +86,7 @@ pub(super) fn copy_hash_key(transfer: &Transfer, destination: &Destination) -> R
     match transfer.to.store.read(&new_path)?.trim_ascii_end() == key.trim_ascii_end() {
         true => Ok(()),
         false => Err(Error::Invalid(format!(
-            "{new_path} is another hash key than the source's, and a warehouse has only one"
+            "{new_path} holds another hash key than the source's, and a warehouse can have only one"
         ))),
     }
 }

@@ -119,7 +119,7 @@ fn begin(view: &View, request: &Erase, abandoned: &[Erasure]) -> Result<(Erasure
     staging.commit(|log| {
         // Its keys may have been written again since it ended, and must then stay.
         if !taken_over.iter().all(|erasure| erasure.is_in(log)) {
-            return Err(Error::Conflict(format!("another process has ended an erasure from {}", zipper.name())));
+            return Err(Error::Conflict(format!("another process has finished an erasure from {}", zipper.name())));
         }
         let mut change = barring.as_ref().map_or(Ok(Change::default()), |barring| barring.add_to(&staging, log))?;
         change.updates.extend(taken_over.iter().map(|erasure| erasure.removal()).chain([erasure.addition()]));

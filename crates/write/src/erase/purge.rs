@@ -48,7 +48,8 @@ pub(super) fn purge(lake: &Arc<Lake>, table: &Table, remove: impl FnOnce() -> Re
     if is_kept_by_service(table.metadata.location()) {
         tracing::warn!(
             table = %table.name,
-            "S3 Tables lets no client delete a file, so the old files stay until its removal of unreferenced files takes them"
+            "S3 Tables lets no client delete a file, so the old files stay until its own removal of unreferenced \
+             files deletes them"
         );
     }
 

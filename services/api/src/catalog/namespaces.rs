@@ -62,7 +62,7 @@ pub(super) async fn create(
     let Namespace { namespace, properties } = body.json()?;
     with_lake(app, move |lake| {
         let [name] = &namespace[..] else {
-            let message = "a namespace has exactly one level here";
+            let message = "a namespace must have exactly one level in this catalog";
             return Err(Failure::new(StatusCode::NOT_ACCEPTABLE, "UnsupportedOperationException", message));
         };
         check_write(&access, &format!("{name}.*"))?;

@@ -152,7 +152,9 @@ pub(super) async fn create(
         }
         let mut properties = creation.properties.unwrap_or_default();
         let version = match properties.remove("format-version") {
-            Some(text) => serde_json::from_str(&text).map_err(|_| Failure::invalid("format-version is 1, 2 or 3"))?,
+            Some(text) => {
+                serde_json::from_str(&text).map_err(|_| Failure::invalid("format-version must be 1, 2 or 3"))?
+            }
             None => FormatVersion::V2,
         };
         let uuid = Uuid::new_v4();

@@ -57,7 +57,9 @@ pub(super) fn flush_log(warehouse: &Engine, name: &TableName) -> Reply<()> {
 
 pub(super) fn check_new_name(lake: &Lake, name: &TableName) -> Reply<()> {
     if name.table().ends_with(LOG) || name.table().ends_with(REJECTS) || owner(lake, name)?.is_some() {
-        return Err(Failure::invalid(format!("the name {name} is kept for a part of a zipper table; choose another")));
+        return Err(Failure::invalid(format!(
+            "the name {name} is reserved for a part of a zipper table; choose another"
+        )));
     }
     Ok(())
 }
@@ -93,7 +95,10 @@ pub(super) fn check_updates(lake: &Lake, table: &Table, updates: &[TableUpdate])
             refuse("`ziplake.` properties")
         }
         TableUpdate::UpgradeFormatVersion { format_version } if *format_version != table.metadata.format_version() => {
-            Err(Failure::invalid(format!("{} is one half of a zipper table, which keeps its format", table.name)))
+            Err(Failure::invalid(format!(
+                "{} is one half of a zipper table, so its format cannot be changed here",
+                table.name
+            )))
         }
         TableUpdate::AddSnapshot { snapshot } => check_snapshot(lake, table, snapshot),
         _ => Ok(()),

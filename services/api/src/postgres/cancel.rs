@@ -28,7 +28,9 @@ impl Keys {
     pub fn issue(&self, is_long: bool) -> Result<Key<'_>, Fault> {
         loop {
             let mut random = vec![0; 4 + if is_long { 32 } else { 4 }];
-            SystemRandom::new().fill(&mut random).map_err(|_| Fault::fatal(INTERNAL, "there are no random numbers"))?;
+            SystemRandom::new()
+                .fill(&mut random)
+                .map_err(|_| Fault::fatal(INTERNAL, "the system's random number generator failed"))?;
             let mut secret = Bytes::from(random);
             let id = secret.get_i32() & i32::MAX;
             if let Entry::Vacant(free) = self.lock().entry(id) {

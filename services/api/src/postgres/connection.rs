@@ -161,7 +161,10 @@ impl<'a> Connection<'a> {
             return Err(Fault::new(DUPLICATE_PORTAL, format!("portal {name:?} already exists")));
         }
         if !name.is_empty() && self.portals.len() >= MOST_PORTALS {
-            return Err(Fault::new(LIMIT_EXCEEDED, format!("a connection keeps {MOST_PORTALS} portals; close some")));
+            return Err(Fault::new(
+                LIMIT_EXCEEDED,
+                format!("a connection can have at most {MOST_PORTALS} portals; close some"),
+            ));
         }
         let given = Formats::new(bind.parameter_format_codes, bind.parameters.len())?;
         let bytes: usize = bind.parameters.iter().flatten().map(Bytes::len).sum();

@@ -93,7 +93,7 @@ impl Postgres {
             let most = self.app.args.max_sql_connections;
             Fault::fatal(
                 fault::TOO_MANY_CONNECTIONS,
-                format!("this server takes {most} clients (--max-sql-connections)"),
+                format!("this server is at its limit of {most} clients (--max-sql-connections)"),
             )
         })?;
         let mut session = self.app.queries.session(caller.access)?;

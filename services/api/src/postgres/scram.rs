@@ -58,7 +58,10 @@ impl Secrets {
         let exchange = format!("{},{challenge},{signed}", first.bare);
         let proven = self.salted_tokens.iter().find(|(token, _)| proof_of(token, &exchange).ct_eq(&proof).into());
         let (token, caller) = proven.ok_or_else(|| {
-            Fault::fatal(WRONG_PASSWORD, "password authentication failed: the password is one of the server's tokens")
+            Fault::fatal(
+                WRONG_PASSWORD,
+                "password authentication failed: the password must be one of the server's tokens",
+            )
         })?;
         let signature = sign(sign(token, "Server Key").as_ref(), &exchange);
         socket.send(&Authentication::SASLFinal(format!("v={}", BASE64_STANDARD.encode(signature)).into()))?;

@@ -67,7 +67,7 @@ impl Socket {
             if let Some(mut length) = self.input.get(1..5) {
                 let length = length.get_u32() as usize;
                 if !(4..=longest).contains(&length) {
-                    return Err(Fault::fatal(LIMIT_EXCEEDED, format!("a message has from 4 to {longest} bytes")));
+                    return Err(Fault::fatal(LIMIT_EXCEEDED, format!("a message must have from 4 to {longest} bytes")));
                 }
                 if self.input.len() > length {
                     return Ok(self.input.split_to(length + 1));

@@ -56,8 +56,10 @@ impl Statements {
             return Err(Fault::new(DUPLICATE_STATEMENT, format!("prepared statement {name:?} already exists")));
         }
         if self.by_name.len() >= MOST || self.bytes + name.len() + sql.len() > MOST_BYTES {
-            let message =
-                format!("a connection keeps {MOST} prepared statements, of {MOST_BYTES} bytes together; close some");
+            let message = format!(
+                "a connection can have at most {MOST} prepared statements, of {MOST_BYTES} bytes together; \
+                     close some"
+            );
             return Err(Fault::new(LIMIT_EXCEEDED, message));
         }
         Ok(())

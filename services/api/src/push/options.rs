@@ -135,7 +135,7 @@ impl Options {
         ingest.quarantine = match self.on_error.map(|action| action.to_lowercase()).as_deref() {
             None | Some("fail") => false,
             Some("quarantine") => true,
-            Some(other) => return Err(Failure::invalid(format!("on-error is fail or quarantine, not {other:?}"))),
+            Some(other) => return Err(Failure::invalid(format!("on-error must be fail or quarantine, not {other:?}"))),
         };
 
         let reading = &mut ingest.reading;

@@ -241,10 +241,10 @@ fn dropping_a_column_neither_uncovers_another_nor_closes_the_table() {
 fn a_misspelt_column_closes_its_table_and_no_other() {
     let scoped = Scoped::start("read = ['shop.*']\nhide = ['shop.people.emial']");
     for (method, end, body) in READS.into_iter().chain([("GET", "", ""), ("GET", "/advice", "")]) {
-        scoped.ask(method, &format!("{PEOPLE}{end}"), body).refused(403, "shop.people.emial, which is no column");
+        scoped.ask(method, &format!("{PEOPLE}{end}"), body).refused(403, "shop.people.emial, which is not a column");
     }
-    scoped.sql("SELECT name FROM shop.people").refused(403, "which is no column");
-    scoped.get(&format!("{IN_CATALOG}/people")).refused(403, "which is no column");
+    scoped.sql("SELECT name FROM shop.people").refused(403, "which is not a column");
+    scoped.get(&format!("{IN_CATALOG}/people")).refused(403, "which is not a column");
     assert_eq!(scoped.sql("SELECT * FROM shop.users").ok(), json!([]));
 }
 

@@ -19,13 +19,13 @@ const FORMATS: [&str; 10] =
 #[derive(Args)]
 #[command(next_help_heading = "Reading files")]
 pub struct ReadingArgs {
-    /// The input's format; by default told from its content. gzip and zstd are unpacked
+    /// The input's format; by default detected from its content. gzip and zstd are unpacked
     #[arg(long, value_parser = FORMATS, ignore_case = true)]
     format: Option<String>,
     /// The encoding of text, such as gbk or windows-1252; by default UTF-8, or what a byte-order mark says
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
-    /// What separates the fields of CSV: a character, or 'tab'; by default told from the first rows
+    /// What separates the fields of CSV: a character, or 'tab'; by default detected from the first rows
     #[arg(long, value_name = "CHAR", value_parser = delimiter)]
     delimiter: Option<u8>,
     /// The column names of CSV that has no header

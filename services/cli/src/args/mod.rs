@@ -31,7 +31,7 @@ pub struct Global {
     /// The format of the result; by default that of --out's extension, or else a table
     #[arg(short, long, global = true, value_name = "FORMAT", ignore_case = true)]
     pub output: Option<Format>,
-    /// Write the result to a file, which appears only once it is whole
+    /// Write the result to a file, which appears only once it is complete
     #[arg(long, global = true, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// In CSV, put ' before text that a spreadsheet would run as a formula
@@ -46,11 +46,12 @@ pub struct Global {
     /// The folder for copies of what is read from an object store; by default ~/.cache/ziplake
     #[arg(long, global = true, value_name = "DIR", env = "ZIPLAKE_DISK_CACHE", hide_env_values = true)]
     pub disk_cache: Option<PathBuf>,
-    /// The most that those copies may take, or 0 for none; by default 4GiB
+    /// The disk space that those copies may use, or 0 for none; by default 4GiB
     #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     #[arg(env = "ZIPLAKE_DISK_CACHE_SIZE", hide_env_values = true)]
     pub disk_cache_size: Option<u64>,
-    /// The most that rows for lookups may take in that folder, if their pages outgrow --cache-size, or 0 for none; by default 4GiB
+    /// The disk space in that folder for the row cache, which serves lookups that outgrow --cache-size, or 0 for none;
+    /// by default 4GiB
     #[arg(long, global = true, value_name = "SIZE", value_parser = size)]
     #[arg(env = "ZIPLAKE_ROW_CACHE_SIZE", hide_env_values = true)]
     pub row_cache_size: Option<u64>,
@@ -77,7 +78,7 @@ pub struct TableArg {
 
 #[derive(Args)]
 pub struct TablesArg {
-    /// The table, as namespace.table, or 'namespace.*' for each of a namespace's in turn
+    /// The table, as namespace.table, or 'namespace.*' for each table of a namespace in turn
     #[arg(id = "table", value_name = "TABLE")]
     pub name: String,
 }

@@ -33,7 +33,7 @@ pub struct Copy {
     #[arg(long, value_name = "URL", env = "ZIPLAKE_TO_CATALOG", hide_env_values = true)]
     to_catalog: Option<String>,
 
-    /// Replace tables there that are no copies of these or have been written to, and check every file that is there
+    /// Replace tables there that are not copies of these or have been written to, and check every file that is there
     #[arg(long)]
     overwrite: bool,
 }
@@ -74,8 +74,8 @@ fn exit_after(skipped: &[String]) -> Exit {
 
 /// Adopt a warehouse whose files were moved here
 ///
-/// Iceberg's metadata holds absolute paths, so it is written again for this place. No data file is. Stop every process
-/// that uses the warehouse first.
+/// Iceberg's metadata holds absolute paths, so it is rewritten for this location. Data files stay as they are. Stop
+/// every process that uses the warehouse first.
 #[derive(Args)]
 #[command(after_help = "Examples:
   mv warehouse lake && ziplake --warehouse lake relocate")]
@@ -87,7 +87,7 @@ impl Relocate {
         let warehouse = context.warehouse()?;
         let relocated = progress::during("relocating", |progress| warehouse.relocate(progress.as_ref()))?;
         output.report(&[&relocated], &[("tables", Int64)], || match relocated.tables {
-            0 if relocated.skipped.is_empty() => "Every table refers to this place already.".to_owned(),
+            0 if relocated.skipped.is_empty() => "Every table refers to this location already.".to_owned(),
             tables => format!("Relocated {} to {}.", count(tables, "table"), printable(&context.location())),
         })?;
         Ok(exit_after(&relocated.skipped))

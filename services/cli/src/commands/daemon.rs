@@ -11,7 +11,7 @@ use crate::signals;
 /// Keep every table zipped, compacted and indexed, until stopped
 ///
 /// It acts on commits, by any process or engine, and logs each job with its reason. A table whose job fails is tried
-/// again after a growing pause, and holds up no other. SIGTERM or Ctrl-C stops it cleanly.
+/// again after a growing pause, and does not delay the others. SIGTERM or Ctrl-C stops it cleanly.
 #[derive(Args)]
 pub struct Worker {
     /// How many tables to maintain at once

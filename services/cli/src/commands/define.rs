@@ -87,7 +87,7 @@ pub struct Alter {
     #[arg(long, group = "change", value_name = "COL=TYPE", value_parser = pair)]
     retype: Vec<(String, String)>,
     /// Remove a column for good, from the history, the log, the rejects and old files; its values in later inputs are
-    /// passed over; not possible once ziplake.retain.changes has expired events; repeatable
+    /// ignored; not possible once ziplake.retain.changes has expired events; repeatable
     #[arg(long, group = "change", value_name = "COL")]
     drop_column: Vec<String>,
 
@@ -154,8 +154,8 @@ impl Rename {
         // The rename is made, so a failure to look at the table must not fail the command.
         for source in ziplake_engine::source::names(&warehouse, &new).unwrap_or_default() {
             messages::warning(&format!(
-                "the source {source} writes to this table; give it the new name, or it makes {old} anew, \
-                 with any keys that are barred and any columns that were dropped"
+                "the source {source} writes to this table; give it the new name, or it will create {old} again, \
+                 including any barred keys and dropped columns"
             ));
         }
         done(output, &format!("Renamed {} to", printable(&old)), &new)

@@ -17,7 +17,7 @@ use crate::{messages, progress};
 
 /// Remove keys for good, from the history, the log, old snapshots and sidecars
 ///
-/// Any number of keys take one rewrite. Rejected records in which a key's values are found lose their text. If it is
+/// One rewrite erases any number of keys. Rejected records in which a key's values are found lose their text. If it is
 /// interrupted, a worker or 'maintain' finishes it.
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").required(true), after_help = "Examples:
@@ -36,7 +36,7 @@ pub struct Erase {
     #[arg(long, group = "which", value_name = "FILE")]
     keys: Option<PathBuf>,
 
-    /// The keys of which any version meets this SQL condition
+    /// The keys that have any version that meets this SQL condition
     #[arg(long = "where", group = "which", value_name = "CONDITION", allow_hyphen_values = true)]
     filter: Option<String>,
 
@@ -44,11 +44,11 @@ pub struct Erase {
     #[arg(long)]
     bar: bool,
 
-    /// Erase nothing, and take the events of these barred keys again
+    /// Erase nothing, and accept the events of these barred keys again
     #[arg(long, conflicts_with_all = ["bar", "filter"])]
     unbar: bool,
 
-    /// Say which keys are meant, and change nothing
+    /// List the selected keys, and change nothing
     #[arg(long)]
     dry_run: bool,
 
@@ -83,12 +83,12 @@ impl Erase {
         let quoted = |&index: &usize| spelled(&keys[index].iter().map(|value| format!("{value:?}")).collect_vec());
         let unmatched = some_of(&absent.iter().map(quoted).collect_vec(), 20);
         let unmatched = (keys.len() > 1 && !absent.is_empty())
-            .then(|| format!("{name} has nothing of {} of the keys: {unmatched}", absent.len()));
+            .then(|| format!("{name} has no data for {} of the keys: {unmatched}", absent.len()));
         let prose = if keys.is_empty() {
-            format!("No key of {name} is meant, so nothing was changed.")
+            format!("No key of {name} was selected, so nothing was changed.")
         } else if dry_run {
             let listed = some_of(&keys.iter().map(|key| spelled(key)).collect_vec(), 20);
-            format!("This means {} of {name}: {listed}", count(report.keys, "key"))
+            format!("This selects {} of {name}: {listed}", count(report.keys, "key"))
         } else if unbar {
             report.keys = table.unbar(&keys)?;
             format!("Lifted the bar on {} of {name}.", count(report.keys, "key"))
@@ -137,7 +137,7 @@ fn spelled(key: &[String]) -> String {
 fn describe(erased: &Erased, table: &str, keys: &str) -> String {
     let (events, versions) = (count(erased.events, "event"), count(erased.versions, "version"));
     match (erased.events + erased.versions, erased.rejects) {
-        (0, 0) => format!("{table} holds nothing of {keys}."),
+        (0, 0) => format!("{table} holds no data for {keys}."),
         (_, 0) => format!("Erased {keys} from {table}: {events} and {versions}."),
         (_, rejects) => format!("Erased {keys} from {table}: {events}, {versions} and {}.", count(rejects, "reject")),
     }

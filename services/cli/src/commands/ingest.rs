@@ -17,7 +17,7 @@ const EXTENSIONS: [&str; 9] = ["csv", "tsv", "txt", "json", "jsonl", "ndjson", "
 /// Add change events or full dumps to a table, creating it if need be
 ///
 /// Events may come late and more than once. A connector's events follow the source's log, and plain rows their times.
-/// One call is all or nothing for each table. A file that was taken before, with the same --at, is skipped, except
+/// One call is all or nothing for each table. A file that was ingested before, with the same --at, is skipped, except
 /// under --replace.
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -46,7 +46,7 @@ pub struct Ingest {
     /// Leave out the source tables that match, such as 'audit_*'; repeatable
     #[arg(long, value_name = "PATTERN")]
     exclude_table: Vec<String>,
-    /// Take a file even if it was taken before
+    /// Ingest a file even if it was ingested before
     #[arg(long)]
     retake: bool,
     #[command(flatten)]

@@ -36,7 +36,7 @@ pub struct Maintain {
     /// List the jobs that are due, and run none
     #[arg(long)]
     dry_run: bool,
-    /// Compact and index whatever the triggers say
+    /// Compact and index now, even if no threshold has been reached
     #[arg(long)]
     force: bool,
 }
@@ -100,7 +100,7 @@ fn draw_done(jobs: &[Job], history: &str) -> String {
 /// Show the indexes and the sort order that a table's queries call for
 ///
 /// Scans count the columns that they filter on, never the values. Maintenance builds the indexes by itself, but
-/// sorts the files anew only after --apply.
+/// re-sorts the files only after --apply.
 #[derive(Args)]
 pub struct Advise {
     #[command(flatten)]

@@ -14,8 +14,8 @@ use crate::{messages, progress};
 
 /// List, replay or clear the bad records that --on-error quarantine has set aside
 ///
-/// A replay reads each record as it was read the first time, but for the options that are given. Those that the table
-/// can now hold become events, and the others stay, with their present reason.
+/// A replay reads each record as it was read the first time, except for the options that are given. Those that the
+/// table can now hold become events, and the others stay, with their present reason.
 #[derive(Args)]
 #[command(group = ArgGroup::new("action"), after_help = "Examples:
   ziplake rejects shop.users
@@ -25,11 +25,11 @@ pub struct Rejects {
     #[command(flatten)]
     table: TableArg,
 
-    /// Read them again, and take those that fit now
+    /// Read the bad records again, and ingest those that fit now
     #[arg(long, group = "action")]
     replay: bool,
 
-    /// Give them all up
+    /// Discard all the bad records
     #[arg(long, group = "action")]
     clear: bool,
 

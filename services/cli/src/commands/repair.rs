@@ -30,7 +30,7 @@ const LOSS: Columns = &[
 
 /// Check a table's files, its invariants, and its history against its log
 ///
-/// Prints each fault with the command that mends it, and exits with 1 if there is any.
+/// Prints each fault with the command that fixes it, and exits with 1 if there is any.
 #[derive(Args)]
 pub struct Verify {
     #[command(flatten)]
@@ -73,7 +73,7 @@ fn describe_faults(table: &str, faults: &[Fault]) -> String {
     format!("{} has {}:\n\n{}", printable(table), count(faults.len() as u64, "fault"), each.join("\n\n"))
 }
 
-/// Make the history again from the log, under new rules if any are given
+/// Recompute the history from the log, under new rules if any are given
 ///
 /// Rules that are not given stay as they are.
 #[derive(Args)]
@@ -100,7 +100,7 @@ impl Rebuild {
     }
 }
 
-/// Go on without the log's files that are lost or damaged, where no backup has them
+/// Recover a table whose log has lost or damaged files that no backup has
 ///
 /// It says what would be given up, and changes nothing without --give-up. Events that were not zipped are lost. What
 /// the zipped ones made stays in the history.
@@ -150,8 +150,8 @@ fn describe_losses(found: &Salvaged) -> String {
     let mut lines = Vec::new();
     if events(false) > 0 {
         lines.push(format!(
-            "Lost: {} that the history never had. Push them again, take their files with `ziplake ingest --retake`, or \
-             for a database run `ziplake sync --compare --repair`.",
+            "Lost: {} that the history never had. Push them again, ingest their files with `ziplake ingest \
+             --retake`, or for a database run `ziplake sync --compare --repair`.",
             count(events(false), "event")
         ));
     }
@@ -170,12 +170,13 @@ fn describe_losses(found: &Salvaged) -> String {
     }
     if found.versions_unreadable > 0 {
         lines.push(format!(
-            "Lost: files of the history too, with {}. It is made anew, without those that the lost events made.",
+            "Lost: files of the history too, with {}. The history is rebuilt, without the versions that came from \
+             the lost events.",
             count(found.versions_unreadable, "version")
         ));
     }
     lines.push(match found.given_up {
-        true => format!("{table} goes on without {}.", count(found.files.len() as u64, "file")),
+        true => format!("{table} continues without {}.", count(found.files.len() as u64, "file")),
         false => "Nothing was changed. If no backup has these files, run this again with --give-up.".to_owned(),
     });
     parts.push(lines.join("\n"));

@@ -72,7 +72,8 @@ fn survives_kills(shell: &Shell, line: &str) {
         let (left, verified) = (rows(shell), shell.run("ziplake verify t"));
         assert!(left == before || left == after, "killed after {most} files: {left:?}");
         // Between its commits to the log and to the history, an erasure leaves the two apart.
-        let is_half_erased = line.contains("erase") && left == before && verified.stdout.contains("not the fold");
+        let is_half_erased =
+            line.contains("erase") && left == before && verified.stdout.contains("does not match the log");
         assert!(verified.status == Some(0) || is_half_erased, "killed after {most} files: {verified:#?}");
 
         shell.ok(&format!("{line} && ziplake verify t"));

@@ -131,7 +131,7 @@ fn a_row_that_passes_for_a_header_is_not_shown() {
         }
     }
     shell.write("dms.csv", "I,1,s3cret-1\n");
-    assert!(run(&shell, 1, "ziplake ingest old dms.csv --at 2025-03-01").contains("places of its excluded columns"));
+    assert!(run(&shell, 1, "ziplake ingest old dms.csv --at 2025-03-01").contains("positions of its excluded"));
 }
 
 #[test]

@@ -176,7 +176,7 @@ fn erase_names_the_keys_that_it_did_not_find() {
     shell.write("keys.csv", "mail\na@x\nB@x\nc@x \n");
     for flag in ["--dry-run", "--bar"] {
         let ran = shell.exits(0, &format!("ziplake erase t --keys keys.csv {flag}"));
-        assert!(ran.stderr.contains(r#"has nothing of 2 of the keys: "B@x", "c@x ""#), "{ran:?}");
+        assert!(ran.stderr.contains(r#"has no data for 2 of the keys: "B@x", "c@x ""#), "{ran:?}");
         assert_eq!(ran.stdout.starts_with("Erased 1 key from"), flag == "--bar", "{ran:?}");
     }
     shell.ok("ziplake create numbers --key id --columns 'id int' && ziplake verify '*'");

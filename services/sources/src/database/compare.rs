@@ -174,7 +174,9 @@ fn catch_up<D: Database>(
         if last_seen.replace(progress.clock.latest()) != last_seen || has_loads {
             moved = Instant::now();
         } else if moved.elapsed() > PATIENCE {
-            return Err(format!("the process that runs the source {} does not get on; see its log", feed.name()).into());
+            return Err(
+                format!("the process that runs the source {} is making no progress; see its log", feed.name()).into()
+            );
         }
         feed.pause(POLL)?;
     }

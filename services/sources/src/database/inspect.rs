@@ -72,7 +72,8 @@ fn taken_names<T>(plan: &Plan<T>, feed: &Feed) -> Result<Option<String>> {
         return Ok(None);
     }
     Ok(Some(format!(
-        "ziplake's own columns have the names of its {}; give it other `valid-columns`, or `rename` those",
+        "ziplake's own columns have the same names as its {}; set other `valid-columns` for it, or `rename` the \
+         source's columns",
         taken.join(" and ")
     )))
 }

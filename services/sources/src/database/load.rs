@@ -62,7 +62,7 @@ impl<T: Sync + Clone + Send> Job<T> {
             Some(LoadPosition { rest: None, .. }) => return Ok(Loaded::Done),
             stored => stored.and_then(|stored| stored.rest),
         };
-        tracing::info!(table = name, "{}", if after.is_some() { "going on with the load" } else { "loading" });
+        tracing::info!(table = name, "{}", if after.is_some() { "resuming the load" } else { "loading" });
 
         let (bytes, stamp) = (self.chunk_bytes, Stamp { position: self.stamp.position + 1, ..self.stamp });
         let (mut chunk, mut rows_so_far) = (snapshot.read(&self.plan, after.as_deref(), bytes, stamp)?, 0);
@@ -116,7 +116,7 @@ impl<T: Sync + Clone + Send> Job<T> {
         let table = self.plan.destination.name();
         tracing::warn!(
             table,
-            "the column {column} has a value that Iceberg's type for it lacks, and is stored as text"
+            "the column {column} has a value that its Iceberg type cannot hold, so the column is stored as text"
         );
         self.plan.destination.widen(feed, [Field::new(column, DataType::Utf8, true)].iter())?;
         match self.plan.destination.wants_text(column) {
@@ -132,7 +132,7 @@ impl<T: Sync + Clone + Send> Job<T> {
         let table = feed.warehouse().table(self.plan.destination.name()).map_err(Error::of_commit)?;
         let mended = table.repair(comparison, self.stamp.time, self.stamp.position + 1).map_err(Error::of_commit)?;
         if mended > 0 {
-            tracing::info!(table = table.name(), rows = mended, "took changes that the log does not show");
+            tracing::info!(table = table.name(), rows = mended, "applied changes that the source's log does not show");
         }
         Ok(Loaded::Done)
     }

@@ -61,7 +61,7 @@ impl MaskWatch {
             if let Some(gone) = gone.filter(|_| !self.clear.contains(&name)) {
                 return Err((
                     column,
-                    format!("is new, and may be the excluded or hashed column {gone}, which has gone"),
+                    format!("is new, and may be the excluded or hashed column {gone}, which no longer exists"),
                 ));
             }
         }

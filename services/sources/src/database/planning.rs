@@ -105,7 +105,10 @@ pub(super) fn plan<D: Database>(
         let excluded = source.columns.iter().map(|column| &column.name).filter(|name| settings.excluded.matches(name));
         settings.excluded.0.extend(excluded.cloned().collect_vec());
         if let Some(holder) = holders.get(&settings.name) {
-            let cause = format!("{holder} and {} would both go to it; give one another `name`", source.full_name());
+            let cause = format!(
+                "{holder} and {} would both go to this table; give one of them a different `name`",
+                source.full_name()
+            );
             let same_name = |other: &&mut Planned<_>| other.plan.destination.name() == settings.name;
             planned.iter_mut().filter(same_name).for_each(|other| other.obstacle = Some(cause.clone()));
             continue;

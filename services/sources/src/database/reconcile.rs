@@ -92,8 +92,8 @@ fn warn_of_other_key<T>(feed: &Feed, stored: &[String], Plan { source, destinati
     if as_set(stored) != as_set(&destination.key) && stored.iter().all(has_column) {
         let (name, old, new) = (destination.name(), stored.join(", "), destination.key.join(", "));
         feed.warnings.give_once(format!(
-            "{name} keeps its key ({old}), though the source's is now ({new}), and is parked if two rows come to share \
-             it; to take the new key, drop the table or give it another `name`, and it is loaded anew"
+            "{name} keeps its key ({old}), though the source's is now ({new}), and is parked if two rows come to \
+             share it; to take the new key, drop the table or give it another `name`, and it will be loaded again"
         ));
     }
 }
@@ -184,8 +184,8 @@ fn refuse_late_masks<T>(view: &View, Plan { source, destination }: &Plan<T>) -> 
         let stored = source::stored_column(view, name).filter(|_| is_masked);
         if stored.is_some_and(|stored| !hashed.split(',').any(|hashed| hashed.eq_ignore_ascii_case(stored.name()))) {
             return Err(Error::Refused(format!(
-                "its column {name} is stored in the clear, so it cannot be excluded or hashed; \
-                 drop the table, or give it another `name`, and it is loaded anew"
+                "its column {name} is stored in the clear, so it cannot be excluded or hashed; drop the table, or \
+                 give it another `name`, and it will be loaded again"
             )));
         }
     }

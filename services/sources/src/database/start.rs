@@ -35,10 +35,10 @@ pub(super) fn starting_point<D: Database>(
 
     let stopped_at = stored.as_ref().filter(|stored| !stored.is_detached).map(|stored| &stored.position);
     let progress = match (database.attach(stopped_at)?, stored) {
-        (Attached::Continues, stored) => stored.ok_or_else(|| "there is no checkpoint to go on from".to_owned())?,
+        (Attached::Continues, stored) => stored.ok_or_else(|| "there is no checkpoint to resume from".to_owned())?,
         (Attached::Starts { position, gap }, stored) => {
             if let Some(gap) = gap.or(stored.as_ref().map(|_| "the source was detached".to_owned())) {
-                tracing::warn!("{gap}. A new snapshot of every table mends the gap; the versions within it are lost");
+                tracing::warn!("{gap}. A new snapshot of every table closes the gap; the versions within it are lost");
             }
             let (latest, standings, masks) =
                 stored.map(|stored| (stored.clock.latest(), stored.standings, stored.masks)).unwrap_or_default();

@@ -169,7 +169,7 @@ impl<'a> Client<'a> {
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
             }
         }
-        Err(Fault::Passing("a question to Kafka was given up".to_owned()))
+        Err(Fault::Passing("a request to Kafka ended without an answer".to_owned()))
     }
 
     /// The topics that the configuration names, each with its number of partitions.
@@ -263,7 +263,7 @@ impl<'a> Client<'a> {
         if self.config.tells_group()
             && let Err(error) = self.native.commit(&list(topics), CommitMode::Async)
         {
-            tracing::debug!(%error, "the group keeps its older offsets");
+            tracing::debug!(%error, "cannot commit offsets to the consumer group");
         }
     }
 

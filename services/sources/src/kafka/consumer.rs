@@ -55,8 +55,8 @@ pub(super) struct Delivery {
 /// Reading again is safe, as the history depends on the events alone. It is the gap that needs a person's consent.
 fn lost(source: &str, cause: &str) -> String {
     format!(
-        "{cause}. To go on, give [sources.{source}] another name: it then reads its topics from their earliest \
-         records, and events that the table has already change nothing. Load a dump to mend what was missed"
+        "{cause}. To continue, give [sources.{source}] another name: it then reads its topics from their earliest \
+         records, and events that the table has already change nothing. Load a dump to recover what was missed"
     )
 }
 

@@ -111,7 +111,7 @@ impl TableWriter {
             let read = self.held_at.as_ref().unwrap_or(if place == last { &to } else { &from });
             match self.commit(feed, &table, &commit, read, heartbeat) {
                 Err(Error::Refused(cause)) if may_stall => {
-                    tracing::error!(table, "{cause} (the other tables go on)");
+                    tracing::error!(table, "{cause} (the other tables continue)");
                     self.held_at.get_or_insert_with(|| from.clone());
                     self.stalled.insert(table, Stalled { commit, cause, tried: Instant::now() });
                     feed.count_failure();
@@ -259,7 +259,8 @@ impl Share {
         for messages in &self.messages {
             for message in messages.chosen.iter().map(|&index| &messages.all[index]) {
                 let name = format!("{}, offset {}", messages.name(), message.offset);
-                let file = message.value.as_deref().ok_or_else(|| format!("{name}: a tombstone is no Parquet file"))?;
+                let file =
+                    message.value.as_deref().ok_or_else(|| format!("{name}: a tombstone is not a Parquet file"))?;
                 files.push(Input::bytes(&name, file));
             }
         }

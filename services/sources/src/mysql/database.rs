@@ -170,8 +170,9 @@ impl Database for Mysql<'_> {
             };
             is_waiting |= matches!(held, Err(Error::Refused(_)));
             if is_waiting {
-                *readiness =
-                    Readiness::Waiting("a moment without a writer, which gtid_mode = ON would spare".to_owned());
+                *readiness = Readiness::Waiting(
+                    "a moment when nothing writes to the table; gtid_mode = ON avoids this wait".to_owned(),
+                );
             } else {
                 held?;
             }

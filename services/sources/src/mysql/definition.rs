@@ -20,8 +20,8 @@ pub(super) struct Definition {
 pub(super) fn describe(table: Table) -> SourceTable<Definition> {
     let parents = table.cascading_parents.iter().map(|((_, parent), _)| parent).unique().join(" and ");
     let caveat = format!(
-        "the binlog leaves out what its foreign key to {parents} cascades to, so it is compared with the source after \
-         such changes, and those rows end or change only then"
+        "the binlog does not show changes that its foreign key to {parents} cascades to it, so ziplake compares the \
+         table with the source after such changes, and the history shows them only from then on"
     );
     SourceTable {
         id: table.name.clone(),

@@ -164,8 +164,9 @@ impl<'a> MysqlLog<'a> {
                 let table = table.name();
                 tracing::warn!(
                     table,
-                    "two statements, such as ALTER TABLE, changed the table before ziplake could read it in between; the \
-                     current rows will be right, but what the first did to the rows shows only from the second on"
+                    "two statements, such as ALTER TABLE, changed the table before ziplake could read it in between; \
+                     the current rows will be right, but the history dates the first statement's changes at the time \
+                     of the second"
                 );
                 self.blocked.insert(name.to_owned(), until);
             }

@@ -10,6 +10,6 @@ pub(super) enum Lost {
     /// A replica that is still applying them may yet catch up.
     #[error("it has {now}, and lacks transactions that were read from another server, up to {read}")]
     Behind { now: String, read: String },
-    #[error("it has {now}, but the source was read from one with {then}, and no GTIDs tell where to go on")]
+    #[error("it has {now}, but the source was read from one with {then}, and no GTIDs tell where to resume")]
     NoGtids { now: String, then: String },
 }

@@ -93,7 +93,7 @@ impl Rewind<'_> {
             }
             server.pause(Duration::from_millis(100))?;
         }
-        Err(server.failure("its snapshots stay behind its binlog"))
+        Err(server.failure("its snapshots stay behind its binlog position, even after several attempts"))
     }
 
     /// Spools the rows from before the changes up to `read_at`. Gives what keeps it from that, if anything.

@@ -230,7 +230,8 @@ impl<'a> Server<'a> {
             Params::Empty => self.wait(connection.query(query))?,
             values => self.wait(connection.exec(query, values))?,
         };
-        let typed = |row| T::from_row_opt(row).map_err(|_| self.failure(format_args!("an odd answer to {query}")));
+        let typed =
+            |row| T::from_row_opt(row).map_err(|_| self.failure(format_args!("an unexpected answer to {query}")));
         rows.into_iter().map(typed).collect()
     }
 
@@ -295,7 +296,8 @@ impl<'a> Server<'a> {
     /// For a binlog that cannot be read on.
     pub fn lost(&self, cause: impl std::fmt::Display) -> Error {
         self.failure(format_args!(
-            "{cause}. To go on from a new snapshot, without the changes in between, run `ziplake sync --detach` first"
+            "{cause}. To restart from a new snapshot, without the changes in between, run `ziplake sync --detach` \
+             first"
         ))
     }
 }

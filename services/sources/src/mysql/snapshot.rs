@@ -77,7 +77,7 @@ impl<'a> MysqlSnapshot<'a> {
             }
             server.pause(ATTEMPT_PAUSE)?;
         }
-        Err(server.failure("its snapshots stay behind its binlog"))
+        Err(server.failure("its snapshots stay behind its binlog position, even after several attempts"))
     }
 
     /// Runs `work` while the table is locked against migrations. None if one has come since it was planned.

@@ -55,7 +55,7 @@ impl PostgresSource {
     ) -> Result<Self, String> {
         let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
         if slot.as_ref().is_some_and(|slot| !(1..=63).contains(&slot.len()) || !slot.bytes().all(is_allowed)) {
-            return Err("a slot's name has up to 63 small letters, digits and _".to_owned());
+            return Err("a slot's name has up to 63 lowercase letters, digits and _".to_owned());
         }
         if publication.as_ref().is_some_and(|name| !(1..=63).contains(&name.len())) {
             return Err("a publication's name has up to 63 bytes".to_owned());

@@ -49,7 +49,7 @@ impl<'a> CopiedRows<'a> {
 
     /// `piece` is one row. The first follows the header, and the last piece is a count of -1 columns.
     pub fn push(&mut self, piece: &[u8]) -> Result<(), Interruption> {
-        let odd = || Interruption::Failed(Error::Failed("PostgreSQL sent an odd row".to_owned()));
+        let odd = || Interruption::Failed(Error::Failed("PostgreSQL sent a malformed row".to_owned()));
         let mut rest = if self.rows == 0 { piece.strip_prefix(HEADER).unwrap_or(piece) } else { piece };
         match rest.try_get_i16() {
             Ok(-1) => return Ok(()),

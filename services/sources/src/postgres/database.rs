@@ -109,9 +109,10 @@ impl Database for Postgres<'_> {
                 return Ok(Box::new(snapshot));
             }
             if began.elapsed() > VISIBILITY_PATIENCE {
-                return Err(self
-                    .server
-                    .error("a transaction is in its log, and stays invisible; is a synchronous standby down?"));
+                return Err(self.server.error(
+                    "a transaction is committed in its log, but stays invisible to queries; is a synchronous \
+                         standby down?",
+                ));
             }
             thread::sleep(VISIBILITY_POLL);
         }

@@ -47,7 +47,7 @@ pub(super) fn migration(
 /// Why the values of rows may have changed.
 fn changed_values(stored: &Definition, now: &Definition, is_stored: impl Fn(&Column) -> bool) -> Option<String> {
     if stored.membership != now.membership {
-        return Some("it has been out of the publication".to_owned());
+        return Some("it was out of the publication for a time".to_owned());
     }
     if (stored.last_number..now.last_number).any(|before| now.column(before + 1).is_none()) {
         return Some("a column was added and dropped again".to_owned());

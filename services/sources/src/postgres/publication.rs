@@ -76,7 +76,7 @@ impl Publisher {
                 lock_timeout = if added.is_ok() { lock_timeout } else { IMPATIENT };
                 readiness.push(added.map_or_else(
                     |readiness| readiness,
-                    |()| Readiness::Waiting("the catalog to show it published".to_owned()),
+                    |()| Readiness::Waiting("PostgreSQL's catalog to show the table in the publication".to_owned()),
                 ));
                 continue;
             };

@@ -111,7 +111,7 @@ impl<'a> Server<'a> {
     /// `rows` are those of an [`as_json`].
     pub fn parse<T: DeserializeOwned>(&self, rows: Vec<Row>) -> Result<Vec<T>> {
         let parse = |json: String| {
-            serde_json::from_str(&json).map_err(|error| self.error(format_args!("an odd answer: {error}")))
+            serde_json::from_str(&json).map_err(|error| self.error(format_args!("an unexpected answer: {error}")))
         };
         rows.into_iter().flatten().flatten().map(parse).collect()
     }

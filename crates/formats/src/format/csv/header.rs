@@ -73,7 +73,7 @@ pub(super) fn find(
         Some(name) if is_value(name) => Err((
             header,
             format!(
-                "\"{}\" is no column name; if the file has no header, name its columns with {columns}",
+                "\"{}\" is not a column name; if the file has no header, name its columns with {columns}",
                 excerpt(name),
                 columns = option("columns")
             ),
@@ -141,7 +141,7 @@ pub(super) fn assume(
 ) -> Result<Vec<String>, String> {
     if options.columns.is_none() && target.is_some_and(|target| !target.excluded.is_empty()) {
         return Err(format!(
-            "the file has no header, and the table does not know the places of its excluded columns; name all the \
+            "the file has no header, and the table does not know the positions of its excluded columns; name all the \
              file's columns with {columns}",
             columns = option("columns")
         ));

@@ -112,7 +112,9 @@ impl KeyColumns {
         };
         if row.len() < target.key.len() {
             let names = target.key.iter().map(|&column| &target.fields[column].name()[..]).collect::<Vec<_>>();
-            return Err(format!("the tombstone's key does not hold the table's, which is {}", names.join(", ")).into());
+            return Err(
+                format!("the tombstone's key does not hold the table's key, which is {}", names.join(", ")).into()
+            );
         }
         Ok(Some(row))
     }

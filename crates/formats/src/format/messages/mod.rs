@@ -214,7 +214,9 @@ impl MessageReader {
     fn text<'v>(&self, value: &'v [u8]) -> Result<Cow<'v, str>, Fault> {
         match (value, self.encoding) {
             _ if value.len() > MAX_RECORD_BYTES => Err(RECORD_TOO_LONG.into()),
-            _ if value.trim_ascii().is_empty() => Err("the value is empty, which is no row and no tombstone".into()),
+            _ if value.trim_ascii().is_empty() => {
+                Err("the value is empty, so it is neither a row nor a tombstone".into())
+            }
             (_, Some(encoding)) => match encoding.decode_with_bom_removal(value) {
                 (text, false) => Ok(text),
                 (_, true) => Err(format!("the value is not valid {}", encoding.name()).into()),
@@ -268,7 +270,7 @@ impl MessageReader {
         match tombstone.before.tables.first().or(topics_own) {
             Some(table) => Ok(table.clone()),
             None if self.sampled_tables.is_empty() => Ok(topic.clone()),
-            None => Err("neither this tombstone nor its topic's name tells which table it is of".into()),
+            None => Err("neither this tombstone nor its topic's name tells which table it belongs to".into()),
         }
     }
 

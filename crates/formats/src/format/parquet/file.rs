@@ -104,10 +104,10 @@ impl ColumnarInput {
     pub fn context(&self, options: &Options) -> Context {
         let lost = |why: &str| Context::new(options, Format::Parquet, Origin::Lost(why.to_owned()));
         if self.input.is_logged() {
-            return lost("it is a database's change; comparing the table with its source mends the row");
+            return lost("it is a database's change; compare the table with its source to repair the row");
         }
         if self.kind.is_some() {
-            return lost("it is a row of DMS's Parquet; take its file again");
+            return lost("it is a row of DMS's Parquet; ingest its file again");
         }
         let names = self.schema.fields().iter().map(|field| field.name().clone()).collect();
         Context::of_json(options, Format::Jsonl, &Sample { names, ..Sample::default() })

@@ -57,7 +57,8 @@ pub(super) fn create_all(rest: &Rest, tables: &mut [Table]) -> Result<bool> {
             return match rest.find(name)? {
                 Some(_) => Ok(false),
                 None => Err(Error::Invalid(format!(
-                    "{left} exists without {name}; unless a rename has yet to be finished, {drop} drops it",
+                    "{left} exists without {name}; if a rename was interrupted, run it again, and otherwise remove \
+                     the table with {drop}",
                     drop = operation("drop", Some(&name.to_string()), &[])
                 ))),
             };

@@ -23,7 +23,7 @@ impl Credentials {
         match (read(TOKEN), read(CREDENTIAL)) {
             (Some(_), Some(_)) => Err(Error::Invalid(format!("set {TOKEN} or {CREDENTIAL}, not both"))),
             (Some(token), None) if !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
-                Err(Error::Invalid(format!("{TOKEN} holds a character that no token can")))
+                Err(Error::Invalid(format!("{TOKEN} holds a character that is not allowed in a token")))
             }
             (Some(token), None) => Ok(Credentials::Token(token)),
             (None, Some(credential)) => {

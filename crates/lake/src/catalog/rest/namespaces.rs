@@ -33,7 +33,7 @@ fn pages(rest: &Rest, url: &Url, empty: &[u16]) -> Result<Vec<Page>> {
         let mut url = url.clone();
         url.query_pairs_mut().append_pair("pageToken", &token);
         if !tokens.insert(token) {
-            return Err(rest.client.unreadable(&"the pages of a listing go in a circle"));
+            return Err(rest.client.unreadable(&"a listing never ends, because its page tokens repeat"));
         }
         let response = rest.client.get(&url)?;
         if pages.is_empty() && empty.contains(&response.status.as_u16()) {

@@ -72,7 +72,7 @@ fn followed(from: &Url, to: &str) -> Option<Url> {
 }
 
 fn unfollowed(client: &Client, setting: &str) -> Error {
-    Error::Invalid(client.transport.about(format_args!("the {setting} in its configuration is no https: URL")))
+    Error::Invalid(client.transport.about(format_args!("the {setting} in its configuration is not an https: URL")))
 }
 
 fn credentials(base: &Url, settings: &Settings) -> Result<Credentials> {

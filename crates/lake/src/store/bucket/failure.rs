@@ -62,7 +62,7 @@ fn refusal(keys: Keys, error: &opendal::Error) -> Option<String> {
     let advice = match code {
         "NoSuchBucket" => "; create the bucket, as ziplake does not",
         "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "AccessDenied" if keys == Keys::Vended => {
-            "; these credentials are the catalog's, and access-delegation=none in its URL does without them"
+            "; these credentials are the catalog's; to use your own, add access-delegation=none to its URL"
         }
         "InvalidAccessKeyId" | "SignatureDoesNotMatch" => "; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
         "AccessDenied" => "; the credentials must allow listing the bucket, and getting, putting and deleting objects",

@@ -72,7 +72,7 @@ impl Shard {
             let _writers_wait = self.lock();
             match fs::remove_dir_all(&folder) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    tracing::warn!(%error, "cached copies stay in {}", folder.display());
+                    tracing::warn!(%error, "cannot delete the cached copies in {}", folder.display());
                 }
                 _ => {}
             }

@@ -31,7 +31,7 @@ pub struct Diff {
     /// Take the state before from only the events that ziplake had committed by this time
     #[arg(long, value_name = "TIME", conflicts_with = "known_at")]
     from_known_at: Option<String>,
-    /// The same for the state after; by default it has all events
+    /// Like --from-known-at, for the state after; by default it has all events
     #[arg(long, value_name = "TIME", conflicts_with = "known_at", requires = "from_known_at")]
     to_known_at: Option<String>,
     #[command(flatten)]

@@ -15,7 +15,7 @@ use self::script::{failure, read_script, run_script};
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
 
-/// Ask the tables and their histories in SQL
+/// Query the tables and their histories in SQL
 ///
 /// In FROM, TABLE is the current rows, TABLE__history every version, TABLE FOR SYSTEM_TIME AS OF x those of one time,
 /// TABLE__changes the log, TABLE__rejects the bad records, and 'FILE' a Parquet, CSV or JSON Lines file. With no query

@@ -50,7 +50,7 @@ fn describe(tables: &[Compared]) -> String {
     let notes = tables.iter().flat_map(|table| {
         let skipped = table.skipped.iter().map(|cause| format!("not compared: {cause}"));
         let duplicates =
-            (table.duplicates > 0).then(|| format!("{} with the key of another", count(table.duplicates, "row")));
+            (table.duplicates > 0).then(|| format!("{} with a duplicate key", count(table.duplicates, "row")));
         skipped
             .chain(duplicates)
             .chain(table.examples.iter().cloned())
@@ -60,7 +60,7 @@ fn describe(tables: &[Compared]) -> String {
     let verdict = match (total(|table| table.missing + table.extra + table.different), total(|table| table.repaired)) {
         (0, _) if tables.iter().any(Compared::is_wrong) => "Not every table could be checked.".to_owned(),
         (0, _) => format!("No difference in {}.", count(compared().count() as u64, "table")),
-        (differences, 0) => format!("Found {}; --repair mends them.", count(differences, "difference")),
+        (differences, 0) => format!("Found {}; --repair fixes them.", count(differences, "difference")),
         (_, repaired) => format!("Repaired {}.", count(repaired, "row")),
     };
     [drawn].into_iter().chain(notes).chain([verdict]).join("\n")

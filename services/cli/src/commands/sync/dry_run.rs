@@ -45,10 +45,10 @@ fn describe(tables: &[InspectedTable], is_server_ready: bool) -> String {
     let ready = count((tables.len() - parked.len() - failed.len()) as u64, "table");
     let verdict = match (is_server_ready, parked.len(), failed.len()) {
         (true, 0, 0) => format!("Nothing is in the way of syncing {ready}."),
-        (true, parked, 0) => format!("A sync would take {ready}, and park {parked} until mended."),
+        (true, parked, 0) => format!("A sync would take {ready}, and park {parked} until fixed."),
         (true, 0, failed) => format!("A sync would take {ready}, and try {failed} again."),
         (true, parked, failed) => {
-            format!("A sync would take {ready}, try {failed} again, and park {parked} until mended.")
+            format!("A sync would take {ready}, try {failed} again, and park {parked} until fixed.")
         }
         (false, ..) => "A sync cannot start yet.".to_owned(),
     };

@@ -25,8 +25,8 @@ const NO_LIMIT: Backlog = Backlog { events: u64::MAX, commits: u64::MAX };
 /// Keep the history of a PostgreSQL, MySQL or MariaDB database, until stopped
 ///
 /// It loads every table, and then follows the database's log, with the worker beside it. New tables and migrations are
-/// followed too. A table with a fault is parked, with what mends it, and the others go on. After a stop or a kill, the
-/// same command goes on where it was.
+/// followed too. A table with a fault is parked with a suggested fix, and the others continue. After a stop or a kill,
+/// the same command resumes where it stopped.
 ///
 /// The password comes as for the database's own client: from PGPASSWORD or ~/.pgpass, and from ~/.my.cnf or MYSQL_PWD.
 /// In a list of columns, TABLE.COLUMN names one table's, and a bare name those of all tables.
@@ -50,13 +50,13 @@ pub struct Sync {
     /// Catch up to now, zip, and exit
     #[arg(long)]
     once: bool,
-    /// Show the tables, and every obstacle with what mends it; change nothing. Exits with 1 if there is an obstacle
+    /// Show the tables, and every obstacle with its fix; change nothing. Exits with 1 if there is an obstacle
     #[arg(long)]
     dry_run: bool,
     /// Check the current rows against the database's, also under traffic. Exits with 1 on a difference
     #[arg(long)]
     compare: bool,
-    /// With --compare: mend the differences
+    /// With --compare: fix the differences
     #[arg(long, requires = "compare")]
     repair: bool,
     /// Drop PostgreSQL's slot and publication; the tables here stay
@@ -99,7 +99,7 @@ struct SourceArgs {
     /// The least time between two commits; by default 1s
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     commit_interval: Option<Duration>,
-    /// Move the stored watermark of idle tables on this often, for other engines' schedulers; by default never
+    /// Advance the stored watermark of idle tables this often, for other engines' schedulers; by default never
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     heartbeat: Option<Duration>,
     /// How much of a table each commit of a load takes, and so the most that a kill loses; by default 256MiB

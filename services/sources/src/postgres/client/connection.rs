@@ -168,7 +168,7 @@ impl<'a> Connection<'a> {
         self.send(|out| frontend::query(sql, out))?;
         self.until_ready(|message| match message {
             Message::CopyData(piece) if !take(piece.data()) => {
-                Err(Failure::Connection("the copy was given up".to_owned()))
+                Err(Failure::Connection("the copy was abandoned".to_owned()))
             }
             _ => Ok(()),
         })

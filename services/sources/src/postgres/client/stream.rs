@@ -98,7 +98,7 @@ fn replicated(mut data: Bytes) -> Result<Replicated, Failure> {
     match data.try_get_u8() {
         Ok(b'w') if data.len() >= HEADER - 1 => Ok(Replicated::Data(data.slice(HEADER - 1..))),
         Ok(b'k') if let Ok(sent) = data.try_get_u64() => Ok(Replicated::Keepalive(sent)),
-        _ => Err(Failure::Connection("it sent an odd replication message".to_owned())),
+        _ => Err(Failure::Connection("it sent an unexpected replication message".to_owned())),
     }
 }
 

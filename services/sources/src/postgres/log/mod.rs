@@ -126,7 +126,8 @@ impl<'a, 's> PostgresLog<'a, 's> {
             while let Some(changes) = changes_of(server, catalog, relation, tables)? {
                 let Err(column) = changes.push(event, reading.time, position) else { break };
                 tracing::warn!(
-                    "the column {column} has a value that Iceberg's type for it lacks, and is stored as text"
+                    "the column {column} has a value that its Iceberg type cannot hold, so the column is stored as \
+                     text"
                 );
                 relation.spelled.insert(column);
                 spool(server, relation, tables)?;
