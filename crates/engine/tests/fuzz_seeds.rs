@@ -1,28 +1,34 @@
-//! Runs the checks of `fuzz/` on their seeds, whole and cut short, so that they keep up with the code.
+//! Runs the checks of `fuzz/` on their seeds, whole, cut short and damaged, so that they keep up with the code.
 #![allow(clippy::unwrap_used)]
 
 #[path = "../../../fuzz/checks/mod.rs"]
 mod checks;
+#[path = "../../../fuzz/damage.rs"]
+mod damage;
 
-use std::fs;
-use std::path::Path;
+type Check = fn(&[u8]);
 
-fn run(target: &str, check: fn(&[u8])) {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fuzz/seeds").join(target);
-    for file in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        println!("{}", file.display());
-        let seed = fs::read(file).unwrap();
-        (1..=seed.len()).rev().step_by(1 + seed.len() / 50).for_each(|length| check(&seed[..length]));
+const TARGETS: [(&str, Check); 7] = [
+    ("changes", checks::changes::check),
+    ("manifests", checks::manifests::check),
+    ("pages", checks::pages::check),
+    ("records", checks::records::check),
+    ("sidecars", checks::sidecars::check),
+    ("values", checks::values::check),
+    ("vectors", checks::vectors::check),
+];
+
+#[test]
+fn the_fuzz_checks_hold_for_their_seeds() {
+    for (target, check) in TARGETS {
+        for (name, seed) in damage::seeds(target) {
+            println!("{target}/{name}");
+            (1..=seed.len()).rev().step_by(1 + seed.len() / 50).for_each(|length| check(&seed[..length]));
+        }
     }
 }
 
 #[test]
-fn the_fuzz_checks_hold_for_their_seeds() {
-    run("changes", checks::changes::check);
-    run("manifests", checks::manifests::check);
-    run("pages", checks::pages::check);
-    run("records", checks::records::check);
-    run("sidecars", checks::sidecars::check);
-    run("values", checks::values::check);
-    run("vectors", checks::vectors::check);
+fn the_fuzz_checks_hold_for_damaged_seeds() {
+    TARGETS.into_iter().for_each(|(target, check)| damage::check_damaged(target, check));
 }

@@ -9,6 +9,7 @@ mod database_source;
 mod error;
 mod feed;
 #[cfg(test)]
+#[path = "../../../fuzz/damage.rs"]
 mod fuzz_seeds;
 mod kafka;
 mod mysql;

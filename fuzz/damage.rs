@@ -1,4 +1,4 @@
-//! The seeds of the fuzz targets, for the tests of their decoders.
+//! The seeds of the fuzz targets, and random damage to them, for the tests of the crates that have the decoders.
 
 use std::path::Path;
 
@@ -10,7 +10,7 @@ pub(crate) fn seeds(target: &str) -> Vec<(String, Vec<u8>)> {
 }
 
 /// Fails if `decode` panics on a seed that is damaged at random.
-pub(crate) fn check_damaged(target: &str, decode: fn(&[u8]) -> usize) {
+pub(crate) fn check_damaged<T>(target: &str, decode: fn(&[u8]) -> T) {
     let rounds = std::env::var("ZIPLAKE_MUTATIONS").map_or(300, |rounds| rounds.parse().unwrap());
     for (name, seed) in seeds(target) {
         for round in 0..rounds {
