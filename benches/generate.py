@@ -1,4 +1,4 @@
-"""The benchmarks' data: tables of users and accounts, changes to them, and orders.
+"""The benchmarks' data: tables of users, accounts and products, changes to them, and orders.
 
 The same sizes always give the same rows.
 """
@@ -81,6 +81,12 @@ def accounts(ids: Integers, times: Integers) -> pa.Table:
     for number, (name, kind) in zip(range(58), cycle(kinds.items())):
         columns[f"{name}_{number}"] = kind(scatter(ids if number % 5 else write, 1 + number, 10**9))
     return pa.table({**columns, "updated_at": pa.array(times, TIME)})
+
+
+def products(ids: Integers, times: Integers) -> pa.Table:
+    write = scatter(ids, 0, 2**50) ^ times
+    values = {"price": scatter(write, 1, 10**5) / 100, "stock": scatter(write, 2, 1_000)}
+    return pa.table({"id": ids, **values, "updated_at": pa.array(times, TIME)})
 
 
 def events(ids: Integers, times: Integers, deletes: NDArray[np.bool_] | None = None, shape: Shape = users) -> pa.Table:

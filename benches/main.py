@@ -37,6 +37,7 @@ import serve
 import space
 import sql_lookup
 import stream
+import training
 import triggers
 import wide
 import workload
@@ -45,7 +46,7 @@ from report import Figures, Target, print_markdown, printed
 from s3 import bloom as s3_bloom
 from s3 import lookup as s3_lookup
 from s3 import stream as s3_stream
-from sync import catch_up, latency, load, tables
+from sync import catch_up, latency, load, soak, tables
 
 DEFAULT = {
     "workload": workload,
@@ -69,7 +70,16 @@ DEFAULT = {
 SYNC = {"sync-load": load, "sync-catch-up": catch_up, "sync-latency": latency, "sync-tables": tables}
 S3 = {"s3-stream": s3_stream, "s3-lookup": s3_lookup, "s3-bloom": s3_bloom}
 GROUPS = {"sync": SYNC, "s3": S3}
-OTHERS = {"dumps": dumps, "bloom": bloom, "triggers": triggers, "limits": limits, "page-codec": page_codec}
+OTHERS = {
+    "training": training,
+    "dumps": dumps,
+    "bloom": bloom,
+    "triggers": triggers,
+    "limits": limits,
+    "page-codec": page_codec,
+    "soak": soak,
+}
+
 BENCHMARKS = {**DEFAULT, **OTHERS, **SYNC, **S3}
 PROBED = {"decode", "compact", "lookup", "misses", "growth", "commits", "planning"}
 MACHINE = f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}"

@@ -69,7 +69,7 @@ def names(given: Names | None) -> list[str] | None:
 
 def paths(data: object) -> list[str] | None:
     """None unless the data is one or more paths."""
-    several = data if isinstance(data, list | tuple) and data else [data]
+    several: Sequence[Any] = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(path, str | os.PathLike) for path in several):
         return [os.fspath(path) for path in several]
     return None

@@ -1,6 +1,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, final
 
+__all__ = ["VERSION", "Stream", "Warehouse", "run_command"]
+
 VERSION: str
 
 def run_command(words: Sequence[str]) -> int: ...
