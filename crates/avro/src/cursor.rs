@@ -50,18 +50,18 @@ impl<'a> Cursor<'a> {
     /// How many items of an array or a map follow; 0 at its end. Items come in runs, and a negative count has the
     /// run's size in bytes after it.
     pub fn run(&mut self) -> Result<u64> {
-        let count = match self.number()? {
-            count @ ..0 => self.number().map(|_| count.unsigned_abs())?,
-            count => count as u64,
-        };
-        if count > self.0.len() as u64 { Err(CUT_SHORT) } else { Ok(count) }
+        match self.number()? {
+            count @ ..0 => self.number().map(|_| count.unsigned_abs()),
+            count => Ok(count as u64),
+        }
     }
 
-    /// Calls `item` for each item of an array or a map.
+    /// Calls `item` for each item of an array or a map whose items take at least a byte.
     pub fn items(&mut self, mut item: impl FnMut(&mut Cursor<'a>) -> Result<()>) -> Result<()> {
         loop {
             match self.run()? {
                 0 => return Ok(()),
+                count if count > self.0.len() as u64 => return Err(CUT_SHORT),
                 count => (0..count).try_for_each(|_| item(self))?,
             }
         }

@@ -9,6 +9,9 @@ pub(crate) const MAX_PARQUET_ROW_BYTES: usize = 1 << 30;
 
 /// Of arrays and objects in a record.
 pub(crate) const MAX_NESTING: usize = 64;
+
+/// Of a schema in Avro or Protobuf, with all that it refers to.
+pub(crate) const MAX_SCHEMA_BYTES: usize = 8 << 20;
 /// Of a column's type. Each struct takes three levels of a table's metadata, whose readers stop at 128.
 pub(crate) const MAX_TYPE_NESTING: usize = 32;
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value as Json, json};
 
-use crate::limits::{MAX_COLUMNS, MAX_NESTING};
+use crate::limits::{MAX_COLUMNS, MAX_NESTING, MAX_SCHEMA_BYTES};
 use crate::text::json::quote;
 use crate::value::cell::Value;
 
@@ -35,11 +35,21 @@ pub(super) struct Expansion<K> {
     /// The named types that are being spelled out, from the outermost.
     open: Vec<K>,
     fields: usize,
+    bytes: usize,
 }
 
 impl<K: PartialEq> Expansion<K> {
     pub fn new() -> Expansion<K> {
-        Expansion { open: Vec::new(), fields: 0 }
+        Expansion { open: Vec::new(), fields: 0, bytes: 0 }
+    }
+
+    /// Counts text that the spelled-out schema gains.
+    pub fn add_bytes(&mut self, bytes: usize) -> Result<(), String> {
+        self.bytes += bytes;
+        if self.bytes > MAX_SCHEMA_BYTES {
+            return Err("with its named types spelled out, it is longer than the limit of 8 MiB".to_owned());
+        }
+        Ok(())
     }
 
     /// A struct of the fields that `fields` gives. No Iceberg type can hold itself, so within itself it is text.
@@ -58,6 +68,7 @@ impl<K: PartialEq> Expansion<K> {
         self.open.push(name);
         let fields = fields(self)?;
         self.open.pop();
+        self.add_bytes(fields.iter().map(|(name, _)| name.len()).sum())?;
         // A change has its row twice.
         self.fields += fields.len() + 1;
         if self.fields > 3 * MAX_COLUMNS {

@@ -15,9 +15,7 @@ pub(crate) use connect::SCHEMA_MEMBER;
 pub use reference::Reference;
 
 use crate::error::Fault;
-
-/// Of the text of a schema, with all that it refers to.
-const MAX_SCHEMA_BYTES: usize = 8 << 20;
+use crate::limits::MAX_SCHEMA_BYTES;
 
 /// The schema that a record was written with.
 pub struct WriterSchema(Result<Parsed, String>);
@@ -63,7 +61,8 @@ impl WriterSchema {
         if let Ok(Parsed::Avro(schema)) = &self.0 { Some(schema) } else { None }
     }
 
-    pub(crate) fn failure(&self) -> Option<&str> {
+    /// Why none of its records can be read.
+    pub fn failure(&self) -> Option<&str> {
         self.0.as_ref().err().map(String::as_str)
     }
 

@@ -223,11 +223,43 @@ fn few_bytes_cannot_ask_for_endless_work() {
     let nulls = record("Row", &[("id", json!("int")), ("all", json!({"type": "array", "items": "null"}))]);
     let endless = [encode(&json!("int"), &json!(1)), encode(&json!("long"), &json!(2_000_000_000)), vec![0]].concat();
     let linked = record("Node", &[("id", json!("int")), ("next", json!(["null", "Node"]))]);
-    for (schema, bytes, cause) in [(nulls, endless, "cut short"), (linked, [2, 2].repeat(100_000), "nested too deeply")]
+    for (schema, bytes, cause) in
+        [(nulls, endless, "16 values a byte"), (linked, [2, 2].repeat(100_000), "nested too deeply")]
     {
         let message = with_schema(WriterSchema::avro(&schema.to_string(), &[]), bytes);
         assert_mentions(load_all(&topic([message]), &Options::default()).unwrap_err(), &[cause]);
     }
+}
+
+#[test]
+fn a_short_schema_cannot_spell_out_an_endless_one() {
+    let entries = |entry: Json| json!({"type": "array", "items": entry});
+    let (mut pairs, mut defaults) = (json!("int"), record("R0", &[("text", json!("string"))]));
+    defaults["fields"][0]["default"] = "x".repeat(100_000).into();
+    // Each level uses the one below it twice.
+    for level in 1..=28 {
+        let again = if level == 1 { json!("int") } else { entries(json!(format!("E{}", level - 1))) };
+        let mut entry = record(&format!("E{level}"), &[("key", pairs), ("value", again)]);
+        entry["connect.internal.type"] = "MapEntry".into();
+        pairs = entries(entry);
+    }
+    for level in 1..=11 {
+        defaults = record(&format!("R{level}"), &[("a", defaults), ("b", json!(format!("R{}", level - 1)))]);
+    }
+    for schema in [pairs, defaults] {
+        assert_mentions(WriterSchema::avro(&schema.to_string(), &[]).failure().unwrap(), &["limit of 8 MiB"]);
+    }
+}
+
+#[test]
+fn branches_of_one_name_and_items_without_bytes_are_read() {
+    let created = |name, kind| record(name, &[("by", json!(kind))]);
+    let events = json!([created("v1.Created", "int"), created("v2.Created", "string")]);
+    let schema =
+        record("Row", &[("id", json!("int")), ("event", events), ("all", json!({"type": "array", "items": "null"}))]);
+    // The id 1, the second branch with "x", and three nulls.
+    let loaded = read([with_schema(WriterSchema::avro(&schema.to_string(), &[]), vec![2, 2, 2, b'x', 6, 0])]);
+    assert_eq!(loaded.rows, ["upsert 1|{v1_Created: ~, v2_Created: {by: x}}|[~, ~, ~]"]);
 }
 
 #[test]

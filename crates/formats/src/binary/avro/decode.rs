@@ -13,13 +13,14 @@ use crate::value::declared::{timestamp, unpack_decimal};
 pub(crate) struct Decoder<'a> {
     records: &'a [Vec<Field>],
     pub cursor: Cursor<'a>,
-    /// How many more values the record may hold. Some take no byte at all.
-    room: usize,
+    /// How many bytes there were at the record's start, and how many values have been read since.
+    start: usize,
+    values: usize,
 }
 
 impl<'a> Decoder<'a> {
     pub(super) fn new(records: &'a [Vec<Field>], bytes: &'a [u8]) -> Decoder<'a> {
-        Decoder { records, cursor: Cursor(bytes), room: MAX_RECORD_VALUES }
+        Decoder { records, cursor: Cursor(bytes), start: bytes.len(), values: 0 }
     }
 
     pub fn finish(&self) -> Result<()> {
@@ -82,16 +83,22 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    /// Comes before so many parts of a value.
-    fn descend(&mut self, depth: usize, parts: usize) -> Result<()> {
-        self.room = self.room.checked_sub(parts).ok_or("it holds more than the limit of 100 million values")?;
-        if depth < MAX_NESTING - 2 { Ok(()) } else { Err("it is nested too deeply".into()) }
+    /// Comes after so many parts of a value. Some take no byte at all, so a few bytes could ask for endless work.
+    fn count_values(&mut self, parts: usize) -> Result<()> {
+        self.values += parts;
+        if self.values > 1024 + 16 * (self.start - self.cursor.0.len()) {
+            return Err("it holds more than the limit of 16 values a byte".into());
+        }
+        if self.values > MAX_RECORD_VALUES {
+            return Err("it holds more than the limit of 100 million values".into());
+        }
+        Ok(())
     }
 
     fn each_item(&mut self, depth: usize, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        check_depth(depth)?;
         while let count @ 1.. = self.cursor.run()? {
-            self.descend(depth, count as usize)?;
-            (0..count).try_for_each(|_| item(self))?;
+            (0..count).try_for_each(|_| item(self).and_then(|()| self.count_values(1)))?;
         }
         Ok(())
     }
@@ -113,8 +120,9 @@ impl<'a> Decoder<'a> {
     fn skip_other(&mut self, kind: &'a Type, depth: usize) -> Result<()> {
         let records = self.records;
         let skip_fields = |decoder: &mut Self, place: usize| {
-            decoder.descend(depth, records[place].len())?;
-            records[place].iter().try_for_each(|field| decoder.skip(&field.kind, depth + 1))
+            check_depth(depth)?;
+            records[place].iter().try_for_each(|field| decoder.skip(&field.kind, depth + 1))?;
+            decoder.count_values(records[place].len())
         };
         match &kind.encoding {
             Encoding::Integer | Encoding::Instant(_) | Encoding::Enum(_) => self.cursor.number().map(drop),
@@ -182,17 +190,22 @@ impl<'a> Decoder<'a> {
     }
 
     fn write_fields(&mut self, fields: &'a [Field], depth: usize, out: &mut String) -> Result<()> {
-        self.descend(depth, fields.len())?;
+        check_depth(depth)?;
         within(['{', '}'], out, |out| {
             fields.iter().try_for_each(|field| {
                 write_name(&field.name, out);
                 self.write_json(&field.kind, depth + 1, out)
             })
-        })
+        })?;
+        self.count_values(fields.len())
     }
 }
 
 fn within([open, close]: [char; 2], out: &mut String, write: impl FnOnce(&mut String) -> Result<()>) -> Result<()> {
     out.push(open);
     write(out).map(|()| out.push(close))
+}
+
+fn check_depth(depth: usize) -> Result<()> {
+    if depth < MAX_NESTING - 2 { Ok(()) } else { Err("it is nested too deeply".into()) }
 }

@@ -7,6 +7,9 @@ use crate::binary::connect::Expansion;
 use crate::limits::MAX_NESTING;
 use crate::value::declared::unpack_decimal;
 
+/// About what the JSON around one type takes.
+const PUNCTUATION_BYTES: usize = 64;
+
 pub(super) fn describe(records: &[Vec<Field>], kind: &Type) -> Result<Json, String> {
     Describer { records }.describe(kind, &mut Expansion::new(), 0)
 }
@@ -23,6 +26,7 @@ impl Describer<'_> {
         if depth >= MAX_NESTING {
             return Err("its types are nested too deeply".to_owned());
         }
+        named.add_bytes(PUNCTUATION_BYTES + kind.meaning.to_string().len())?;
         let mut part = |kind: &Type| self.describe(kind, named, depth + 1);
         Ok(match &kind.encoding {
             Encoding::Array(items) => json!({"type": "array", "items": part(items)?}),
@@ -48,6 +52,7 @@ impl Describer<'_> {
             let describe = |field: &Field| {
                 let mut described = self.describe(&field.kind, named, depth + 1)?;
                 if let Some(default) = default(field) {
+                    named.add_bytes(default.to_string().len())?;
                     described["default"] = default;
                 }
                 Ok((field.name.clone(), described))

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use crate::binary::connect::{self, DATE, INSTANT, MICRO_TIME, logical};
@@ -151,9 +152,12 @@ impl Types {
         if branches.iter().any(Json::is_array) {
             return Err("a union holds a union".to_owned());
         }
+        let uses = branches.iter().map(|json| branch_name(json).1).counts();
         let branch = |json: &Json| {
-            let name = [json, &json["name"], &json["type"]].into_iter().find_map(Json::as_str).unwrap_or_default();
-            let name = name.rsplit('.').next().unwrap_or(name).to_owned();
+            let name = match branch_name(json) {
+                (namespace, name) if uses[name] > 1 => format!("{namespace}_{name}").replace('.', "_"),
+                (_, name) => name.to_owned(),
+            };
             Ok(Field { name, kind: self.parse(json, namespace)?, default: Json::Null })
         };
         let branches: Vec<Field> = branches.iter().map(branch).collect::<Result<_, String>>()?;
@@ -166,6 +170,12 @@ impl Types {
             _ => Type::new(Encoding::Union(branches.into()), json!({})),
         })
     }
+}
+
+/// The namespace that it spells out, and its name within that.
+fn branch_name(json: &Json) -> (&str, &str) {
+    let name = [json, &json["name"], &json["type"]].into_iter().find_map(Json::as_str).unwrap_or_default();
+    name.rsplit_once('.').unwrap_or((json["namespace"].as_str().unwrap_or_default(), name))
 }
 
 fn member<'a>(json: &'a Json, name: &str) -> Result<&'a Json, String> {

@@ -22,9 +22,6 @@ pub(super) fn write_message(
     field: Option<&FieldDescriptor>,
     out: &mut String,
 ) -> Result<(), String> {
-    if out.len() > MAX_RECORD_BYTES {
-        return Err(RECORD_TOO_LONG.to_owned());
-    }
     let descriptor = message.descriptor();
     if let Some(known) = Known::of(&descriptor, field) {
         return write_known(message, known, out);
@@ -69,6 +66,9 @@ fn write_known(message: &DynamicMessage, known: Known, out: &mut String) -> Resu
 }
 
 fn write_value(value: &Proto, field: &FieldDescriptor, out: &mut String) -> Result<(), String> {
+    if out.len() > MAX_RECORD_BYTES {
+        return Err(RECORD_TOO_LONG.to_owned());
+    }
     match value {
         Proto::Bool(value) => _ = write!(out, "{value}"),
         Proto::I32(value) => _ = write!(out, "{value}"),
