@@ -263,6 +263,18 @@ def test_a_registry_that_is_down_makes_the_source_wait_and_rejects_nothing(zipla
     assert logged(ziplake) == [1, 2]
 
 
+def test_a_schema_that_cannot_be_read_makes_the_source_wait_and_binary_keys_do_not(ziplake, kafka, registry):
+    topic = kafka.topic()
+    key, value = user(registry.client(), topic, 1)
+    number = int.from_bytes(value[1:5])
+    registry.sources[registry.schemas[number - 1]["schema"]] = '"Undefined"'
+    kafka.send(topic, [(key, value), (b"\0\xff\0\0\0", row(2)[1]), (b"\1" * 20, row(3)[1])])
+    with reading(ziplake, users=registered(kafka, registry, topic, on_error="quarantine", key=["id"])) as server:
+        assert f"for the id {number}, its Avro schema cannot be read" in server.failure("users")
+        registry.sources.clear()
+        assert server.reaches("users", 3)["rejected"] == 0
+
+
 def test_an_unknown_schema_is_a_bad_record_only_where_the_registry_knows_the_topic(ziplake, kafka, registry):
     known, strange = kafka.topic(partitions=2), kafka.topic()
     good, unknown = user(registry.client(), known, 1, name="ann"), b"\0\0\0\0\x2a\2"

@@ -234,24 +234,24 @@ impl<'a> Consumer<'a> {
             }
         }
         served?;
-        self.check_doubts(share)?;
+        self.check_held_topics(share)?;
         if !has_news {
             thread::park_timeout(WAIT.min(self.config.commit_interval.max(Duration::from_millis(10))));
         }
         Ok(())
     }
 
-    fn doubts(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.schemas.iter().flat_map(Schemas::doubts)
+    fn held_topics(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.schemas.iter().flat_map(Schemas::held_topics)
     }
 
     /// Fails once no more of a topic can be fetched that might show that the registry is the right one.
-    fn check_doubts(&self, share: usize) -> Result<(), Fault> {
+    fn check_held_topics(&self, share: usize) -> Result<(), Fault> {
         let awaits_more = |topic: &String| {
             let mut partitions = self.partitions.values().filter(|partition| partition.place.topic == *topic);
             partitions.any(|partition| partition.is_behind() && partition.bytes < share)
         };
-        self.doubts()
+        self.held_topics()
             .find(|(topic, _)| !awaits_more(topic))
             .map_or(Ok(()), |(_, cause)| Err(Fault::Lasting(cause.clone())))
     }
@@ -291,7 +291,7 @@ impl<'a> Consumer<'a> {
 
     /// None if it would not move any offset, or while the registry may be the wrong one.
     pub fn take(&mut self) -> Option<Delivery> {
-        if self.doubts().next().is_some() {
+        if self.held_topics().next().is_some() {
             return None;
         }
         let (from, until, mut messages) = (self.offsets.clone(), horizon(self.partitions.values()), Vec::new());

@@ -20,13 +20,12 @@ const MAX_ABSENT: usize = 10_000;
 
 pub(super) struct Schemas<'a> {
     registry: Registry<'a>,
-    /// None for a JSON Schema.
-    known: HashMap<SchemaId, Option<Arc<WriterSchema>>>,
+    known: HashMap<SchemaId, Registered>,
     absent: HashMap<SchemaId, Instant>,
     /// The topics of which the registry has known a value's schema.
     served_topics: HashSet<String>,
     /// The others that have a record with an unknown id, each with what to say. The registry may be the wrong one.
-    doubts: BTreeMap<String, String>,
+    held_topics: BTreeMap<String, String>,
 }
 
 enum Unframed {
@@ -50,7 +49,11 @@ pub(super) fn message(record: &BorrowedMessage) -> Message {
 /// A byte says what kind of id follows. Gives the id, and the bytes after it.
 fn split_id(framed: &[u8]) -> Option<(SchemaId, &[u8])> {
     match framed.split_first()? {
-        (0, rest) => rest.split_first_chunk().map(|(id, rest)| (SchemaId::Number(u32::from_be_bytes(*id)), rest)),
+        (0, rest) => {
+            let (id, rest) = rest.split_first_chunk()?;
+            // No registry gives out a negative id.
+            Some((SchemaId::Number(i32::from_be_bytes(*id).try_into().ok()?), rest))
+        }
         (1, rest) => rest.split_first_chunk().map(|(id, rest)| (SchemaId::Guid(Uuid::from_bytes(*id)), rest)),
         _ => None,
     }
@@ -64,13 +67,13 @@ fn header<'r>(record: &'r BorrowedMessage, name: &str) -> Option<&'r [u8]> {
 
 impl<'a> Schemas<'a> {
     pub fn new(registry: Registry<'a>) -> Schemas<'a> {
-        let (known, absent, served_topics, doubts) = Default::default();
-        Schemas { registry, known, absent, served_topics, doubts }
+        let (known, absent, served_topics, held_topics) = Default::default();
+        Schemas { registry, known, absent, served_topics, held_topics }
     }
 
     /// The topics whose records must not be taken yet, each with the reason.
-    pub fn doubts(&self) -> &BTreeMap<String, String> {
-        &self.doubts
+    pub fn held_topics(&self) -> &BTreeMap<String, String> {
+        &self.held_topics
     }
 
     /// The record with its schemas. Fails if the registry does not answer, which is not the record's fault.
@@ -88,14 +91,14 @@ impl<'a> Schemas<'a> {
                 (message.value, message.value_schema) = (Some(value), schema);
                 if !is_served {
                     self.served_topics.insert(record.topic().to_owned());
-                    self.doubts.remove(record.topic());
+                    self.held_topics.remove(record.topic());
                 }
             }
             Unframed::Unknown(id) => {
                 let cause = self.registry.about(format_args!("it has no schema {id}"));
                 if !is_served && !is_taken {
                     let place = Place { topic: record.topic().to_owned(), index: record.partition() };
-                    self.doubts.entry(place.topic.clone()).or_insert_with(|| {
+                    self.held_topics.entry(place.topic.clone()).or_insert_with(|| {
                         format!(
                             "{place}, offset {}: {cause}, nor any other of this topic's; is it the one that the \
                              producer uses?",
@@ -118,29 +121,29 @@ impl<'a> Schemas<'a> {
             None if let Some((id, rest)) = split_id(bytes) => (id, bytes.slice_ref(rest)),
             None => return Ok(Unframed::Plain),
         };
-        Ok(self.find(id)?.map_or(Unframed::Unknown(id), |schema| Unframed::Read(record, schema)))
+        Ok(match self.find(id)? {
+            Registered::Binary(schema) => Unframed::Read(record, Some(schema)),
+            Registered::Json => Unframed::Read(record, None),
+            Registered::Nothing => Unframed::Unknown(id),
+        })
     }
 
-    /// None if the registry has no such schema.
-    fn find(&mut self, id: SchemaId) -> Result<Option<Option<Arc<WriterSchema>>>, String> {
+    fn find(&mut self, id: SchemaId) -> Result<Registered, String> {
         if let Some(known) = self.known.get(&id) {
-            return Ok(Some(known.clone()));
+            return Ok(known.clone());
         }
         if self.absent.get(&id).is_some_and(|asked| asked.elapsed() < ABSENCE_KEPT) {
-            return Ok(None);
+            return Ok(Registered::Nothing);
         }
-        let schema = match self.registry.fetch(id)? {
-            Registered::Binary(schema) => Some(schema),
-            Registered::Json => None,
-            Registered::Nothing => {
-                if self.absent.len() == MAX_ABSENT {
-                    self.absent.clear();
-                }
-                self.absent.insert(id, Instant::now());
-                return Ok(None);
+        let found = self.registry.fetch(id)?;
+        if let Registered::Nothing = found {
+            if self.absent.len() == MAX_ABSENT {
+                self.absent.clear();
             }
-        };
-        self.known.insert(id, schema.clone());
-        Ok(Some(schema))
+            self.absent.insert(id, Instant::now());
+        } else {
+            self.known.insert(id, found.clone());
+        }
+        Ok(found)
     }
 }

@@ -46,6 +46,7 @@ impl fmt::Display for SchemaId {
 }
 
 /// What a registry has under an id.
+#[derive(Clone)]
 pub(super) enum Registered {
     Binary(Arc<WriterSchema>),
     /// A JSON Schema, whose records are read as any JSON is.
@@ -95,11 +96,13 @@ impl<'a> Registry<'a> {
         self.transport.about(cause)
     }
 
-    /// Fails if the registry gives no clear answer.
+    /// Fails if the registry gives no clear answer, or a schema that cannot be read. Neither is a record's fault.
     pub fn fetch(&self, id: SchemaId) -> Result<Registered, String> {
         let kind = if matches!(id, SchemaId::Number(_)) { "ids" } else { "guids" };
         let response = self.get(&["schemas", kind, &id.to_string()])?;
-        if response.json::<serde_json::Value>().is_ok_and(|body| body["error_code"] == SCHEMA_NOT_FOUND) {
+        // Older registries have no route for GUIDs, and a binary key may look like one.
+        let lacks_guid = matches!(id, SchemaId::Guid(_)) && response.status == 404;
+        if lacks_guid || response.json::<serde_json::Value>().is_ok_and(|body| body["error_code"] == SCHEMA_NOT_FOUND) {
             return Ok(Registered::Nothing);
         }
         let schema = self.read(&response)?;
@@ -107,14 +110,15 @@ impl<'a> Registry<'a> {
             None | Some("AVRO") => WriterSchema::avro,
             Some("PROTOBUF") => WriterSchema::protobuf,
             Some("JSON") => return Ok(Registered::Json),
-            Some(other) => {
-                let cause = format!("its schema {id} is of the type {other:?}, which cannot be read");
-                return Ok(Registered::Binary(Arc::new(WriterSchema::unreadable(cause))));
-            }
+            Some(other) => return Err(self.about(format_args!("its schema {id} has the unknown type {other:?}"))),
         };
         let mut references = Vec::new();
         self.follow(&schema, &mut HashSet::new(), &mut references)?;
-        Ok(Registered::Binary(Arc::new(parse(&schema.schema, &references))))
+        let schema = parse(&schema.schema, &references);
+        match schema.failure() {
+            Some(cause) => Err(self.about(format_args!("for the id {id}, {cause}"))),
+            None => Ok(Registered::Binary(Arc::new(schema))),
+        }
     }
 
     /// Adds the schemas that `schema` refers to, each after those that it refers to itself.
