@@ -119,7 +119,7 @@ def test_the_example_of_the_module(lake):
 
 
 def test_the_examples_of_the_manual(lake):
-    page = (ROOT / "docs/python.md").read_text()
+    page = (ROOT / "docs/guides/python.md").read_text()
     # A fence would count as the end of the output before it.
     examples = doctest.DocTestParser().get_doctest(re.sub(r"^```.*", "", page, flags=re.M), {}, "python.md", None, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(examples)

@@ -378,7 +378,6 @@ impl View {
         Arc::ptr_eq(&self.plan, &other.plan)
     }
 
-    /// The same state, read through a reader that `change` has altered.
     /// For a job that moves rows to other files: the view to read them from, and which columns of what it reads are to
     /// be written. In Iceberg's format version 3, those end with the rows' lineage.
     pub fn for_moving(&self, side: Side) -> (View, Vec<usize>) {
@@ -387,6 +386,7 @@ impl View {
         (self.with_reader(|reader| reader.with_lineage = with_lineage), (0..width).collect())
     }
 
+    /// The same state, read through a reader that `change` has altered.
     pub fn with_reader(&self, change: impl FnOnce(&mut Reader)) -> View {
         let mut view = self.clone();
         change(&mut view.reader);

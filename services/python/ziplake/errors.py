@@ -22,7 +22,7 @@ class UnavailableError(Error):
 
 
 class CorruptError(Error):
-    """A file is damaged or missing. `ziplake verify TABLE` says what mends it."""
+    """A file is damaged or missing. `ziplake verify TABLE` says how to fix it."""
 
 
 class ForkError(Error, RuntimeError):

@@ -100,9 +100,13 @@ fn the_published_description_is_the_servers_and_its_routes_exist() {
             assert!(matches!(answer.status, 200 | 400 | 401), "{method} {path}: {}", answer.text());
         }
     }
-    let (file, text) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/reference/openapi.json"), format!("{served:#}\n"));
+    let (file, text) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/reference/openapi.json"), format!("{served:#}\n"));
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&file, &text).unwrap();
     }
-    assert!(std::fs::read_to_string(file).unwrap() == text, "docs/reference/openapi.json is stale; run with UPDATE_DOCS=1");
+    assert!(
+        std::fs::read_to_string(file).unwrap() == text,
+        "docs/reference/openapi.json is stale; run with UPDATE_DOCS=1"
+    );
 }
