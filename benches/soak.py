@@ -16,14 +16,13 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from threading import Event
 
-from measure import BINARY, ROOT, Fault, Ziplake, properties, require
+from measure import BINARY, ROOT, Fault, Ziplake, file_sizes, properties, require
 from report import Target, percentile, print_markdown
 from serve import ROUTE, call, metric, server
 
@@ -98,11 +97,7 @@ def cpu_seconds(process: Path) -> float:
 
 
 def gauges(address: str, process: Path, warehouse: Path) -> Sample:
-    sizes = []
-    for folder, _, names in os.walk(warehouse):
-        for name in names:
-            with suppress(FileNotFoundError):
-                sizes.append(Path(folder, name).stat().st_size)
+    sizes = file_sizes(warehouse).values()
     return {
         "Memory, MB": int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6,
         "Open files": len([*(process / "fd").iterdir()]),
