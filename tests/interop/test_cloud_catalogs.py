@@ -99,9 +99,14 @@ def test_the_life_of_a_table(ziplake, source, kind):
         own = ziplake.storage.files(f"{ziplake.warehouse}/s3-tables.d")
         assert {"_index", "_erase"} <= {path.split("/")[6] for path in own}
 
+    # Outside the warehouse, a table's location may hold what is not the table's.
+    others = {f"{locations[0].removeprefix('s3://')}/notes.txt"} if kind is Vending else set()
+    for path in others:
+        ziplake.storage.behind.put(path, b"kept")
     ziplake("drop", USERS)
     assert ziplake.names() == []
-    assert not any(ziplake.storage.files(f"{ziplake.storage.bucket}/{folder}") for folder in ("prod", "managed"))
+    left = [ziplake.storage.files(f"{ziplake.storage.bucket}/{folder}") for folder in ("prod", "managed")]
+    assert {path.removeprefix("s3://") for path in set.union(*left)} == others
     assert ziplake.storage.refusals == []
 
 

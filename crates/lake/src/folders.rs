@@ -114,7 +114,7 @@ impl Folders<'_> {
         Ok(Occupants(others.filter_map(|(_, pointer)| self.store.canonical(&pointer).ok()).collect()))
     }
 
-    /// The folder that goes with a dropped table; None if that is not within the warehouse. `table` is None if there is
+    /// The folder that goes with a dropped table; None if the store does not reach it. `table` is None if there is
     /// none of this name, or it cannot be read.
     pub fn of_dropped(&self, name: &TableName, table: Option<Table>) -> Option<String> {
         let location = match table {
@@ -126,6 +126,16 @@ impl Folders<'_> {
         };
         // An interrupted drop may have removed the table from the catalog already.
         self.canonical(&location.unwrap_or_else(|| self.by_name(name))).ok()
+    }
+
+    /// Deletes a dropped table's folder. Outside the warehouse, others may keep files there too, so only the
+    /// subfolders of a table go.
+    pub fn delete(&self, folder: &str) -> Result<()> {
+        if self.is_in_warehouse(folder) {
+            return self.store.delete_folder(folder);
+        }
+        let parts = ["data", "metadata", "_erase", "_index", "_stats", "_taken", "_trash"];
+        parts.into_iter().try_for_each(|part| self.store.delete_folder(&format!("{folder}/{part}")))
     }
 
     fn canonical(&self, folder: &str) -> Result<String> {

@@ -223,7 +223,7 @@ impl Lake {
         self.announce();
         // And after it, since a rename may have taken the tables away just before.
         let left = self.folders().occupants(&[])?;
-        folders.iter().filter(|folder| !left.any_in(folder)).try_for_each(|folder| self.store.delete_folder(folder))
+        folders.iter().filter(|folder| !left.any_in(folder)).try_for_each(|folder| self.folders().delete(folder))
     }
 
     /// Gives `table` the pointer that follows `previous`, and returns the file for it; unless that is the catalog's job.

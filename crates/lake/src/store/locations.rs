@@ -76,16 +76,21 @@ impl TableLocations {
         TableLocations { all: RwLock::default(), renew: Arc::new(renew), has_vended_credentials: false.into() }
     }
 
-    /// A location that is not in S3 is passed over, so that a catalog cannot open this machine's folders.
+    /// A location that is not in S3 is passed over, so that a catalog cannot open this machine's folders. So is
+    /// a whole bucket, unless it is a table's own.
     pub(crate) fn note(&self, table: &TableName, location: &str, access: Access) {
-        let Some(path) = canonical(location) else { return };
+        let is_a_tables = |path: &String| path.split('/').count() > 3 || is_kept_by_service(path);
+        let Some(path) = canonical(location).filter(is_a_tables) else { return };
         self.has_vended_credentials.fetch_or(access.vended.is_some(), Relaxed);
         let mut all = self.all.write().unwrap_or_else(PoisonError::into_inner);
         let known = all.entry(path).or_insert_with_key(|path| {
             let latest = Mutex::new((table.clone(), Access::default()));
             Arc::new(TableLocation { path: path.clone(), latest, renew: self.renew.clone() })
         });
-        *known.latest() = (table.clone(), access);
+        let mut latest = known.latest();
+        // One answer without credentials must not end their renewal.
+        let vended = access.vended.or(latest.1.vended.take());
+        *latest = (table.clone(), Access { vended, ..access });
     }
 
     pub(crate) fn has_vended_credentials(&self) -> bool {

@@ -152,7 +152,12 @@ impl Rest {
     /// Takes the token and the credentials from the answer to a load or a staging.
     pub(super) fn note_access(&self, name: &TableName, location: &str, response: &Response) {
         let granted: Granted = response.json().unwrap_or_default();
-        self.locations.note(name, location, granted.access(&self.settings, location));
+        let mut access = granted.access(&self.settings, location);
+        // The process's own credentials do not follow a catalog out of TLS.
+        if access.vended.is_none() && self.routes.namespace(name.namespace(), &[]).scheme() == "https" {
+            access.endpoint.take_if(|endpoint| !endpoint.starts_with("https:"));
+        }
+        self.locations.note(name, location, access);
         if let Some(seen) = self.seen().get_mut(name) {
             seen.token = granted.token();
         }
