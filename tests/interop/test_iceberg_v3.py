@@ -1,6 +1,7 @@
 """Iceberg's format version 3, as Spark and PyIceberg see it: deletion vectors and row lineage."""
 
 from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 
@@ -107,3 +108,13 @@ def test_a_copy_keeps_the_vectors_and_the_ids(ziplake, jvm, spark, source, tmp_p
     assert delete_formats(copy) == {"PUFFIN"}
     assert lineage(on_copy) == before
     assert_all_read(copy, on_copy, source)
+
+
+def test_spark_appends_to_the_log(ziplake, spark, source):
+    create(ziplake, 3)
+    ingest_with_deletes(ziplake, source)
+    spark.sql(recipe("spark/append.sql"))
+    at = datetime(2025, 5, 2, 9, 30, tzinfo=UTC)
+    source.emit((1001, "Noor", "gold", "upsert", at), (7, None, None, "delete", at.replace(minute=31)))
+    assert_settles(ziplake, spark, source)
+    assert len(lineage(spark, LOG, "id, _event_time")) == len(source.events)
