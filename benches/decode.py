@@ -1,16 +1,14 @@
-"""200,000 Debezium messages to typed columns in memory: as JSON, beside DuckDB with a typed schema, and as Avro."""
+"""200,000 Debezium messages to typed columns in memory, beside DuckDB with a typed schema."""
 
-import json
 from pathlib import Path
 from statistics import median
 
-import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dataset import standard
 from generate import USER_COLUMNS
-from measure import Json, Options, Ziplake, probe, require, timed
+from measure import Options, Ziplake, probe, timed
 from report import duration, megabytes, print_table, print_target
 from sql import connect, history_of, parquet, quoted, require_rows, source_columns
 
@@ -36,61 +34,9 @@ def write_messages(file: Path, batches: list[Path], keys: int) -> None:
         db.execute(f"COPY ({messages}) TO {quoted(file)} (FORMAT json)")
 
 
-def record(name: str, /, **types: object) -> Json:
-    return {"type": "record", "name": name, "fields": [{"name": field, "type": kind} for field, kind in types.items()]}
-
-
-TEXT = ["null", "string"]
-ROW = record(
-    "Value", id="long", **dict.fromkeys(("name", "email", "phone", "city", "tier", "balance", "updated_at"), TEXT)
-)
-PLACE = {"db": "string", "table": TEXT, "file": "string", "pos": "long", "row": "int"}
-SOURCE = record("Source", connector="string", ts_ms="long", ts_us="long", **PLACE)
-ENVELOPE = record("Envelope", before=["null", ROW], after=["null", "Value"], source=SOURCE, op="string", ts_ms="long")
-
-
-def write_avro(file: Path, messages: Path) -> None:
-    """The same messages with the same values, not compressed."""
-    with messages.open() as lines, file.open("wb") as out:
-        fastavro.writer(out, ENVELOPE, map(json.loads, lines))
-
-
-def connect_schema(avro: object) -> Json:
-    """One of the types above, as Kafka Connect's JSON converter spells it."""
-    if isinstance(avro, list):
-        return connect_schema(avro[1]) | {"optional": True}
-    if isinstance(avro, dict):
-        fields = [connect_schema(field["type"]) | {"field": field["name"]} for field in avro["fields"]]
-        return {"type": "struct", "fields": fields, "optional": False, "name": f"shop.bench.users.{avro['name']}"}
-    if avro == "Value":
-        return connect_schema(ROW)
-    return {"type": {"int": "int32", "long": "int64"}.get(str(avro), avro), "optional": False}
-
-
-def write_with_schemas(file: Path, messages: Path) -> None:
-    """As that converter sends them by default. Only so do they declare their types, as Avro's do."""
-    schema = json.dumps(connect_schema(ENVELOPE), separators=(",", ":"))
-    with messages.open() as lines, file.open("w") as out:
-        out.writelines(f'{{"schema":{schema},"payload":{line.rstrip()}}}\n' for line in lines)
-
-
-def beside_avro(options: Options, warehouse: Path, messages: Path) -> None:
-    avro = options.cached("debezium.avro", lambda file: write_avro(file, messages))
-    typed = options.cached("debezium-schemas.jsonl", lambda file: write_with_schemas(file, messages))
-    files = {"Avro": avro, "JSON with schemas": typed, "JSON without": messages}
-    seconds, out, events = {}, options.folder / "decoded.arrows", []
-    for title, file in files.items():
-        seconds[title] = median(probe("decode", warehouse, file, 3 * REPEATS, out)["seconds"])
-        events.append(pa.ipc.open_stream(out.read_bytes()).read_all())
-    require(all(other.equals(events[0]) for other in events), "Avro gave other events than JSON")
-    library = median(probe("apache-avro", avro)["seconds"] for _ in range(3))
-
-    print("\nThe same messages in three forms, which gave the same events.\n")
-    rows = [[title, megabytes(file.stat().st_size), duration(seconds[title])] for title, file in files.items()]
-    rows.append(["Avro, by the apache-avro crate on one thread, to its own values", "", duration(library)])
-    print_table(["", "Size", "Median"], rows)
-    for title in ("JSON with schemas", "JSON without"):
-        print_target(f"Decoding, {title} / Avro", seconds[title] / seconds["Avro"], least=2)
+def standard_messages(options: Options) -> Path:
+    data = standard(options)
+    return options.cached("debezium.jsonl", lambda file: write_messages(file, data.batches()[:BATCHES], data.keys))
 
 
 def typed_read(messages: Path) -> str:
@@ -103,9 +49,8 @@ def typed_read(messages: Path) -> str:
 
 
 def run(options: Options) -> None:
-    data, folder = standard(options), options.folder
-    batches = data.batches()[:BATCHES]
-    messages = options.cached("debezium.jsonl", lambda file: write_messages(file, batches, data.keys))
+    batches, folder = standard(options).batches()[:BATCHES], options.folder
+    messages = standard_messages(options)
 
     processes = []
     for number in range(3):
@@ -137,4 +82,3 @@ def run(options: Options) -> None:
     }
     print_table(["", "Median", "MB/s"], ([title, duration(s), f"{size / s / 1e6:,.0f}"] for title, s in rows.items()))
     print_target("Decoding Debezium JSON, DuckDB / ziplake", min(theirs.values()) / ours, least=1)
-    beside_avro(options, ziplake.warehouse, messages)

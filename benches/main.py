@@ -22,6 +22,7 @@ import chart
 import commits
 import compact
 import decode
+import decode_avro
 import dumps
 import growth
 import join
@@ -52,6 +53,7 @@ DEFAULT = {
     "workload": workload,
     "wide": wide,
     "decode": decode,
+    "avro": decode_avro,
     "compact": compact,
     "scan": scan,
     "join": join,
@@ -81,7 +83,7 @@ OTHERS = {
 }
 
 BENCHMARKS = {**DEFAULT, **OTHERS, **SYNC, **S3}
-PROBED = {"decode", "compact", "lookup", "misses", "growth", "commits", "planning"}
+PROBED = {"decode", "avro", "compact", "lookup", "misses", "growth", "commits", "planning"}
 MACHINE = f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}"
 
 

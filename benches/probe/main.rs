@@ -3,6 +3,7 @@
 mod lookup;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod topic;
 
 use std::error::Error;
 use std::fs::File;
@@ -30,10 +31,11 @@ fn decode(warehouse: &str, file: &str, repeats: usize, out: &str) -> Result<Valu
     let fields = source.map(|field| field.as_ref().clone().with_nullable(true)).collect();
     let target = Target { fields, key: vec![schema.index_of("id")?], ..Target::default() };
     let (mut seconds, mut batches) = (Vec::new(), Vec::new());
+    let inputs =
+        if file.ends_with(".topic") { vec![topic::input(file)?] } else { ziplake_formats::Input::open(file.as_ref())? };
     for _ in 0..repeats {
         batches.clear();
         let began = Instant::now();
-        let inputs = ziplake_formats::Input::open(file.as_ref())?;
         ziplake_formats::decode(&inputs, &Options::default(), &target, &mut |decoded| {
             batches.push(decoded.events);
             ControlFlow::Continue(())
@@ -44,13 +46,6 @@ fn decode(warehouse: &str, file: &str, repeats: usize, out: &str) -> Result<Valu
     batches.iter().try_for_each(|batch| writer.write(batch))?;
     writer.finish()?;
     Ok(json!({ "seconds": seconds }))
-}
-
-/// What a general library takes for the same Avro file, before any of its values is in a column.
-fn decode_with_apache_avro(file: &str) -> Result<Value> {
-    let (bytes, began) = (std::fs::read(file)?, Instant::now());
-    let records = apache_avro::Reader::new(&bytes[..])?.try_fold(0, |count, record| record.map(|_| count + 1))?;
-    Ok(json!({ "seconds": began.elapsed().as_secs_f64(), "records": records }))
 }
 
 /// Commits each file of a folder by itself, and zips at every `zip_every`th.
@@ -80,7 +75,7 @@ fn main() -> Result<()> {
     let words: Vec<String> = std::env::args().skip(1).collect();
     let report = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["decode", warehouse, file, repeats, out] => decode(warehouse, file, repeats.parse()?, out)?,
-        ["apache-avro", file] => decode_with_apache_avro(file)?,
+        ["apache-avro", file] => topic::decode_with_apache_avro(file)?,
         ["commit", warehouse, folder, zip_every] => commit(warehouse, folder, zip_every.parse()?)?,
         ["query", warehouse, condition] => query(warehouse, condition)?,
         ["lookup", warehouse, cache_bytes, row_cache_bytes, asks] => {

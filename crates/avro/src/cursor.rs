@@ -24,6 +24,11 @@ impl<'a> Cursor<'a> {
     /// An int or a long: seven bits a byte, with the sign in the lowest.
     #[inline(always)]
     pub fn number(&mut self) -> Result<i64> {
+        // Most are branches of unions, or lengths of short strings.
+        if let &[byte @ ..0x80, ref rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok(i64::from(byte >> 1) ^ -i64::from(byte & 1));
+        }
         let mut zigzag = 0;
         for (place, &byte) in self.0.iter().take(10).enumerate() {
             zigzag |= u64::from(byte & 0x7F) << (7 * place);

@@ -104,7 +104,8 @@ impl Parser {
             Layout::Row => read_row(schema, fields, decoder, nested, stream, changes).map(|()| true),
             Layout::Change(members) => {
                 let mut change = ChangeReader { schema, record, decoder, nested, spans, rows: Default::default() };
-                let Some((op, source, clock)) = change.read_members(fields, members).map_err(misfit)? else {
+                let mut source = Source::default();
+                let Some((op, clock)) = change.read_members(fields, members, &mut source).map_err(misfit)? else {
                     return Ok(false);
                 };
                 if source.select(changes) {
@@ -145,17 +146,20 @@ struct ChangeReader<'a> {
     rows: [Vec<Cell<'a>>; 2],
 }
 
-type Described<'a> = (&'a str, Source<'a>, Option<Scalar<'a>>);
-
 impl<'a> ChangeReader<'a> {
     fn offset(&self) -> usize {
         self.record.len() - self.decoder.cursor.0.len()
     }
 
-    /// Reads all but `before`, of which it notes where the values lie. Gives the op, the source and the connector's
+    /// Reads all but `before`, of which it notes where the values lie. Gives the op and the connector's
     /// clock; None if the record is no change to a row.
-    fn read_members(&mut self, fields: &'a [Field], members: &[Member]) -> ziplake_avro::Result<Option<Described<'a>>> {
-        let (mut op, mut source, mut clock) = (None, Source::default(), None);
+    fn read_members(
+        &mut self,
+        fields: &'a [Field],
+        members: &[Member],
+        source: &mut Source<'a>,
+    ) -> ziplake_avro::Result<Option<(&'a str, Option<Scalar<'a>>)>> {
+        let (mut op, mut clock) = (None, None);
         self.spans.iter_mut().for_each(Vec::clear);
         for (field, member) in fields.iter().zip(members) {
             let inner = self.schema.fields(&field.kind).unwrap_or_default();
@@ -177,7 +181,7 @@ impl<'a> ChangeReader<'a> {
             }
         }
         self.decoder.finish()?;
-        Ok(op.map(Scalar::text).filter(|&op| op != "m").map(|op| (op, source, clock)))
+        Ok(op.map(Scalar::text).filter(|&op| op != "m").map(|op| (op, clock)))
     }
 
     #[inline(always)]
@@ -194,12 +198,12 @@ impl<'a> ChangeReader<'a> {
     }
 
     fn pass_before(&mut self, fields: &'a [Field]) -> ziplake_avro::Result<()> {
-        for field in fields {
-            let start = self.offset();
-            self.decoder.skip(&field.kind, 2)?;
-            self.spans[OLD].push(start..self.offset());
-        }
-        Ok(())
+        let mut start = self.offset();
+        self.decoder.skip_each(fields.iter().map(|field| &field.kind), 2, |left| {
+            let end = self.record.len() - left;
+            self.spans[OLD].push(start..end);
+            start = end;
+        })
     }
 
     fn read_after(&mut self, fields: &'a [Field]) -> ziplake_avro::Result<()> {

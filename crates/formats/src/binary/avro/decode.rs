@@ -30,13 +30,7 @@ impl<'a> Decoder<'a> {
     /// Reads the branch of a type that may be null, and says whether a value follows.
     #[inline(always)]
     pub fn is_present(&mut self, kind: &Type) -> Result<bool> {
-        let Some(null_branch) = kind.null_branch else { return Ok(true) };
-        match self.cursor.count()? {
-            branch if branch == null_branch => Ok(false),
-            0 => Ok(true),
-            1 if null_branch == 0 => Ok(true),
-            _ => Err("a union has no such branch".into()),
-        }
+        is_present(&mut self.cursor, kind)
     }
 
     /// A value that [is present](Decoder::is_present), as JSON would give it or more exactly. None, with nothing read,
@@ -109,19 +103,41 @@ impl<'a> Decoder<'a> {
 
     #[inline(always)]
     pub fn skip(&mut self, kind: &'a Type, depth: usize) -> Result<()> {
-        match kind.encoding {
-            _ if !self.is_present(kind)? => Ok(()),
-            Encoding::Integer => self.cursor.number().map(drop),
-            Encoding::Text | Encoding::Bytes(None) | Encoding::Decimal(None, _) => self.cursor.sized().map(drop),
-            _ => self.skip_other(kind, depth),
+        self.skip_each([kind], depth, |_| {})
+    }
+
+    /// Tells `skipped` how many bytes are left after each value.
+    #[inline(always)]
+    pub fn skip_each(
+        &mut self,
+        kinds: impl IntoIterator<Item = &'a Type>,
+        depth: usize,
+        mut skipped: impl FnMut(usize),
+    ) -> Result<()> {
+        // A copy can stay in registers.
+        let mut cursor = self.cursor;
+        for kind in kinds {
+            match kind.encoding {
+                _ if !is_present(&mut cursor, kind)? => {}
+                Encoding::Integer => _ = cursor.number()?,
+                Encoding::Text | Encoding::Bytes(None) | Encoding::Decimal(None, _) => _ = cursor.sized()?,
+                _ => {
+                    self.cursor = cursor;
+                    self.skip_other(kind, depth)?;
+                    cursor = self.cursor;
+                }
+            }
+            skipped(cursor.0.len());
         }
+        self.cursor = cursor;
+        Ok(())
     }
 
     fn skip_other(&mut self, kind: &'a Type, depth: usize) -> Result<()> {
         let records = self.records;
         let skip_fields = |decoder: &mut Self, place: usize| {
             check_depth(depth)?;
-            records[place].iter().try_for_each(|field| decoder.skip(&field.kind, depth + 1))?;
+            decoder.skip_each(records[place].iter().map(|field| &field.kind), depth + 1, |_| {})?;
             decoder.count_values(records[place].len())
         };
         match &kind.encoding {
@@ -208,4 +224,15 @@ fn within([open, close]: [char; 2], out: &mut String, write: impl FnOnce(&mut St
 
 fn check_depth(depth: usize) -> Result<()> {
     if depth < MAX_NESTING - 2 { Ok(()) } else { Err("it is nested too deeply".into()) }
+}
+
+#[inline(always)]
+fn is_present(cursor: &mut Cursor, kind: &Type) -> Result<bool> {
+    let Some(null_branch) = kind.null_branch else { return Ok(true) };
+    match cursor.count()? {
+        branch if branch == null_branch => Ok(false),
+        0 => Ok(true),
+        1 if null_branch == 0 => Ok(true),
+        _ => Err("a union has no such branch".into()),
+    }
 }
