@@ -421,3 +421,9 @@ def test_only_the_start_of_a_large_result_is_shown(lake):
 def test_a_date_that_python_lacks_can_still_be_shown(lake):
     lake.ingest("far", {"id": [1], "day": pa.array([-800_000], pa.date32())}, key="id", at=AT)
     assert "-0221-09-04" in repr(lake.scan("far"))
+
+
+@pytest.mark.parametrize("row", [{"id": "ab", "tier": "xy"}, {"id": 9, "tier": "gold"}])
+def test_one_row_as_a_dict_is_not_taken_for_columns(tmp_path, row):
+    with pytest.raises(ziplake.InvalidInputError, match="the column id is not a list of values"):
+        ziplake.open(tmp_path).ingest("shop.one", row, key="id", at="2025-03-01")

@@ -266,7 +266,8 @@ pub struct Diff {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Join {
-    /// The facts' columns that hold the key, in the key's order. By default those of the same names.
+    /// The facts' columns that hold the key, in the key's order; the key's own names match in any order. By default
+    /// those of the same names.
     pub on: Vec<String>,
     /// The facts' column that holds their time.
     pub time_column: String,

@@ -62,7 +62,8 @@ impl Choices {
     /// Refuses what is wrong whatever the table's columns are.
     pub fn check(&self) -> Result<()> {
         self.spelled(|name| Ok(name.to_owned()))?;
-        self.settings.keys().try_for_each(|setting| check_setting(setting))
+        self.settings.keys().try_for_each(|setting| check_setting(setting))?;
+        self.settings.iter().try_for_each(|(name, text)| ziplake_table::settings::check_spelling(name, text.trim()))
     }
 
     /// The calendar of a table that does not exist yet.

@@ -42,12 +42,17 @@ def join(
     times = labels.column(label_column(labels, time_column))
     joined = labels
     for table in tables:
-        keys = [labels.column(label_column(labels, name)) for name in key_columns(table, on)]
+        key_names = key_columns(table, on)
+        keys = [labels.column(label_column(labels, name)) for name in key_names]
         wanted = selected(table, select)
         if not wanted:
             continue
         facts = pa.table([*keys, times], names=[*(f"key {place}" for place in range(len(keys))), "time"])
-        versions = result(native.versions_of_facts(table.name, facts.to_reader(), wanted, known_at))
+        try:
+            versions = result(native.versions_of_facts(table.name, facts.to_reader(), wanted, known_at))
+        except InvalidInputError as error:
+            asked = f"{table.name} on the labels' {', '.join(key_names)} at their {time_column}"
+            raise InvalidInputError(f"cannot join {asked}: {error}") from None
         for name, column in zip(versions.column_names, versions.columns, strict=True):
             joined = joined.append_column(free_name(name, table, joined.column_names), column)
     return joined

@@ -75,6 +75,18 @@ def paths(data: object) -> list[str] | None:
     return None
 
 
+def _column(name: str, values: Any) -> Any:
+    import pyarrow as pa
+
+    # PyArrow would take text for a list of its characters.
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InvalidInputError(f"the column {name} is not a list of values; for a single row, write [{{...}}]")
+    try:
+        return pa.table({name: values}).column(0)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+        raise InvalidInputError(f"column {name}: {error}. A missing value must be None") from error
+
+
 def _as_arrow(frame: Any) -> Any:
     """A PyArrow table, or a reader if the frame gives its rows a batch at a time."""
     # Imported late throughout, so that the command starts without it.
@@ -93,13 +105,13 @@ def _as_arrow(frame: Any) -> Any:
         if hasattr(frame, "__arrow_c_stream__"):
             return pa.RecordBatchReader.from_stream(frame)
         if isinstance(frame, Mapping):
-            return pa.table(dict(frame))
+            return pa.table({name: _column(name, values) for name, values in frame.items()})
         if isinstance(frame, Iterable):
             rows = list(frame)
             if all(isinstance(row, Mapping) for row in rows):
                 # PyArrow alone would take only the columns of the first row.
                 columns = dict.fromkeys(name for row in rows for name in row)
-                return pa.table({name: [row.get(name) for row in rows] for name in columns})
+                return pa.table({name: _column(name, [row.get(name) for row in rows]) for name in columns})
     except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
         raise InvalidInputError(f"the frame cannot be read: {error}") from error
     raise TypeError(f"expected a frame, a list of dicts, a dict of columns, or paths; not {type(frame).__name__}")

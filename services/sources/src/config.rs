@@ -183,6 +183,7 @@ mod tests {
             ("table = \"t\"", &format!("{KAFKA}topic = \"t\""), 6, "unknown field `topic`"),
             ("table = \"t\"\non-error = \"skip\"", KAFKA, 3, "`fail` or `quarantine`"),
             ("table = \"t\"\ngrain = \"week\"", KAFKA, 1, "`grain` cannot be \"week\""),
+            ("table = \"t\"\nset = { \"ziplake.latenes\" = \"5m\" }", KAFKA, 1, "no setting ziplake.latenes"),
             ("table = \"t\"\nformat = \"xml\"", KAFKA, 1, "unknown format"),
             ("table = \"t\"\nformat = \"avro\"", KAFKA, 1, "need a schema-registry"),
             ("table = \"t\"", &format!("{KAFKA}schema-registry = {{ url = \"http://u:p@h\" }}"), 1, "without a user"),

@@ -52,7 +52,12 @@ pub(crate) enum Unread {
 ///
 /// Without an offset it is in `zone`: the earlier of a repeated local time, and an error for one that is skipped.
 pub fn parse_time(text: &str, zone: Tz) -> Result<i64, String> {
-    Moment::parse(text, None).map_err(|unread| unread.explain(text))?.instant(zone)
+    let explain = |unread: Unread| match unread {
+        // No option gives the order of a time that is not in an input.
+        Unread::Ambiguous { .. } => format!("the date \"{}\" is ambiguous; write the year first", excerpt(text)),
+        Unread::NotADate => unread.explain(text),
+    };
+    Moment::parse(text, None).map_err(explain)?.instant(zone)
 }
 
 /// The date, if `text` is nothing but one in ISO form.

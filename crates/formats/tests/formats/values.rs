@@ -13,6 +13,7 @@ fn local_times_take_the_earlier_and_refuse_the_skipped() {
     assert_eq!(utc("2025-01-01"), AT);
     assert_eq!(parse_time("2025-01-01T01:00:00.5+01:00", New_York), Ok(AT + 500_000));
     assert_eq!(parse_time("2025-11-02 01:30:00", New_York), Ok(utc("2025-11-02 05:30")));
+    assert!(parse_time("03/02/2025", UTC).unwrap_err().ends_with("is ambiguous; write the year first"));
     assert_mentions(parse_time("2025-03-09 02:30:00", New_York).unwrap_err(), &["does not exist"]);
     for text in ["", "yesterday", "2025-02-30", "2025-01-01 24:00", "2025-01-01 10:00 EST", "03/04/2025", "2025-01-0é"]
     {

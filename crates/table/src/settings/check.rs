@@ -61,7 +61,7 @@ pub fn check(zipper: &Zipper) -> Result<()> {
 }
 
 /// Says what to write, where the parser of the value would only say what it stumbled on.
-fn check_spelling(name: &str, text: &str) -> Result<()> {
+pub fn check_spelling(name: &str, text: &str) -> Result<()> {
     let own = [property::WATERMARK, property::FORMAT].iter().chain(&property::RULES);
     let is_known = own.chain(&KNOWN).any(|known| *known == name)
         || [RETAIN_COLUMN, property::STATE, property::ALIAS].iter().any(|prefix| name.starts_with(prefix));

@@ -7,7 +7,7 @@ mod indexes;
 mod maintenance;
 mod sort;
 
-pub use check::check;
+pub use check::{check, check_spelling};
 pub use compaction::{Compaction, Trigger};
 pub use expiry::{Expiry, STREAM_READERS_TIME_MS};
 pub use indexes::IndexSettings;

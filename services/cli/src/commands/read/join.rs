@@ -23,7 +23,7 @@ pub struct Join {
     /// Rows as CSV, JSON Lines or Parquet: files, folders, or - for standard input
     #[arg(required = true)]
     facts: Vec<PathBuf>,
-    /// The facts' columns that hold the table's key, in the key's order
+    /// The facts' columns that hold the table's key, in the key's order; the key's own names match in any order
     #[arg(long, value_name = "COLS", required = true)]
     on: Vec<String>,
     /// The facts' column that holds their time
