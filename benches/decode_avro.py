@@ -1,9 +1,11 @@
 """200,000 Debezium messages of a Kafka topic to typed columns, in Avro and in JSON with and without schemas.
 
-They are those of `decode`, with all the members that MySQL's connector sends. They are in memory before the timing.
+They are those of `decode`, with all the members that MySQL's connector sends, and in memory before the timing. With a
+schema, a decimal is packed as Debezium packs it by default. Without one it could not be read so, and is text.
 """
 
 import json
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
@@ -12,6 +14,7 @@ from statistics import median
 
 import fastavro
 import pyarrow as pa
+from fastavro.types import Schema
 
 from decode import standard_messages
 from generate import USER_COLUMNS
@@ -27,8 +30,14 @@ def struct(name: str, types: Json) -> Json:
 
 
 CLOCK = {"ts_ms": LONG, "ts_us": LONG, "ts_ns": LONG}
-ROW = struct("Value", {"id": "long"} | dict.fromkeys(["name", "email", "phone", "city", "tier", "balance"], TEXT))
-ROW["fields"].append({"name": "updated_at", "type": TEXT})
+MONEY = {"type": "bytes", "connect.name": "org.apache.kafka.connect.data.Decimal", "connect.parameters": {"scale": "2"}}
+INSTANT = {"type": "string", "connect.name": "io.debezium.time.ZonedTimestamp"}
+ROW = struct(
+    "Value",
+    {"id": "long"}
+    | dict.fromkeys(["name", "email", "phone", "city", "tier"], TEXT)
+    | {"balance": ["null", MONEY], "updated_at": ["null", INSTANT]},
+)
 SOURCE = struct(
     "Source",
     dict.fromkeys(["version", "connector", "name", "db", "file"], "string")
@@ -58,6 +67,8 @@ def connect_schema(avro: object) -> Json:
     """One of the types above, as Kafka Connect's JSON converter spells it."""
     if isinstance(avro, list):
         return connect_schema(avro[1]) | {"optional": True}
+    if isinstance(avro, dict) and "connect.name" in avro:
+        return {name.removeprefix("connect."): value for name, value in avro.items()} | {"optional": False}
     if isinstance(avro, dict):
         fields = [connect_schema(field["type"]) | {"field": field["name"]} for field in avro["fields"]]
         return {"type": "struct", "fields": fields, "optional": False, "name": f"shop.bench.users.{avro['name']}"}
@@ -66,12 +77,21 @@ def connect_schema(avro: object) -> Json:
     return {"type": {"int": "int32", "long": "int64"}.get(str(avro), avro), "optional": False}
 
 
+def packed(change: Json) -> Json:
+    """With each balance as the bytes of its cents."""
+    for row in (change["before"], change["after"]):
+        if row and row["balance"] is not None:
+            cents = int(row["balance"].replace(".", ""))
+            row["balance"] = cents.to_bytes(cents.bit_length() // 8 + 1, signed=True)
+    return change
+
+
 def as_json(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
+    return json.dumps(value, separators=(",", ":"), default=lambda binary: b64encode(binary).decode()).encode()
 
 
-def as_avro(schema: Json, change: Json) -> bytes:
-    fastavro.schemaless_writer(out := BytesIO(), schema, change)
+def as_avro(schema: Schema, change: Json) -> bytes:
+    fastavro.schemaless_writer(out := BytesIO(), schema, packed(change))
     return out.getvalue()
 
 
@@ -87,7 +107,7 @@ def run(options: Options) -> None:
     forms: dict[str, tuple[bytes, Callable[[Json], bytes]]] = {
         "Avro": (as_json(ENVELOPE), partial(as_avro, fastavro.parse_schema(ENVELOPE))),
         # The converter's default. Only so do the messages declare their types, as Avro's do.
-        "JSON with schemas": (b"", lambda change: opening + as_json(change) + b"}"),
+        "JSON with schemas": (b"", lambda change: opening + as_json(packed(change)) + b"}"),
         "JSON without schemas": (b"", as_json),
     }
     ziplake, out = Ziplake(options.folder / "warehouse"), options.folder / "events.arrows"

@@ -265,7 +265,7 @@ def test_a_registry_that_is_down_makes_the_source_wait_and_rejects_nothing(zipla
 
 def test_a_schema_that_cannot_be_read_makes_the_source_wait_and_binary_keys_do_not(ziplake, kafka, registry):
     topic = kafka.topic()
-    key, value = user(registry.client(), topic, 1)
+    key, value, _ = user(registry.client(), topic, 1)
     number = int.from_bytes(value[1:5])
     registry.sources[registry.schemas[number - 1]["schema"]] = '"Undefined"'
     kafka.send(topic, [(key, value), (b"\0\xff\0\0\0", row(2)[1]), (b"\1" * 20, row(3)[1])])

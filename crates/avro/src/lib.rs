@@ -2,7 +2,7 @@
 //! are both read through this.
 //!
 //! The general Avro libraries build a tree of named values for each record, or whole columns in which one bad record
-//! spoils the rest. docs/reference/performance.md has what that costs.
+//! spoils the rest. docs/reference/performance.md has what the first costs.
 //!
 //! Internal to ziplake; its API may change in any release.
 

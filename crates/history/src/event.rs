@@ -174,7 +174,8 @@ pub fn unchanged_element() -> FieldRef {
     with_id(Field::new("element", DataType::Int32, false), 6)
 }
 
-/// The columns that follow the source's in a batch of events, in their order. `docs/reference/tables.md` describes them.
+/// The columns that follow the source's in a batch of events, in their order.
+/// `docs/reference/tables.md` describes them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EventColumn {
     Op,

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use ziplake_history::version::{self, instants};
 use ziplake_history::{Grain, Keys};
-use ziplake_lake::file::{Layout, Role, TableWriter, deletes};
+use ziplake_lake::file::{Layout, Role, TableWriter, stage_deletes};
 use ziplake_lake::{Change, Entry, Error, LiveFile, Result, Staging, grace};
 use ziplake_read::{in_turn, read_all};
 use ziplake_sort::{Keyed, Sorter, pipelined};
@@ -162,7 +162,7 @@ fn merge_deletes(view: &View, staging: &Staging, files: &[&TableFile], most: usi
         .iter()
         .map(|file| LiveFile { data: file.entry().clone(), deletes: smallest_tier(&file.live, most) })
         .collect_vec();
-    let merged = tiers.par_iter().map(|tier| deletes::write(staging, &tier.data, &view.reader.deleted(tier)?));
+    let merged = tiers.par_iter().map(|tier| stage_deletes(staging, &tier.data, &view.reader.deleted(tier)?));
     Ok(Change {
         add: merged.collect::<Result<_>>()?,
         remove: tiers.iter().flat_map(|tier| &tier.deletes).map(|delete| delete.path().to_owned()).collect(),

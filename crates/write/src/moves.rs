@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use arrow::array::RecordBatch;
 use itertools::Itertools;
 use roaring::RoaringBitmap;
-use ziplake_lake::file::{TableWriter, deletes};
+use ziplake_lake::file::{TableWriter, stage_deletes};
 use ziplake_lake::{Entry, Error, LiveFile, Result, Staging};
 use ziplake_table::{Origin, Reader, TableFile, View, origins};
 
@@ -70,6 +70,6 @@ impl Moves {
             return Err(lost("a file"));
         }
         let needed = outputs.iter().zip(&deleted).filter(|(_, rows)| !rows.is_empty());
-        needed.map(|(file, rows)| deletes::write(staging, file, rows)).collect()
+        needed.map(|(file, rows)| stage_deletes(staging, file, rows)).collect()
     }
 }

@@ -8,7 +8,7 @@ use chrono::{DateTime, SecondsFormat};
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 use ziplake_history::{Ambiguities, Tally};
-use ziplake_lake::file::{Role, deletes};
+use ziplake_lake::file::{Role, stage_deletes};
 use ziplake_lake::{Change, Entry, Error, Result, Staging, Table, restarted_as};
 use ziplake_read::{Extent, latest_event, refold, skipped_events};
 use ziplake_sort::pipelined;
@@ -196,7 +196,7 @@ fn remove_rows(view: &View, staging: &Staging, replaced: &BTreeMap<u32, RoaringB
     }
     if zipper.history.text(property::WRITE_MODE) != Some("cow") {
         change.add =
-            partly.par_iter().map(|(file, rows)| deletes::write(staging, file.entry(), rows)).collect::<Result<_>>()?;
+            partly.par_iter().map(|(file, rows)| stage_deletes(staging, file.entry(), rows)).collect::<Result<_>>()?;
         return Ok(change);
     }
     change.remove.extend(partly.iter().map(|(file, _)| file.entry().path().to_owned()));

@@ -1,4 +1,4 @@
-"""The rule of docs/reference/order.md for one key: a connector's events follow the source's log, and time only labels them.
+"""The rule of docs/reference/order.md for one key: a connector's events follow the source's log, not their times.
 
 Each event's place depends on those that arrived before it, so this is plain Python and no window function. It runs on
 the executors, and sees no value of the source.

@@ -1,4 +1,5 @@
-// The server's replies, as far as the console reads them; docs/reference/api.md describes them. Only tsc reads this file.
+// The server's replies, as far as the console reads them; docs/reference/api.md describes them.
+// Only tsc reads this file.
 
 /** Whatever a component may render. */
 type Children = import("preact").ComponentChildren;

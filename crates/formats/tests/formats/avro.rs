@@ -157,6 +157,43 @@ fn changes_give_the_events_that_they_give_in_json() {
 }
 
 #[test]
+fn odd_changes_are_stored_or_rejected_as_they_are_in_json() {
+    let user = |id: Option<i64>, name: &str| json!({"id": id, "name": name, "visits": name.len()});
+    let in_table = |table: &str, mut change: Json| {
+        change["source"]["table"] = table.into();
+        change
+    };
+    let changes = [
+        change("c", Json::Null, user(Some(1), "Ada")),
+        change("u", user(Some(1), "Ada"), user(Some(2), "moved")),
+        in_table("orders", change("c", Json::Null, user(Some(7), "unwanted"))),
+        in_table("heartbeat", change("c", Json::Null, user(Some(8), "beat"))),
+        change("c", Json::Null, user(None, "keyless")),
+        change("u", user(Some(2), "moved"), user(Some(2), "__debezium_unavailable_value")),
+        change("d", user(Some(2), "old"), user(Some(2), "stray")),
+        change("x", Json::Null, user(Some(3), "odd")),
+        change("c", Json::Null, json!({"id": 4, "name": "large", "visits": 1i64 << 40})),
+        change("u", user(Some(5), "Bo"), user(Some(5), "Eve")),
+    ];
+    let fields = [("id", json!(["null", "long"])), ("name", json!("string")), ("visits", json!("long"))];
+    let schema = envelope(&record("User", &fields));
+    let options = Options { source_table: Some("users".to_owned()), ..quarantine() };
+    for (columns, events) in [("id bigint, name string, visits bigint", 7), ("id bigint, name string, visits date", 1)]
+    {
+        let avro = topic(changes.iter().map(|change| message(&schema, change)));
+        let json = topic(
+            changes.iter().map(|change| Message { value: Some(change.to_string().into()), ..Message::default() }),
+        );
+        let [avro, json] = [avro, json].map(|input| decode_all(&input, &options, &table(columns)).unwrap());
+        assert_eq!(
+            (&avro.rows, &avro.unchanged, avro.rejected_lines()),
+            (&json.rows, &json.unchanged, json.rejected_lines())
+        );
+        assert_eq!(avro.rows.len(), events, "{avro:?}");
+    }
+}
+
+#[test]
 fn each_record_is_read_by_its_own_schema() {
     let narrow = record("User", &[("id", json!("int")), ("name", json!("string"))]);
     let wider = record("User", &[("tier", json!("string")), ("name", json!("string")), ("id", json!("long"))]);

@@ -12,15 +12,13 @@ use itertools::Itertools;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use parquet::file::properties::WriterProperties;
 use roaring::RoaringBitmap;
-use uuid::Uuid;
 
 use super::layout::codec_of_deletes;
-use super::partitioned::data_path;
 use super::writer::FileWriter;
 use super::{ParquetFile, metrics, vector};
 use crate::file::batches::Batches;
 use crate::store::Store;
-use crate::{Entry, Error, Result, Staging, Table};
+use crate::{Entry, Error, Result, Table};
 
 const GROUP_ROWS: usize = 1 << 20;
 
@@ -36,18 +34,7 @@ fn schema(with_path: bool) -> SchemaRef {
     Arc::new(Schema::new([field("pos", DataType::Int64, POS)].into_iter().chain(path).rev().collect_vec()))
 }
 
-/// Writes a file that deletes `rows` of `target`. In format version 3 that is left to the commit, which alone knows
-/// what else the file's one deletion vector must hold.
-pub fn write(staging: &Staging, target: &Entry, rows: &RoaringBitmap) -> Result<Entry> {
-    if staging.table.is_v3() {
-        let path = staging.table.path(&format!("data/deletes-{}.puffin", Uuid::new_v4()));
-        let file = vector::describe(path, target, rows.len(), rows.serialized_size() as u64);
-        return Ok(Entry { unwritten_deletes: Some(Arc::new(rows.clone())), ..metrics::entry(&file, target.spec_id)? });
-    }
-    let path = staging.claim(&data_path(staging, target.partition(), "deletes"));
-    write_at(&*staging.lake.store, &staging.table, path, target, rows)
-}
-
+/// Writes a file that deletes `rows` of `target`.
 pub(crate) fn write_at(
     store: &dyn Store,
     table: &Table,

@@ -10,6 +10,7 @@ pub mod lineage;
 mod metrics;
 mod partitioned;
 mod reader;
+mod staged_deletes;
 pub mod vector;
 mod writer;
 
@@ -19,6 +20,7 @@ pub use in_memory::in_memory;
 pub use layout::{Layout, OPEN_CODEC, Role, compaction_packs_tighter, target_size};
 pub use partitioned::TableWriter;
 pub use reader::{FOOTER_READ, ParquetFile, Spans};
+pub use staged_deletes::stage_deletes;
 pub use writer::Encoded;
 pub use ziplake_columns::{batch_bytes, gather};
 
