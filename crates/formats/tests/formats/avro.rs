@@ -178,7 +178,7 @@ fn odd_changes_are_stored_or_rejected_as_they_are_in_json() {
     let fields = [("id", json!(["null", "long"])), ("name", json!("string")), ("visits", json!("long"))];
     let schema = envelope(&record("User", &fields));
     let options = Options { source_table: Some("users".to_owned()), ..quarantine() };
-    for (columns, events) in [("id bigint, name string, visits bigint", 7), ("id bigint, name string, visits date", 1)]
+    for (columns, events) in [("id bigint, name string, visits bigint", 7), ("id bigint, name string, visits uuid", 1)]
     {
         let avro = topic(changes.iter().map(|change| message(&schema, change)));
         let json = topic(
