@@ -11,6 +11,7 @@ use ziplake_wording::operation;
 /// the same call finishes it.
 pub fn rename_table(lake: &Arc<Lake>, from: &TableName, to: &TableName) -> Result<()> {
     check_name(to)?;
+    drop_stray_rejects(lake, to)?;
     let renames = remaining(lake, from, to)?;
     keep_former_name(lake, from)?;
     if !lake.catalog.rename_all(&renames)? {
@@ -20,6 +21,17 @@ pub fn rename_table(lake: &Arc<Lake>, from: &TableName, to: &TableName) -> Resul
     }
     lake.announce();
     Ok(())
+}
+
+/// An ingest that loses to a rename can leave an empty table of rejects under the old name, which is then in the way.
+fn drop_stray_rejects(lake: &Lake, name: &TableName) -> Result<()> {
+    let rejects = name.with_suffix(REJECTS_SUFFIX);
+    let is_stray = |table: Table| table.text(property::FORMAT).is_some() && table.metadata.current_snapshot().is_none();
+    if lake.find(&rejects)?.is_some_and(is_stray) && lake.catalog.pointer(name)?.is_none() {
+        lake.drop_tables(&[rejects])
+    } else {
+        Ok(())
+    }
 }
 
 /// A column that a token hides under the old name must stay hidden. A table too damaged to open can still be renamed.

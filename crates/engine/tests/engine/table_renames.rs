@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
+use iceberg::spec::{FormatVersion, PartitionSpec, Schema, SortOrder, TableMetadataBuilder};
 use ziplake_engine::{Config, ErrorKind, Ingest, Input, Maintain};
 use ziplake_lake::catalog::{Catalog, Current, Proposal, Staged};
 use ziplake_lake::{CommitOutcome, Error, Lake, Result, Table, TableName};
@@ -210,4 +211,20 @@ fn a_slow_creation_gives_up_a_folder_that_a_renamed_rival_has_taken() {
     shop.warehouse.ingest(TABLE, &[Input::bytes("input", "id,name,_event_time\n1,bo,2025-01-01\n")], &options).unwrap();
     shop.table().maintain(&sweep()).unwrap();
     assert_holds(&shop, NEW, &ANN);
+}
+
+#[test]
+fn an_empty_table_of_rejects_that_a_lost_race_left_is_not_in_the_way() {
+    let shop = Shop::of_names();
+    shop.ingest_with("id,name,_event_time\n1,Ada,2025-01-01\n2,Bo,someday\n", |options| options.quarantine = true);
+    let lake = shop.warehouse.lake();
+    let (name, schema) = ("shop.people__rejects".parse().unwrap(), Schema::builder().build().unwrap());
+    let (spec, order, at) = (PartitionSpec::unpartition_spec(), SortOrder::unsorted_order(), lake.site(&name).unwrap());
+    let ours = [("ziplake.format-version".to_owned(), "2".to_owned())].into();
+    let stray = TableMetadataBuilder::new(schema, spec, order, at.location, FormatVersion::V2, ours);
+    lake.register(&mut [ziplake_lake::Table::unregistered(name, stray.unwrap().build().unwrap().metadata)]).unwrap();
+
+    shop.warehouse.rename_table(TABLE, "shop.people").unwrap();
+    shop.warehouse.rename_table("shop.people", TABLE).unwrap();
+    assert_eq!(shop.rejects().len(), 1);
 }

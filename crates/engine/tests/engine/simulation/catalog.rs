@@ -100,6 +100,13 @@ impl Catalog for Link {
         self.call("a rename", || Ok(self.world.rename(renames)))
     }
 
+    fn unregister(&self, names: &[TableName]) -> Result<()> {
+        self.call("a drop", || {
+            self.world.tables.lock().unwrap().retain(|name, _| !names.contains(name));
+            Ok(())
+        })
+    }
+
     fn namespace(&self, _: &str) -> Result<Option<HashMap<String, String>>> {
         Ok(None)
     }
@@ -110,7 +117,6 @@ impl Catalog for Link {
 
     never_called! {
         rename(&TableName, &TableName) -> bool;
-        unregister(&[TableName]) -> ();
         namespaces() -> Vec<String>;
         put_namespace(&str, &HashMap<String, String>) -> ();
         drop_namespace(&str) -> bool;

@@ -104,7 +104,7 @@ impl Actor {
                     |state: &State| state.stamp.is_some_and(|left| left + SNAPSHOT_AGE <= world.schedule.now());
                 let is_purging = states.iter().any(|state| state.is_purging);
                 // `attempt` has judged these.
-                if !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::NotFound)
+                if !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::NotFound | ErrorKind::Invalid)
                     && !is_purging
                     && !states[1..].iter().any(expired)
                 {
