@@ -32,7 +32,8 @@ SECONDS_BETWEEN_KILLS = (180, 360)
 ACCOUNTS_IN_A_BRANCH = 100_000
 SMALL_ROWS = 1000
 LEVEL_FROM_MINUTE = 65
-LEVEL = ("Peak memory, MB", "Open files", "Live files", "Files on disk", "Disk, MB")
+# How much higher a figure may be at the end. Steady growth from the start would raise it by only a quarter.
+MOST_GROWTH = {"Peak memory, MB": 1.2, "Open files": 1.2, "Live files": 1.2, "Files on disk": 1.05, "Disk, MB": 1.05}
 BALANCES = ", ".join(
     f"(SELECT sum({table[0]}balance) FROM {NAMESPACE}.pgbench_{table}) AS {table}"
     for table in ("accounts", "tellers", "branches")
@@ -85,7 +86,7 @@ def gauges(address: str, pid: int, warehouse: Path) -> Sample:
     sizes = file_sizes(warehouse).values()
     open_files = len([*Path(f"/proc/{pid}/fd").iterdir()])
     figures = (peak_bytes(pid) / 1e6, open_files, metric(address, "files"), len(sizes), sum(sizes) / 1e6)
-    return dict(zip(LEVEL, figures, strict=True))
+    return dict(zip(MOST_GROWTH, figures, strict=True))
 
 
 def run(options: Options) -> None:
@@ -114,6 +115,6 @@ def run(options: Options) -> None:
     print(f"{transactions:,} of pgbench's transactions, and {len(samples)} kills. `--compare` and `verify` agree.\n")
     print_table(list(samples[0]), ([f"{value:,.2f}" for value in sample.values()] for sample in samples))
     late = [sample for sample in samples if sample["Minute"] >= LEVEL_FROM_MINUTE]
-    for name in LEVEL if len(late) >= 4 else ():
+    for name, most in MOST_GROWTH.items() if len(late) >= 4 else ():
         first, last = (median(sample[name] for sample in half) for half in (late[:2], late[-2:]))
-        print_target(f"{name}, at the end / after {LEVEL_FROM_MINUTE} minutes", last / first, most=1.2)
+        print_target(f"{name}, at the end / after {LEVEL_FROM_MINUTE} minutes", last / first, most=most)
