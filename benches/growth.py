@@ -5,16 +5,18 @@ The batches and the facts grow tenfold with the keys; the small batch and the lo
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from dataset import Dataset
 from join import join_words
 from lookup import look_up
 from measure import TABLE, Options, Run, Ziplake, require
+from questions import ask
 from report import duration, gibibytes, print_table, print_target
 from scan import export
 from serve import instant
-from sql import as_of, joined, require_rows
+from sql import as_of, joined, parquet, quoted, require_rows
 
 BATCHES = 3
 SMALL_BATCHES = 7
@@ -35,7 +37,7 @@ def lookup_seconds(options: Options, data: Dataset, ziplake: Ziplake) -> dict[st
     # Few enough keys for their pages to fit into the cache, whatever the table's size.
     hot = asks[:300]
     processes = []
-    for key, at, _ in (ask.split("\t") for ask in hot[:21]):
+    for key, at, _ in (line.split("\t") for line in hot[:21]):
         processes.append(ziplake("get", key, "--at", instant(int(at)).isoformat()))
         require(processes[-1].records[0]["id"] == int(key), f"`get` gave another row for {key}")
     spread = look_up(options, ziplake, asks)
@@ -45,6 +47,17 @@ def lookup_seconds(options: Options, data: Dataset, ziplake: Ziplake) -> dict[st
         "A cold `get`": median(run.seconds for run in processes),
         MIXED: median(spread.seconds[-2_000:]),
     }
+
+
+def join_in_sql(ziplake: Ziplake, facts: Path, history: Path, out: Path) -> Run:
+    revenue = "SELECT tier, sum(total)::DECIMAL(38, 2) AS revenue FROM"
+    query = f"{revenue} {quoted(facts)} JOIN {TABLE} FOR SYSTEM_TIME AS OF ordered_at ON id = user_id GROUP BY tier"
+    run = ask(ziplake.warehouse, query, "--out", out)
+    expected = f"""{revenue} {parquet(facts)} JOIN {parquet(history)}
+        ON id = user_id AND valid_from <= ordered_at AND ordered_at < valid_to GROUP BY tier"""
+    require_rows(expected, {"the temporal join in SQL": [out]})
+    out.unlink()
+    return run
 
 
 def measure(options: Options, name: str, keys: int) -> Costs:
@@ -68,6 +81,7 @@ def measure(options: Options, name: str, keys: int) -> Costs:
     small |= lookup_seconds(options, data, ziplake)
     bulk["Scan"] = [checked(["scan", "--at", AT], as_of(history, AT))]
     bulk["Join"] = [checked(join_words(facts), joined(facts, history))]
+    bulk["Temporal join in SQL"] = [join_in_sql(ziplake, facts, history, out)]
     bulk["Rebuild"] = [ziplake("rebuild")]
     checked(["scan", "--all"], data.rows())
     return Costs(bulk, small)
@@ -84,7 +98,7 @@ def run(options: Options) -> None:
         peaks[name] = [max(run.peak_bytes for run in runs) for runs in both]
 
     print("A zip is an ingest of a change for every 40 keys, a join has a fact for every 4, and a compaction is")
-    print("`maintain --force` on both tables. The scan, the join, the lookups and the rebuilt history were checked.\n")
+    print("`maintain --force` on both tables. The scan, the joins, the lookups and the rebuilt history were checked.\n")
     rows = []
     for name in (*before.bulk, *before.small):
         small, large = seconds[name]

@@ -1,7 +1,7 @@
 """Runs ziplake's benchmarks beside their peers, and prints each ratio with its target, as Markdown.
 
 $ZIPLAKE and $ZIPLAKE_PROBE name ready binaries; without them the release builds are used. target/bench/scale-N/ keeps
-the generated inputs, each benchmark's latest figures in results.json, and a chart of those.
+the generated inputs, and each benchmark's latest figures in results.json.
 """
 
 import argparse
@@ -18,7 +18,6 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import bloom
-import chart
 import commits
 import compact
 import decode
@@ -31,6 +30,7 @@ import lookup
 import misses
 import page_codec
 import planning
+import push_latency
 import pushes
 import questions
 import scan
@@ -62,6 +62,7 @@ DEFAULT = {
     "lookup": lookup,
     "misses": misses,
     "http": serve,
+    "push-latency": push_latency,
     "stream": stream,
     "pushes": pushes,
     "space": space,
@@ -178,8 +179,7 @@ def main() -> None:
     found = [(name, target) for name, some in targets(results, given.names).items() for target in some]
     rows = ([name, t.what, f"{t.value:.2f}", t.bound, t.verdict] for name, t in found)
     print_markdown(["Benchmark", "", "Figure", "Target", ""], rows)
-    (home / "performance.svg").write_text(chart.draw(targets(results, [*DEFAULT]), f"{MACHINE}, scale {given.scale:g}"))
-    print(f"Results and their chart are in {home}" + (f", and the warehouses in {work}" if given.keep else ""))
+    print(f"The results are in {home}" + (f", and the warehouses in {work}" if given.keep else ""))
     if failed := [name for name in given.names if name not in results]:
         sys.exit(f"failed: {' '.join(failed)}")
 

@@ -3,6 +3,9 @@
 The source has pgbench's tables, with 2,000,000 accounts, and small ones that make 200 in all. Meanwhile a client looks
 accounts up, and checks in SQL that the balances of accounts, tellers and branches sum alike. Expired files wait an hour
 for their readers, so only after that can the disk level off. A run under `--scale` is too short to show it.
+
+A table's files grow until it has enough snapshots for expiry to begin. So that this happens within the run, most
+updates of the small tables go to 20 of them. The others change rarely, and their files grow slowly all through the run.
 """
 
 import json
@@ -31,6 +34,7 @@ SECONDS_BETWEEN_QUERIES = 15
 SECONDS_BETWEEN_KILLS = (180, 360)
 ACCOUNTS_IN_A_BRANCH = 100_000
 SMALL_ROWS = 1000
+BUSY_SMALL_TABLES = 20
 LEVEL_FROM_MINUTE = 65
 # How much higher a figure may be at the end. Steady growth from the start would raise it by only a quarter.
 MOST_GROWTH = {"Peak memory, MB": 1.2, "Open files": 1.2, "Live files": 1.2, "Files on disk": 1.05, "Disk, MB": 1.05}
@@ -52,8 +56,9 @@ def create_tables(source: postgres.Postgres, branches: int, small: int) -> None:
 
 @contextmanager
 def traffic(source: postgres.Postgres, script: Path, small: int) -> Iterator[subprocess.Popen[bytes]]:
-    """One transaction in a hundred updates a small table."""
-    script.write_text(rf"""\set table random(0, {small - 1})
+    """One transaction in a hundred updates a small table: a busy one, or one time in twenty any."""
+    script.write_text(rf"""\set tables CASE WHEN random(1, 20) = 1 THEN {small} ELSE {min(small, BUSY_SMALL_TABLES)} END
+        \set table random(0, :tables - 1)
         \set id random(1, {SMALL_ROWS})
         UPDATE small_:table SET balance = balance + 1 WHERE id = :id;""")
     load = ["--builtin=tpcb-like@99", f"--file={script}@1", f"--rate={RATE}", "--time=86400"]
