@@ -39,3 +39,7 @@ mod source_renames;
 mod sources;
 mod streams;
 mod table_renames;
+
+/// The command's allocator. The simulation spends a fifth of its time in the system's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
