@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import time
 import uuid
@@ -14,6 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import requests
 from pyiceberg.catalog import load_catalog
+
+from servers.loopback import free_port
 
 BINARY = Path(os.environ.get("ZIPLAKE", Path(__file__).parents[2] / "target/debug/ziplake")).resolve()
 PATIENCE = int(os.environ.get("ZIPLAKE_TEST_PATIENCE", 120))
@@ -85,9 +86,7 @@ class Ziplake:
 
     @contextmanager
     def serving(self, *options, **environment):
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            address = f"127.0.0.1:{free.getsockname()[1]}"
+        address = f"127.0.0.1:{free_port()}"
 
         def healthy():
             assert server.poll() is None, "the server stopped"

@@ -94,15 +94,22 @@ class Spark:
         return results[-1]
 
 
+def output_lines(process):
+    """A queue of the lines that the process prints, with an empty string at their end."""
+    lines = queue.Queue()
+
+    def read():
+        for line in process.stdout:
+            lines.put(line)
+        lines.put("")
+
+    threading.Thread(target=read, daemon=True).start()
+    return lines
+
+
 class Flink:
     def __init__(self, process, log):
-        self.process, self.log, self.lines = process, log, queue.Queue()
-        threading.Thread(target=self._listen, daemon=True).start()
-
-    def _listen(self):
-        for line in self.process.stdout:
-            self.lines.put(line)
-        self.lines.put("")
+        self.process, self.log, self.lines = process, log, output_lines(process)
 
     def submit(self, script):
         self.process.stdin.writelines(json.dumps(statement) + "\n" for statement in statements(script))

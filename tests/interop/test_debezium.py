@@ -31,6 +31,10 @@ READERS = {
 LARGE = "(SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 200))"
 WRITERS = 3
 
+pytestmark = pytest.mark.skipif(
+    not (ROOT / "target/jars/debezium").exists(), reason="Debezium is not installed; .ci/run installs it"
+)
+
 
 @contextmanager
 def debezium(source, url, folder, table="shop.*"):
@@ -94,8 +98,6 @@ def present(row):
 
 
 def test_history_equals_the_source_under_writers_and_kills(database, ziplake, tmp_path):  # noqa: F811
-    if not (ROOT / "target/jars/debezium").exists():
-        pytest.skip("Debezium is not installed; .ci/run installs it")
     seed, copies = random.randrange(1 << 32), []
     dice = random.Random(seed)
     print(f"seed {seed}")
@@ -139,9 +141,6 @@ def test_history_equals_the_source_under_writers_and_kills(database, ziplake, tm
 
 
 def test_infinities_keep_their_sign_and_a_heartbeat_moves_the_watermark(database, ziplake, tmp_path):  # noqa: F811
-    if not (ROOT / "target/jars/debezium").exists():
-        pytest.skip("Debezium is not installed; .ci/run installs it")
-
     def insert_infinite(key, value):
         database.sql(f"INSERT INTO terms VALUES ({key}, '{value}', '{value}', '{value}', '{value}')")
 

@@ -4,14 +4,13 @@ import json
 import queue
 import signal
 import subprocess
-import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from engines import LEAN_JVM, class_path
+from engines import LEAN_JVM, class_path, output_lines
 
 # A connector that is not polled stops within so many messages: its queue of 8,192, and the batch that is out.
 READ_AHEAD = 8192 + 2048
@@ -50,15 +49,9 @@ class Message:
 
 class Connector:
     def __init__(self, process, log):
-        self.process, self.log, self.lines = process, log, queue.Queue()
+        self.process, self.log, self.lines = process, log, output_lines(process)
         # Whether the offsets of the next batches are stored. What is not, the connector sends again after a restart.
         self.commits, self.reply = True, None
-        threading.Thread(target=self._listen, daemon=True).start()
-
-    def _listen(self):
-        for line in self.process.stdout:
-            self.lines.put(line)
-        self.lines.put("")
 
     def poll(self):
         """The next batch."""

@@ -7,7 +7,7 @@ import struct
 import subprocess
 import threading
 import uuid
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -27,7 +27,7 @@ from confluent_kafka.admin import (
 )
 
 from driver import wait_until
-from servers.loopback import SIGNED, certify, issue
+from servers.loopback import SIGNED, certify, free_ports, issue
 
 JARS = Path(__file__).parents[3] / "target/jars/kafka"
 USER = "reader"
@@ -41,9 +41,7 @@ TIMEOUT = 120
 
 
 def free_addresses(names):
-    with ExitStack() as held:
-        sockets = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names}
-        return {name: f"127.0.0.1:{free.getsockname()[1]}" for name, free in sockets.items()}
+    return {name: f"127.0.0.1:{port}" for name, port in free_ports(names).items()}
 
 
 @contextmanager

@@ -2,11 +2,19 @@
 
 import socket
 import subprocess
+from contextlib import ExitStack
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as free:
         return free.getsockname()[1]
+
+
+def free_ports(names):
+    """A different one for each name."""
+    with ExitStack() as held:
+        sockets = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names}
+        return {name: free.getsockname()[1] for name, free in sockets.items()}
 
 
 SIGNED = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]

@@ -2,10 +2,9 @@
 
 import json
 import os
-import socket
 import subprocess
 import uuid
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -13,6 +12,7 @@ import pytest
 from pyarrow.fs import AwsStandardS3RetryStrategy, FileSelector, FileType, S3FileSystem
 
 from driver import wait_until
+from servers.loopback import free_ports
 
 WEED = Path(__file__).parents[3] / "target/seaweedfs/bin/weed"
 ACCESS_KEY = "ziplake-test"
@@ -28,9 +28,7 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 class SeaweedFS:
     def __init__(self, folder):
         self.folder = folder
-        with ExitStack() as held:
-            sockets = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))) for name in PORTS}
-            self.ports = {name: free.getsockname()[1] for name, free in sockets.items()}
+        self.ports = free_ports(PORTS)
         self.port = self.ports["s3.port"]
         self.endpoint = f"http://127.0.0.1:{self.port}"
         self.files = S3FileSystem(
