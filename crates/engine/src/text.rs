@@ -54,9 +54,10 @@ pub fn format_column(column: &ArrayRef) -> Result<Vec<Option<String>>> {
     let (mut encoder, mut json) = (make_encoder(&field, column, &OPTIONS)?, Vec::new());
     let text = |row| {
         json.clear();
-        column.is_valid(row).then(|| {
+        (!encoder.is_null(row)).then(|| {
             encoder.encode(row, &mut json);
-            String::from_utf8_lossy(&json).trim_matches('"').to_owned()
+            let unquoted = json.starts_with(b"\"").then(|| serde_json::from_slice::<String>(&json).ok()).flatten();
+            unquoted.unwrap_or_else(|| String::from_utf8_lossy(&json).into_owned())
         })
     };
     Ok((0..column.len()).map(text).collect())
@@ -166,5 +167,28 @@ impl EncoderFactory for Spellings {
             _ => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{LargeStringArray, NullArray, StringViewArray};
+
+    use super::*;
+
+    #[test]
+    fn text_in_any_layout_stays_as_it_is() {
+        let text = "\"a\"\n\\";
+        let columns: [ArrayRef; 2] =
+            [Arc::new(LargeStringArray::from(vec![text])), Arc::new(StringViewArray::from(vec![text]))];
+        for column in columns {
+            assert_eq!(format_column(&column).unwrap(), [Some(text.to_owned())]);
+        }
+    }
+
+    #[test]
+    fn a_column_of_the_null_type_has_only_nulls() {
+        let column: ArrayRef = Arc::new(NullArray::new(2));
+        assert_eq!(format_column(&column).unwrap(), [None, None]);
     }
 }
