@@ -25,9 +25,12 @@ pub(super) fn decimal(precision: Option<u64>, scale: i16) -> Json {
     json!({"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": parameters})
 }
 
-/// A record's JSON up to its value. A closing brace must follow that.
-pub(super) fn opening(types: &Json) -> String {
-    format!("{{\"{SCHEMA_MEMBER}\":{types},\"payload\":")
+/// A record's JSON up to its value. The value comes first, so that the start of a bad record tells which one it is.
+pub(super) const OPENING: &str = "{\"payload\":";
+
+/// A record's JSON after its value.
+pub(super) fn closing(types: &Json) -> String {
+    format!(",\"{SCHEMA_MEMBER}\":{types}}}")
 }
 
 /// Spells out named types wherever they are used, and keeps that within bounds.

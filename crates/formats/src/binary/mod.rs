@@ -66,7 +66,7 @@ impl WriterSchema {
         self.0.as_ref().err().map(String::as_str)
     }
 
-    /// A record as JSON: its types under [`SCHEMA_MEMBER`], and its value as `payload`.
+    /// A record as JSON: its value as `payload`, and its types under [`SCHEMA_MEMBER`].
     pub(crate) fn to_json(&self, record: &[u8]) -> Result<String, Fault> {
         match self.0.as_ref().map_err(|cause| Fault::from(cause.as_str()))? {
             Parsed::Avro(schema) => schema.to_json(record).map_err(avro::misfit),

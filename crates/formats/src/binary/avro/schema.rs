@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::decode::Decoder;
 use super::describe::describe;
 use super::types::{Encoding, Field, Type, Types};
-use crate::binary::connect::opening;
+use crate::binary::connect::{OPENING, closing};
 use crate::binary::reference::Reference;
 use crate::omits::Defaults;
 use crate::text::json::Tape;
@@ -15,8 +15,8 @@ use crate::value::declared::Declared;
 pub(crate) struct Schema {
     records: Vec<Vec<Field>>,
     pub root: Type,
-    /// How each record's JSON starts.
-    opening: String,
+    /// How each record's JSON ends.
+    closing: String,
     pub declared: Declared,
     pub defaults: Defaults,
 }
@@ -34,7 +34,7 @@ impl Schema {
         let (text, mut tape) = (described.to_string(), Tape::default());
         let node = tape.parse_one(&text).ok_or("its types are nested too deeply")?;
         let (declared, defaults) = (connect::declared(node), connect::defaults(node));
-        Ok(Schema { records: types.records, root, opening: opening(&described), declared, defaults })
+        Ok(Schema { records: types.records, root, closing: closing(&described), declared, defaults })
     }
 
     pub fn decoder<'a>(&'a self, bytes: &'a [u8]) -> Decoder<'a> {
@@ -48,9 +48,9 @@ impl Schema {
     }
 
     pub(in crate::binary) fn to_json(&self, record: &[u8]) -> ziplake_avro::Result<String> {
-        let (mut json, mut decoder) = (self.opening.clone(), self.decoder(record));
+        let (mut json, mut decoder) = (OPENING.to_owned(), self.decoder(record));
         decoder.write_json(&self.root, 0, &mut json)?;
-        json.push('}');
+        json.push_str(&self.closing);
         decoder.finish().map(|()| json)
     }
 }

@@ -12,29 +12,29 @@ use std::sync::{Arc, Mutex, PoisonError};
 use prost_reflect::{DynamicMessage, FileDescriptor, MessageDescriptor};
 use ziplake_avro::Cursor;
 
-use super::connect::opening;
+use super::connect::{OPENING, closing};
 use super::reference::Reference;
 
 pub(super) struct Schema {
     file: FileDescriptor,
-    /// How the JSON of each message type starts, by its name.
-    openings: Mutex<HashMap<String, Arc<str>>>,
+    /// How the JSON of each message type ends, by its name.
+    closings: Mutex<HashMap<String, Arc<str>>>,
 }
 
 impl Schema {
     pub fn parse(text: &str, references: &[Reference]) -> Result<Schema, String> {
-        Ok(Schema { file: compile::compile(text, references)?, openings: Mutex::default() })
+        Ok(Schema { file: compile::compile(text, references)?, closings: Mutex::default() })
     }
 
     pub fn to_json(&self, record: &[u8]) -> Result<String, String> {
         let mut rest = Cursor(record);
         let descriptor =
             self.message_type(&mut rest).ok_or("the record names no message type of its Protobuf schema")?;
-        let mut json = self.opening(&descriptor)?.to_string();
+        let (mut json, closing) = (OPENING.to_owned(), self.closing(&descriptor)?);
         let message = DynamicMessage::decode(descriptor, rest.0)
             .map_err(|error| format!("the record does not fit its Protobuf schema: {error}"))?;
         values::write_message(&message, None, &mut json)?;
-        json.push('}');
+        json.push_str(&closing);
         Ok(json)
     }
 
@@ -46,13 +46,13 @@ impl Schema {
         (1..levels).try_fold(outermost, |outer, _| outer.child_messages().nth(record.count().ok()?))
     }
 
-    fn opening(&self, descriptor: &MessageDescriptor) -> Result<Arc<str>, String> {
-        let mut openings = self.openings.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = openings.get(descriptor.full_name()) {
+    fn closing(&self, descriptor: &MessageDescriptor) -> Result<Arc<str>, String> {
+        let mut closings = self.closings.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = closings.get(descriptor.full_name()) {
             return Ok(known.clone());
         }
         let types =
             describe::describe(descriptor).map_err(|cause| format!("its Protobuf schema cannot be read: {cause}"))?;
-        Ok(openings.entry(descriptor.full_name().to_owned()).or_insert(opening(&types).into()).clone())
+        Ok(closings.entry(descriptor.full_name().to_owned()).or_insert(closing(&types).into()).clone())
     }
 }
