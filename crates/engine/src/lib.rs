@@ -50,15 +50,13 @@ pub use table::Table;
 pub use text::{format_column, write_json};
 pub use timeline::{Marks, Timeline};
 pub use versions::Versions;
-pub use view::{Changes, Key, Row, View};
+pub use view::{Changes, Found, Key, Row, View};
 pub use ziplake_formats::{Batches, Input};
 pub use ziplake_lake::{Error, ErrorKind, Lease, Result};
 pub use ziplake_maintain::advice::{Advice, ColumnAdvice};
-pub use ziplake_maintain::{Column, Fault, Job, Loss, Maintained, Partition, Salvaged, SourceStatus, Status};
+pub use ziplake_maintain::{Column, Fault, Job, Maintained, Partition, Salvaged, SourceStatus, Status};
 pub use ziplake_read::Filter;
 pub use ziplake_table::{Backlog, LOG_SUFFIX};
 pub use ziplake_write::namespace::Share;
 pub use ziplake_write::rejects::Replayed;
 pub use ziplake_write::{Alter, Comparison, Copied, CopyOptions, Erase, Erased, Progress, Relocated, input_error};
-
-pub use crate::view::Found;

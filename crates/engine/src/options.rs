@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use ziplake_formats::BinaryFormat;
 use ziplake_lake::{Clock, Error, Result};
 use ziplake_read::Filter;
 use ziplake_table::property;
@@ -87,16 +88,15 @@ pub struct Reading {
 
 impl Reading {
     pub(crate) fn options(&self) -> Result<ziplake_formats::Options> {
-        // These show themselves, and may hold Debezium's changes as well as plain rows.
-        let is_encoding = |name: &str| ["avro", "protobuf"].iter().any(|known| known.eq_ignore_ascii_case(name.trim()));
+        let (format, binary_format) = match self.format.as_deref() {
+            None => (None, None),
+            Some(name) if name.trim().eq_ignore_ascii_case("avro") => (None, Some(BinaryFormat::Avro)),
+            Some(name) if name.trim().eq_ignore_ascii_case("protobuf") => (None, Some(BinaryFormat::Protobuf)),
+            Some(name) => (Some(name.parse().map_err(Error::Invalid)?), None),
+        };
         Ok(ziplake_formats::Options {
-            format: self
-                .format
-                .as_deref()
-                .filter(|name| !is_encoding(name))
-                .map(str::parse)
-                .transpose()
-                .map_err(Error::Invalid)?,
+            format,
+            binary_format,
             date_order: self.date_order.as_deref().map(str::parse).transpose().map_err(Error::Invalid)?,
             encoding: self.encoding.clone(),
             delimiter: self.delimiter,
@@ -165,8 +165,8 @@ impl Ingest {
             Some("exclusive") => Some(Ends::Exclusive),
             Some(other) => {
                 return Err(Error::Invalid(format!(
-                    "{ends} cannot be {other:?}: use inclusive or exclusive",
-                    ends = option("ends")
+                    "{} cannot be {other:?}: use inclusive or exclusive",
+                    option("ends")
                 )));
             }
         };
@@ -174,10 +174,7 @@ impl Ingest {
             None | Some("fail") => Overlaps::Fail,
             Some("cut") => Overlaps::Cut,
             Some(other) => {
-                return Err(Error::Invalid(format!(
-                    "{overlaps} cannot be {other:?}: use fail or cut",
-                    overlaps = option("overlaps")
-                )));
+                return Err(Error::Invalid(format!("{} cannot be {other:?}: use fail or cut", option("overlaps"))));
             }
         };
         Ok(Import { from_column, to_column, ends, overlaps })
@@ -237,7 +234,7 @@ pub struct Scan {
     /// Every row as stored, whatever `at` says.
     pub all: bool,
     /// Only the rows that it keeps.
-    pub filter: Option<ziplake_read::Filter>,
+    pub filter: Option<Filter>,
     /// Only these columns.
     pub select: Option<Vec<String>>,
     /// One snapshot of the history, without the log's tail.

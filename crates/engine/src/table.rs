@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 use ziplake_formats::Input;
-use ziplake_lake::{Cancel, Clock, ErrorKind, Lease, Result, TableName};
+use ziplake_lake::{Cancel, Clock, Error, ErrorKind, Lease, Result, TableName};
 use ziplake_maintain::advice::Advice;
 use ziplake_maintain::{Fault, Job, Maintained, Salvaged, Status};
 use ziplake_read::Extent;
@@ -50,7 +50,7 @@ impl Table {
         Ok(Table { owner, last_seen: Arc::new(RwLock::new(state)), cancel: Cancel::default(), memory: None })
     }
 
-    /// A handle whose work, and that of its views, ends with [`Error::Cancelled`](ziplake_lake::Error::Cancelled) soon after `flag` is set.
+    /// A handle whose work, and that of its views, ends with [`Error::Cancelled`] soon after `flag` is set.
     pub fn cancelled_by(&self, flag: Arc<AtomicBool>) -> Table {
         Table { cancel: Cancel::by(Some(flag)), ..self.clone() }
     }
@@ -174,8 +174,7 @@ impl Table {
             self.append(group)?;
             // Whoever hears of the commit must find its events in the latest view. No other kind of error may follow
             // a commit, since those say that nothing was committed.
-            let unread =
-                |error| ziplake_lake::Error::failed("the events are in the log, but cannot be read yet", error);
+            let unread = |error| Error::failed("the events are in the log, but cannot be read yet", error);
             self.view().map(drop).map_err(unread)
         };
         match append(group) {

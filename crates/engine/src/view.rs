@@ -216,7 +216,7 @@ impl View {
         let zipper = self.inner.zipper();
         let columns: Vec<usize> = match scan.select.as_ref().filter(|names| !names.is_empty()) {
             Some(names) => names.iter().map(|name| zipper.column(name)).try_collect()?,
-            None => (0..zipper.versions.fields().len()).collect(),
+            None => all_columns(self),
         };
         if scan.snapshot.is_some() && self.inner.known_time().is_some() {
             return Err(Error::Invalid(format!(

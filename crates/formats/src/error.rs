@@ -3,6 +3,10 @@
 use std::fmt::Display;
 use std::io;
 
+use ziplake_wording::option;
+
+use crate::limits::MAX_TABLES;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The input has a column that the target lacks, or a value that its column cannot hold exactly.
@@ -23,6 +27,11 @@ impl Error {
 
     pub(crate) fn invalid(place: impl Display, cause: impl Display) -> Error {
         Error::Invalid(format!("{place}: {cause}"))
+    }
+
+    pub(crate) fn too_many_tables(file: &str) -> Error {
+        let remedy = format!("pick one with {}", option("source-table"));
+        Error::invalid(file, format_args!("there are more than the limit of {MAX_TABLES} source tables; {remedy}"))
     }
 
     /// Decompressors report damaged data as I/O errors too, but those are the input's fault.

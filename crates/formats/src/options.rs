@@ -60,11 +60,20 @@ impl FromStr for Format {
     }
 }
 
+/// How records are encoded. Either may hold Debezium's changes as well as plain rows, so neither is a [`Format`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BinaryFormat {
+    Avro,
+    Protobuf,
+}
+
 /// Times here are microseconds since 1970, UTC.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     /// `None`: told from the content of each input.
     pub format: Option<Format>,
+    /// Named in the place of `format`. A file that is not in it is refused; a message has its own schema.
+    pub binary_format: Option<BinaryFormat>,
     pub op_column: Option<String>,
     pub time_column: Option<String>,
     pub sequence_column: Option<String>,

@@ -18,7 +18,7 @@ use crate::reject_context::{Context, Rejects};
 use crate::share::RecordGroup;
 use crate::text::framing::Framing;
 use crate::text::{Block, Text};
-use crate::{Error, Format, Input, Options, Reject, Target};
+use crate::{BinaryFormat, Error, Format, Input, Options, Reject, Target};
 
 /// Few enough that one commit's messages keep several cores busy.
 const PART_MESSAGES: usize = 4096;
@@ -114,21 +114,23 @@ impl<'a> Parts<'a> {
         }
         let content = input.content()?;
         let is_parquet = content.magic.starts_with(b"PAR1") && content.magic.get(4).is_none_or(u8::is_ascii_control);
+        let is_avro = content.magic.starts_with(ziplake_avro::MAGIC);
         match self.options.format {
+            None if self.options.binary_format == Some(BinaryFormat::Protobuf) => {
+                Err(wrong_format(input, "Protobuf is read only from Kafka, with a schema registry"))
+            }
+            None if self.options.binary_format == Some(BinaryFormat::Avro) && !is_avro => {
+                Err(wrong_format(input, "this is not an Avro file"))
+            }
             None | Some(Format::Dms | Format::Parquet) if is_parquet => self.open_columns(if content.packed {
                 Input::spool(input.name(), content.stream)?
             } else {
                 input.clone()
             }),
-            Some(Format::Parquet) => Err(Error::invalid(
-                input.name(),
-                format!("this is not a Parquet file; leave out {format}", format = option("format")),
-            )),
-            Some(_) if is_parquet => Err(Error::invalid(
-                input.name(),
-                format!("this is a Parquet file; leave out {format}", format = option("format")),
-            )),
-            _ if content.magic.starts_with(ziplake_avro::MAGIC) => self.open_avro(input, content),
+            Some(Format::Parquet) => Err(wrong_format(input, "this is not a Parquet file")),
+            Some(_) if is_parquet => Err(wrong_format(input, "this is a Parquet file")),
+            None | Some(Format::Debezium | Format::Jsonl) if is_avro => self.open_avro(input, content),
+            Some(_) if is_avro => Err(wrong_format(input, "this is an Avro file")),
             _ if let Some(kind) = foreign_kind(&content.magic) => Err(Error::invalid(
                 input.name(),
                 format_args!(
@@ -144,10 +146,6 @@ impl<'a> Parts<'a> {
     }
 
     fn open_avro(&self, input: &Input, content: Content) -> Result<Open, Error> {
-        if !matches!(self.options.format, None | Some(Format::Debezium | Format::Jsonl)) {
-            let format = option("format");
-            return Err(Error::invalid(input.name(), format!("this is an Avro file; leave out {format}")));
-        }
         let mut file = AvroFile::open(input, content)?;
         let schema = Arc::new(WriterSchema::avro(&file.schema_text(), &[]));
         let avro =
@@ -262,6 +260,10 @@ fn receive<T>(result: mpsc::Receiver<T>) -> Option<T> {
             ready => return ready.ok().or_else(|| result.recv().ok()),
         }
     }
+}
+
+fn wrong_format(input: &Input, cause: &str) -> Error {
+    Error::invalid(input.name(), format_args!("{cause}; leave out {}", option("format")))
 }
 
 /// Files that people try by mistake, and that would otherwise be blamed on their encoding.

@@ -27,7 +27,7 @@ pub(crate) fn is_wanted_topic(options: &Options, name: &str) -> bool {
 
 /// Whether a topic is named for a table or a pattern. It has the connector's prefix where a table's name has its
 /// database, so two parts must do.
-pub fn is_topic_of(table: &str, topic: &str) -> bool {
+fn is_topic_of(table: &str, topic: &str) -> bool {
     table.rsplit('.').zip(topic.rsplit('.')).take(2).all(|(pattern, part)| matches_part(pattern, part))
 }
 

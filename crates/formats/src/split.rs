@@ -5,7 +5,6 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use ziplake_wording::option;
 
 use crate::error::Error;
 use crate::format::Reader;
@@ -125,11 +124,7 @@ impl Splitter {
             self.tables.len() - 1
         });
         if self.tables.len() > MAX_TABLES {
-            let cause = format!(
-                "there are more than the limit of {MAX_TABLES} source tables; pick one with {source_table}",
-                source_table = option("source-table")
-            );
-            return Err(Error::invalid(input.name(), cause));
+            return Err(Error::too_many_tables(input.name()));
         }
         Ok(place)
     }

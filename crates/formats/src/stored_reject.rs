@@ -136,7 +136,7 @@ impl<'a> StoredReject<'a> {
         let mut lacks_values = record == WITHHELD;
         if record.contains(REDACTED) {
             let is_lacking = |name: &str, value: &str| value == REDACTED && !masks.excludes(name);
-            lacks_values |= find_field(record, &context.origin, &is_lacking).is_none_or(|found| found.is_some());
+            lacks_values |= any_field(record, &context.origin, &is_lacking).unwrap_or(true);
         }
         match lacks_values {
             true => Err("its masked values were not kept; ingest its file again".to_owned()),
@@ -152,12 +152,13 @@ impl<'a> StoredReject<'a> {
                 option(what)
             )
         };
-        let origin = match given.format.ok_or_else(|| unknown("format"))? {
+        let format = given.format.ok_or_else(|| unknown("format"))?;
+        let origin = match format {
             _ if self.reason.starts_with(NOT_TEXT) => return Ok(Context::of_inexact_record(given)),
             Format::Csv => Origin::Csv(Shape::of(given).ok_or_else(|| unknown("columns"))?),
             _ => Origin::Json(Sample::default()),
         };
-        Ok(Context::new(given, given.format.unwrap_or(Format::Jsonl), origin))
+        Ok(Context::new(given, format, origin))
     }
 
     /// The key of a topic's message.
@@ -189,20 +190,19 @@ impl<'a> StoredReject<'a> {
     }
 }
 
-/// The first value that `is_wanted` takes, by its column's name and its text. None if the record cannot be taken apart.
-fn find_field(record: &str, origin: &Origin, is_wanted: &dyn Fn(&str, &str) -> bool) -> Option<Option<String>> {
+/// Whether any field meets `test`, which gets its column's name and its text. None if the record cannot be taken apart.
+fn any_field(record: &str, origin: &Origin, test: &dyn Fn(&str, &str) -> bool) -> Option<bool> {
     if let Origin::Csv(shape) = origin {
-        let mut fields = shape.fields(record)?.into_iter();
-        return Some(fields.find(|(name, value, _)| is_wanted(name, value)).map(|(_, value, _)| value.into_owned()));
+        return Some(shape.fields(record)?.iter().any(|(name, value, _)| test(name, value)));
     }
-    Some(Tape::default().parse(record).ok()?.find_map(|message| find_member("", message, is_wanted)))
+    Some(Tape::default().parse(record).ok()?.any(|message| any_member("", message, test)))
 }
 
-fn find_member(name: &str, node: Node, is_wanted: &dyn Fn(&str, &str) -> bool) -> Option<String> {
+fn any_member(name: &str, node: Node, test: &dyn Fn(&str, &str) -> bool) -> bool {
     match node.kind() {
-        Kind::Object => node.members().find_map(|(name, value)| find_member(name, value, is_wanted)),
-        Kind::Array => node.elements().find_map(|element| find_member(name, element, is_wanted)),
-        Kind::Null => None,
-        _ => is_wanted(name, node.text()).then(|| node.text().to_owned()),
+        Kind::Object => node.members().any(|(name, value)| any_member(name, value, test)),
+        Kind::Array => node.elements().any(|element| any_member(name, element, test)),
+        Kind::Null => false,
+        _ => test(name, node.text()),
     }
 }

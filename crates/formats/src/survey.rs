@@ -4,8 +4,6 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use ziplake_wording::option;
-
 use crate::change::{Change, Consumer};
 use crate::error::Fault;
 use crate::format::parquet::survey_slice;
@@ -42,13 +40,10 @@ pub fn survey(
     Parts::new(inputs, options, &plain_target).process(work, |part, mut result, _| {
         let new = result.0.iter().filter(|table| !places.contains_key(&table.name)).count();
         if tables.len() + new > MAX_TABLES {
-            let cause = format!(
-                "there are more than the limit of {MAX_TABLES} source tables; pick one with {source_table}",
-                source_table = option("source-table")
-            );
-            return Err(Error::invalid(part.input().name(), cause));
+            return Err(Error::too_many_tables(part.input().name()));
         }
         // Only this thread may ask for targets, so a part that met a table before its target was known is redone.
+        // Counting asks for all of them, where stopping at the first would redo the part once for each table.
         while result.0.iter().filter(|table| table.target.is_none() && target_of(&table.name).is_some()).count() > 0 {
             result = work(part);
         }

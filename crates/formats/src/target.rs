@@ -6,6 +6,7 @@ use arrow::datatypes::{DataType, Fields};
 
 use crate::value::guess::Guess;
 use crate::value::types::leaf_count;
+
 /// A table's source columns, all nullable and with field ids.
 #[derive(Debug, Clone, Default)]
 pub struct Target {

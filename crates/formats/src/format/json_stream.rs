@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::format::roles::Roles;
 use crate::options::Format;
 use crate::share::Sample;
+
 pub(super) struct JsonStream {
     pub format: Format,
     pub roles: Roles,

@@ -68,8 +68,8 @@ impl fmt::Display for Scalar<'_> {
 }
 
 pub(super) fn not_a(format: Format, member: &str) -> Fault {
-    format!("this is not a {format} message: it has no \"{member}\"; if the format is another, name it with {format_option}", format_option = option("format"))
-        .into()
+    let remedy = format!("if the format is another, name it with {}", option("format"));
+    format!("this is not a {format} message: it has no \"{member}\"; {remedy}").into()
 }
 
 pub(super) fn unknown_op(member: &str, value: &str) -> Fault {

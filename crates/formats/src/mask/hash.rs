@@ -16,7 +16,7 @@ pub(crate) fn hash_value(key: &HashKey, value: &Value) -> Option<String> {
 }
 
 /// The strings that a hashed column stores for these values.
-pub fn hash_array(key: &HashKey, array: &ArrayRef) -> Result<ArrayRef, String> {
+pub(crate) fn hash_array(key: &HashKey, array: &ArrayRef) -> Result<ArrayRef, String> {
     // The cause may quote a value.
     let values = Values::of(array).map_err(|_| format!("a value of type {} cannot be read", array.data_type()))?;
     Ok(Arc::new(StringArray::from_iter((0..array.len()).map(|row| hash_value(key, &values.get(row))))))
@@ -35,7 +35,7 @@ pub fn hash_keys(key: &HashKey, columns: &[ArrayRef]) -> Result<Vec<Option<u128>
             let value = canonical::text(&value)?;
             _ = write!(text, "{}:{value}", value.len());
         }
-        Some(key.hash_briefly(&text))
+        Some(key.hash_to_u128(&text))
     };
     Ok((0..columns.first().map_or(0, |column| column.len())).map(hash).collect())
 }

@@ -23,7 +23,7 @@ impl HashKey {
         hex::encode(&hmac::sign(&self.0, b"ziplake hash key fingerprint").as_ref()[..8])
     }
 
-    pub(super) fn hash_briefly(&self, text: &str) -> u128 {
+    pub(super) fn hash_to_u128(&self, text: &str) -> u128 {
         hmac::sign(&self.0, text.as_bytes()).as_ref().first_chunk().map_or(0, |start| u128::from_be_bytes(*start))
     }
 

@@ -6,8 +6,8 @@ mod key;
 mod masks;
 pub(crate) mod redact;
 
-pub(crate) use hash::hash_value;
-pub use hash::{hash_array, hash_keys};
+pub use hash::hash_keys;
+pub(crate) use hash::{hash_array, hash_value};
 pub use key::HashKey;
 pub use masks::Masks;
 pub(crate) use masks::{BEFORE_IMAGE, is_listed};

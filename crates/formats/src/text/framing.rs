@@ -45,16 +45,17 @@ impl Framing {
     pub fn records(mut self, text: &[u8], ended: bool) -> impl Iterator<Item = Range<usize>> {
         let (mut at, keep_blank) = (0, matches!(self, Framing::Delimited { .. }));
         let spans = std::iter::from_fn(move || {
-            let (span, end) = self.cut(&text[at..], ended)?;
-            let span = at + span.start..at + span.end;
+            let (length, end) = self.cut(&text[at..], ended)?;
+            let span = at..at + length;
             at += end;
             Some(span)
         });
         spans.filter(move |span| keep_blank || !span.is_empty())
     }
 
-    /// The first record of `text`, which may be empty, and where the next starts. `None` if more text is needed.
-    pub fn cut(&mut self, text: &[u8], ended: bool) -> Option<(Range<usize>, usize)> {
+    /// The length of the record at the start of `text`, which may be 0, and where the next starts. `None` if more text
+    /// is needed.
+    pub fn cut(&mut self, text: &[u8], ended: bool) -> Option<(usize, usize)> {
         let rest = (ended && !text.is_empty()).then_some(text.len());
         let end = match self {
             Framing::Lines { newline } => memchr(*newline, text),
@@ -67,12 +68,12 @@ impl Framing {
                     }
                     _ => text.iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b',').count(),
                 };
-                return if gap > 0 { Some((0..0, gap)) } else { value_end(text).or(rest).map(|end| (0..end, end)) };
+                return if gap > 0 { Some((0, gap)) } else { value_end(text).or(rest).map(|end| (end, end)) };
             }
         };
         let end = end.or(rest)?;
         let returns = text[..end].iter().rev().take_while(|&&byte| byte == b'\r').count();
-        Some((0..end - returns, text.len().min(end + 1)))
+        Some((end - returns, text.len().min(end + 1)))
     }
 }
 

@@ -171,17 +171,14 @@ impl Text {
         loop {
             let (first, mut records) = (self.start, Vec::new());
             while records.len() < max_records {
-                let Some((span, end)) = framing.cut(&self.pending[self.start..], self.ended) else { break };
-                if span.start > 0 {
-                    self.skip(span.start, framing.newline());
-                }
-                if !span.is_empty() {
+                let Some((length, end)) = framing.cut(&self.pending[self.start..], self.ended) else { break };
+                if length > 0 {
                     let start = self.start - first;
-                    records.push(Record { span: start..start + span.len(), line: self.line });
+                    records.push(Record { span: start..start + length, line: self.line });
                 }
                 match framing.is_lines() {
                     true => (self.line, self.start) = (self.line + 1, self.start + end),
-                    false => self.skip(end - span.start, framing.newline()),
+                    false => self.skip(end, framing.newline()),
                 }
             }
             // Even an input without records gives a block, since its header may have something to say.

@@ -14,6 +14,7 @@ use crate::value::infinity::Infinity;
 use crate::value::number::Digits;
 use crate::value::time::{DAY, Moment};
 use crate::value::{number, time, types};
+
 #[derive(Clone)]
 pub(crate) enum Value<'a> {
     Null,
@@ -273,7 +274,7 @@ impl Value<'_> {
 }
 
 /// Bytes that happen to be UTF-8 are not text for all that.
-pub(crate) fn is_legible(text: &str) -> bool {
+fn is_legible(text: &str) -> bool {
     !text.contains(|character: char| character.is_control() && !character.is_whitespace())
 }
 

@@ -76,7 +76,7 @@ pub(crate) fn always_fits(from: &DataType, to: &DataType) -> bool {
         (Int8 | Int16 | UInt8 | UInt16, Int32 | Int64) | (Int32 | UInt32, Int64) => true,
         (Float16, Float32) | (Float16 | Float32 | Int32, Float64) => true,
         (UInt64, Decimal128(20.., 0)) => true,
-        (Decimal128(narrow, scale), Decimal128(table_wide, new_scale)) => narrow <= table_wide && scale == new_scale,
+        (Decimal128(narrow, scale), Decimal128(wide, new_scale)) => narrow <= wide && scale == new_scale,
         (LargeUtf8 | Utf8View, Utf8) | (Binary | BinaryView | FixedSizeBinary(_), LargeBinary) => true,
         (Timestamp(unit, from), Timestamp(TimeUnit::Microsecond, to)) => {
             *unit != TimeUnit::Nanosecond && from.is_some() == to.is_some()

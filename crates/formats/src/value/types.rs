@@ -33,7 +33,7 @@ pub(crate) fn widens(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     match (from, to) {
         (Int32, Int64) | (Float32, Float64) => true,
-        (Decimal128(narrow, scale), Decimal128(table_wide, new_scale)) => narrow <= table_wide && scale == new_scale,
+        (Decimal128(narrow, scale), Decimal128(wide, new_scale)) => narrow <= wide && scale == new_scale,
         (List(from), List(to)) | (Map(from, _), Map(to, _)) => widens(from.data_type(), to.data_type()),
         (Struct(from), Struct(to)) => {
             from.len() <= to.len() && from.iter().zip(to).all(|(from, to)| widens(from.data_type(), to.data_type()))

@@ -252,7 +252,7 @@ fn a_bad_record_spoils_no_other() {
 fn a_record_that_does_not_fit_the_table_is_kept_in_a_form_that_needs_no_registry() {
     let bad = topic([message(&users(), &json!({"id": 1, "name": "Ada"}))]);
     let loaded = decode_all(&bad, &quarantine(), &table("id bigint, name date")).unwrap();
-    assert_mentions(&loaded.rejects[0].record, &["_ziplake_schema", r#""name":"Ada""#]);
+    assert_mentions(&loaded.rejects[0].record, &[r#"{"payload":{"id":1,"name":"Ada"},"_ziplake_schema":{"#]);
 }
 
 #[test]
@@ -297,6 +297,18 @@ fn branches_of_one_name_and_items_without_bytes_are_read() {
     // The id 1, the second branch with "x", and three nulls.
     let loaded = read([with_schema(WriterSchema::avro(&schema.to_string(), &[]), vec![2, 2, 2, b'x', 6, 0])]);
     assert_eq!(loaded.rows, ["upsert 1|{v1_Created: ~, v2_Created: {by: x}}|[~, ~, ~]"]);
+}
+
+#[test]
+fn a_file_must_be_in_the_binary_format_that_is_named() {
+    let named = |format| Options { binary_format: Some(format), ..at() };
+    let file = container(&users(), Codec::Null, [json!({"id": 1, "name": "Ada"})]);
+    assert_eq!(load(&file, &named(BinaryFormat::Avro)).rows, ["upsert 1|Ada"]);
+    assert_refused(&file, &named(BinaryFormat::Protobuf), &["only from Kafka", "`format`"]);
+    let parquet = crate::parquet::file(vec![("id", crate::parquet::longs([1]))]);
+    for other in [&br#"{"id":1}"#[..], &b"id\n1\n"[..], &parquet[..]] {
+        assert_refused(other, &named(BinaryFormat::Avro), &["not an Avro file", "`format`"]);
+    }
 }
 
 #[test]

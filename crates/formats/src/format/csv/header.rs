@@ -124,7 +124,7 @@ fn below_title(sample: &Sample, top: &[(usize, &Row)]) -> Option<Result<usize, (
         "this line has fewer fields than those below; remove it if it is a title, or else check {delimiter}",
         delimiter = option("delimiter")
     );
-    is_short.then(|| Err((last_title, cause.to_owned())))
+    is_short.then_some(Err((last_title, cause)))
 }
 
 fn is_identifier(field: &str) -> bool {

@@ -236,9 +236,7 @@ impl MessageReader {
     fn preview(&self, message: &Message, parser: &mut Parser) -> Preview {
         Preview::of(&self.lenient, self.dialect, |changes| self.read_value(message, parser, changes))
     }
-}
 
-impl MessageReader {
     /// None if the key's last record has deleted it already.
     fn tombstone(&self, index: usize, parser: &mut Parser) -> Option<Tombstone<'_>> {
         let [before, after] = self.messages.neighbours(index);
