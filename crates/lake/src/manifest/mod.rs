@@ -26,22 +26,28 @@ pub(crate) fn load_list(store: &dyn Store, cache: &Cache, path: &str) -> Result<
     Ok(cache.put(FileId::of(path), Part::Manifest, list, bytes))
 }
 
+/// A manifest in the cache. Its entries inherit row ids from the list, and two lists may give it different ones.
+struct Cached {
+    first_row_id: Option<u64>,
+    entries: Entries,
+}
+
 /// The live entries of a manifest of `table`.
 pub(crate) fn load(store: &dyn Store, cache: &Cache, table: &Table, manifest: &ManifestFile) -> Result<Entries> {
     if !manifest.has_added_files() && !manifest.has_existing_files() {
         return Ok(Arc::new([]));
     }
     let path = &manifest.manifest_path;
-    // Its entries inherit row ids from the list, and two lists may give it different ones.
-    let id = manifest.first_row_id.map_or_else(|| FileId::of(path), |first| FileId::of(&format!("{path}#{first}")));
-    if let Some(entries) = cache.get::<Entries>(id, Part::Manifest) {
-        return Ok(Entries::clone(&entries));
+    let cached = cache.get::<Cached>(FileId::of(path), Part::Manifest);
+    if let Some(cached) = cached.filter(|cached| cached.first_row_id == manifest.first_row_id) {
+        return Ok(cached.entries.clone());
     }
     let live = read::entries(&checksummed::read(store, path)?, manifest, table);
     let entries: Entries = live.map_err(|cause| Error::damaged(path, cause))?.into_iter().map(Arc::new).collect();
     // An entry has counts and bounds for each column.
     let bytes = entries.iter().map(|entry| 1024 + 400 * entry.file.value_counts().len()).sum();
-    cache.put(id, Part::Manifest, entries.clone(), bytes);
+    let cached = Cached { first_row_id: manifest.first_row_id, entries: entries.clone() };
+    cache.put(FileId::of(path), Part::Manifest, cached, bytes);
     Ok(entries)
 }
 

@@ -6,6 +6,7 @@ use iceberg::spec::{
 };
 
 use super::*;
+use crate::store::Folder;
 
 fn table() -> Table {
     let types = [PrimitiveType::Timestamptz, PrimitiveType::String, PrimitiveType::Decimal { precision: 9, scale: 2 }];
@@ -73,4 +74,23 @@ fn a_manifest_that_is_cut_anywhere_is_refused_and_no_changed_byte_panics() {
         changed[at] ^= 0xA5;
         assert!(read::entries(&changed, &listed, &table).ok().is_none_or(|entries| entries.len() == 2));
     }
+}
+
+#[test]
+fn a_cached_manifest_has_the_row_ids_of_its_list_and_is_evicted_by_its_path() {
+    let temp = tempfile::tempdir().unwrap();
+    let (store, cache, table) = (Folder::open(temp.path()).unwrap(), Cache::new(1 << 20), table());
+    let (listed, bytes) = manifest(&table, &[entry(0), entry(1)]);
+    let path = format!("{}/manifest.avro", store.root());
+    store.write(vec![(path.clone(), bytes)]).unwrap();
+    let first_row_id = |first_row_id| {
+        let listed = ManifestFile { manifest_path: path.clone(), first_row_id, ..listed.clone() };
+        load(&store, &cache, &table, &listed).map(|entries| entries[0].file.first_row_id())
+    };
+    assert_eq!([None, Some(7), Some(9)].map(|first| first_row_id(first).unwrap()), [None, Some(7), Some(9)]);
+
+    store.delete(&path).unwrap();
+    assert_eq!(first_row_id(Some(9)).unwrap(), Some(9));
+    cache.remove(FileId::of(&path), Part::Manifest);
+    assert!(matches!(first_row_id(Some(9)), Err(Error::Missing(_))));
 }
