@@ -17,7 +17,7 @@ use crate::{Result, TableName};
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Clone, Default)]
-pub struct Access {
+pub(crate) struct Access {
     pub endpoint: Option<String>,
     pub region: Option<String>,
     /// Without them, the process's own credentials are used.
@@ -25,7 +25,7 @@ pub struct Access {
 }
 
 #[derive(Clone)]
-pub struct Vended {
+pub(crate) struct Vended {
     pub key_id: String,
     pub secret: String,
     pub session_token: Option<String>,
@@ -88,9 +88,12 @@ impl TableLocations {
             Arc::new(TableLocation { path: path.clone(), latest, renew: self.renew.clone() })
         });
         let mut latest = known.latest();
-        // One answer without credentials must not end their renewal.
-        let vended = access.vended.or(latest.1.vended.take());
-        *latest = (table.clone(), Access { vended, ..access });
+        let (known_table, known_access) = &mut *latest;
+        known_table.clone_from(table);
+        // One answer without credentials must neither end their renewal nor send them to another endpoint.
+        if access.vended.is_some() || known_access.vended.is_none() {
+            *known_access = access;
+        }
     }
 
     pub(crate) fn has_vended_credentials(&self) -> bool {
@@ -168,5 +171,32 @@ impl ProvideCredential for VendedCredentials {
             secret_access_key: vended.secret,
             session_token: vended.session_token,
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_without_credentials_keeps_the_earlier_ones_and_their_endpoint() {
+        let (locations, table) = (TableLocations::new(|_| Ok(())), "shop.users".parse().unwrap());
+        let answer = |endpoint: &str, key_id: Option<&str>| {
+            let vended = key_id.map(|key_id| Vended {
+                key_id: key_id.to_owned(),
+                secret: "secret".to_owned(),
+                session_token: None,
+                given: SystemTime::UNIX_EPOCH,
+                ends: None,
+            });
+            let access = Access { endpoint: Some(endpoint.to_owned()), region: None, vended };
+            locations.note(&table, "s3://lake/users", access);
+            let kept = locations.around("s3://lake/users/data/a.parquet").unwrap().access();
+            [kept.endpoint, kept.vended.map(|vended| vended.key_id)].map(Option::unwrap_or_default)
+        };
+        assert_eq!(answer("a", None), ["a", ""]);
+        assert_eq!(answer("b", Some("first")), ["b", "first"]);
+        assert_eq!(answer("c", None), ["b", "first"]);
+        assert_eq!(answer("d", Some("second")), ["d", "second"]);
     }
 }

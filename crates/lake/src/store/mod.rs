@@ -15,13 +15,17 @@ pub use bucket::{Bucket, Location};
 use bytes::Bytes;
 pub use cache::DiskCache;
 pub use folder::Folder;
-pub use locations::{Access, TableLocations, Vended, is_kept_by_service};
+pub(crate) use locations::{Access, Vended};
+pub use locations::{TableLocations, is_kept_by_service};
 pub use moved::Moved;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 pub use routed::Routed;
 
 use crate::{Error, Result};
+
+/// Every folder that ziplake makes in a table's own.
+pub(crate) const TABLE_SUBFOLDERS: [&str; 7] = ["data", "metadata", "_erase", "_index", "_stats", "_taken", "_trash"];
 
 /// Paths, each with the whole of a file to be written there.
 pub type NewFiles = Vec<(String, Bytes)>;

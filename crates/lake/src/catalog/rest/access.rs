@@ -26,8 +26,8 @@ impl Granted {
     }
 
     /// For the files below `location`. What is given for the longest prefix of it outranks the table's settings, and
-    /// those the catalog's.
-    pub fn access(&self, catalog: &Settings, location: &str) -> Access {
+    /// those the catalog's. `over_tls` says how the catalog itself is reached.
+    pub fn access(&self, catalog: &Settings, location: &str, over_tls: bool) -> Access {
         let folder = format!("{}/", location.trim_end_matches('/'));
         let matching = self.storage_credentials.iter().flatten().filter(|given| folder.starts_with(&given.prefix));
         let mut settings = catalog.overridden_by(&self.config);
@@ -45,10 +45,35 @@ impl Granted {
                 ends: millis.and_then(|millis| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis))),
             })
         };
+        let vended = vended().filter(|_| catalog.takes_vended_credentials());
+        // The process's own credentials do not follow a catalog out of TLS.
+        let needs_tls = over_tls && vended.is_none();
         Access {
-            endpoint: text("s3.endpoint"),
+            endpoint: text("s3.endpoint").filter(|endpoint| !needs_tls || endpoint.starts_with("https:")),
             region: text("s3.region").or_else(|| text("client.region")),
-            vended: vended().filter(|_| catalog.takes_vended_credentials()),
+            vended,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn endpoint(config: &Value, over_tls: bool) -> Option<String> {
+        let granted: Granted = serde_json::from_value(json!({"config": config})).unwrap();
+        granted.access(&Settings::default(), "s3://lake/users", over_tls).endpoint
+    }
+
+    #[test]
+    fn only_vended_credentials_follow_a_catalog_out_of_tls() {
+        let (plain, secure) = ("http://s3.test", "https://s3.test");
+        assert_eq!(endpoint(&json!({"s3.endpoint": plain}), true), None);
+        assert_eq!(endpoint(&json!({"s3.endpoint": plain}), false).unwrap(), plain);
+        assert_eq!(endpoint(&json!({"s3.endpoint": secure}), true).unwrap(), secure);
+        let vended = json!({"s3.endpoint": plain, "s3.access-key-id": "key", "s3.secret-access-key": "secret"});
+        assert_eq!(endpoint(&vended, true).unwrap(), plain);
     }
 }

@@ -97,6 +97,10 @@ impl Routes {
         Routes { root, separator, flushes_on_load: settings.get(FLUSHES_ON_LOAD) == Some("true") }
     }
 
+    pub fn uses_tls(&self) -> bool {
+        self.root.scheme() == "https"
+    }
+
     pub fn at(&self, parts: &[&str]) -> Url {
         below(&self.root, parts)
     }
@@ -108,5 +112,18 @@ impl Routes {
 
     pub fn table(&self, table: &TableName) -> Url {
         self.namespace(table.namespace(), &["tables", table.table()])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_that_the_server_names_cannot_give_up_tls() {
+        let is_followed = |from, to| followed(&Url::parse(from).unwrap(), to).is_some();
+        assert!(!is_followed("https://a.test", "http://b.test"));
+        assert!(is_followed("https://a.test", "https://b.test"));
+        assert!(is_followed("http://a.test", "http://b.test"));
     }
 }

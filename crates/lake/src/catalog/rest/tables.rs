@@ -152,12 +152,7 @@ impl Rest {
     /// Takes the token and the credentials from the answer to a load or a staging.
     pub(super) fn note_access(&self, name: &TableName, location: &str, response: &Response) {
         let granted: Granted = response.json().unwrap_or_default();
-        let mut access = granted.access(&self.settings, location);
-        // The process's own credentials do not follow a catalog out of TLS.
-        if access.vended.is_none() && self.routes.namespace(name.namespace(), &[]).scheme() == "https" {
-            access.endpoint.take_if(|endpoint| !endpoint.starts_with("https:"));
-        }
-        self.locations.note(name, location, access);
+        self.locations.note(name, location, granted.access(&self.settings, location, self.routes.uses_tls()));
         if let Some(seen) = self.seen().get_mut(name) {
             seen.token = granted.token();
         }
