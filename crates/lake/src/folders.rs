@@ -6,7 +6,7 @@ use uuid::Uuid;
 use ziplake_wording::option;
 
 use crate::catalog::interface::{Catalog, Site, Staged};
-use crate::store::Store;
+use crate::store::{Store, TABLE_SUBFOLDERS};
 use crate::{Error, Result, Table, TableName};
 
 pub(crate) struct Folders<'a> {
@@ -134,8 +134,7 @@ impl Folders<'_> {
         if self.is_in_warehouse(folder) {
             return self.store.delete_folder(folder);
         }
-        let parts = ["data", "metadata", "_erase", "_index", "_stats", "_taken", "_trash"];
-        parts.into_iter().try_for_each(|part| self.store.delete_folder(&format!("{folder}/{part}")))
+        TABLE_SUBFOLDERS.into_iter().try_for_each(|part| self.store.delete_folder(&format!("{folder}/{part}")))
     }
 
     fn canonical(&self, folder: &str) -> Result<String> {

@@ -7,7 +7,7 @@ mod shard;
 #[cfg(test)]
 mod tests;
 
-use std::fs::{self};
+use std::fs;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
@@ -16,8 +16,8 @@ use bytes::Bytes;
 use twox_hash::XxHash3_128;
 use uuid::Uuid;
 
-use self::shard::Shard;
-use crate::store::cache::shard::make_private;
+use self::shard::{Shard, make_private};
+use super::TABLE_SUBFOLDERS;
 
 /// Each has its own lock and bound, so that making room looks at a small part of the cache.
 const SHARDS: u64 = 16;
@@ -142,7 +142,7 @@ fn table_and_folder(path: &str) -> Option<(&str, &str)> {
     loop {
         // From the end, as a table may be named `data` itself. A partition's folder has `=` in its name.
         let (parent, folder) = rest.rsplit_once('/')?;
-        if matches!(folder, "data" | "metadata" | "_index" | "_taken" | "_stats" | "_trash") {
+        if TABLE_SUBFOLDERS.contains(&folder) {
             return Some((parent, folder));
         }
         rest = parent;

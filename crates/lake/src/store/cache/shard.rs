@@ -83,7 +83,7 @@ impl Shard {
     fn lock(&self) -> io::Result<File> {
         let open =
             || File::options().read(true).write(true).create(true).truncate(false).open(self.folder.join("used"));
-        let counter = open().or_else(|_| super::make_private(&self.folder).and_then(|()| open()))?;
+        let counter = open().or_else(|_| make_private(&self.folder).and_then(|()| open()))?;
         for _ in 0..LOCK_PATIENCE {
             match counter.try_lock() {
                 Ok(()) => return Ok(counter),
@@ -137,7 +137,7 @@ fn write_count(counter: &mut File, count: u64) -> io::Result<()> {
 }
 
 /// Entries are the tables' rows, which other users of the machine may have no right to.
-pub(crate) fn make_private(folder: &Path) -> io::Result<()> {
+pub(super) fn make_private(folder: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

@@ -38,6 +38,7 @@ fn a_file_that_may_be_written_again_is_not_kept_without_a_tag() {
         format!("{TABLE}/_index/{NAME}.puffin"),
         format!("s3://lake/shop/data/_index/{NAME}.puffin"),
         format!("{TABLE}/_stats/{NAME}"),
+        format!("s3://lake/data/users/_erase/{NAME}"),
         format!("{TABLE}/data/part-0.parquet"),
         format!("{TABLE}/metadata/v1.metadata.json"),
     ] {
