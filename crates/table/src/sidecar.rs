@@ -15,11 +15,13 @@ use crate::Reader;
 const RECHECK: Duration = Duration::from_secs(2);
 /// The same in an object store, where each look is a request that a lookup waits for.
 const REMOTE_RECHECK: Duration = Duration::from_secs(60);
-/// Enough for most footers, but for the entries of a large file's bloom filter, of which each takes at most so much.
+/// Enough for most footers, apart from the blocks of a large file's bloom filter.
 const TAIL: u64 = 3 << 10;
+/// The most that the footer takes for each of those blocks.
 const BLOCK_ENTRY: u64 = 256;
 
-/// `<table>/_index/<data file name>.puffin`, for a data file in `<table>/data/`.
+/// `<table>/_index/<data file name>.puffin`, for a data file in `<table>/data/`. For another engine's file that lies
+/// elsewhere, the result may be outside the warehouse.
 pub fn sidecar_path(file: &Entry) -> Option<String> {
     // A partition's folder has `=` in its name, so the last `data` is the table's.
     let (table, _) = file.path().rsplit_once("/data/")?;
