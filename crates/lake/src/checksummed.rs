@@ -19,7 +19,7 @@ pub fn path(start: &str, extension: &str, content: &[u8]) -> String {
     format!("{start}{}.{extension}", uuid(Uuid::new_v4(), start, content))
 }
 
-/// Reads a whole file, and checks it if its name is sealed.
+/// Reads a whole file, and checks it if its name holds a checksum.
 pub fn read(store: &dyn Store, path: &str) -> Result<Bytes> {
     let content = store.read(path)?;
     match is_broken(path, &content) {
@@ -36,7 +36,7 @@ fn uuid(unique: Uuid, start: &str, content: &[u8]) -> Uuid {
     Builder::from_custom_bytes(bytes).into_uuid()
 }
 
-/// None if the name was not sealed, or not for this place.
+/// None if the name holds no checksum, or one for another place.
 fn is_broken(path: &str, content: &[u8]) -> Option<bool> {
     let name = file_name(path);
     let end = path.len() - name.len() + name.find('.')?;
@@ -52,10 +52,10 @@ mod tests {
 
     #[test]
     fn a_checksum_holds_for_one_content_in_one_place() {
-        let sealed = path("s3://lake/t.1/metadata/00001-", "metadata.json", b"{}");
-        assert_ne!(sealed, path("s3://lake/t.1/metadata/00001-", "metadata.json", b"{}"));
-        assert_eq!([is_broken(&sealed, b"{}"), is_broken(&sealed, b"{ }")], [Some(false), Some(true)]);
-        let others = [sealed.replace("lake", "pond"), format!("t/snap-{}.avro", Uuid::new_v4()), "é.avro".to_owned()];
+        let named = path("s3://lake/t.1/metadata/00001-", "metadata.json", b"{}");
+        assert_ne!(named, path("s3://lake/t.1/metadata/00001-", "metadata.json", b"{}"));
+        assert_eq!([is_broken(&named, b"{}"), is_broken(&named, b"{ }")], [Some(false), Some(true)]);
+        let others = [named.replace("lake", "pond"), format!("t/snap-{}.avro", Uuid::new_v4()), "é.avro".to_owned()];
         assert_eq!(others.map(|other| is_broken(&other, b"{ }")), [None; 3]);
     }
 

@@ -28,7 +28,7 @@ pub const SKEW: &str = "ziplake.skew";
 /// The version of the stored format, on both tables.
 pub const FORMAT: &str = "ziplake.format-version";
 pub const CURRENT_FORMAT: u32 = 2;
-/// That of the tables with [`MASKS`], and of no others, which older releases can so go on using.
+/// Only tables with [`MASKS`] have this version, so that older releases can go on using the others.
 pub const MASKING_FORMAT: u32 = 3;
 /// On the log: this prefix and an input's name for a column, with the column's name as the value.
 pub const ALIAS: &str = "ziplake.alias.";

@@ -17,7 +17,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use url::form_urlencoded;
 
-use super::variable;
+use super::{is_true, variable};
 use crate::runtime::block_on;
 use crate::{Error, Result};
 
@@ -66,7 +66,7 @@ impl Credentials {
             .with_command_execute(CredentialProcess)
             .with_http_send(HttpTransporter::new(ReqwestTransport::new(client)));
         let mut provider = DefaultCredentialProvider::builder();
-        if variable("AWS_EC2_METADATA_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        if is_true(variable("AWS_EC2_METADATA_DISABLED")) {
             provider = provider.no_imds();
         }
         // reqsign would take an empty variable for a key, and look no further.
@@ -163,7 +163,7 @@ impl Presigned<'_> {
 
 /// Signs the requests to one service other than S3.
 #[derive(Clone)]
-pub struct Signer {
+pub(crate) struct Signer {
     credentials: Credentials,
     signer: Arc<RequestSigner>,
 }

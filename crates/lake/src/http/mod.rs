@@ -15,7 +15,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Makes ring the process's TLS provider, unless the program that embeds us has chosen one. rustls panics without.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but the provider that has needs cmake")]
-pub fn install_tls() {
+fn install_tls() {
     _ = rustls::crypto::ring::default_provider().install_default();
 }
 
@@ -67,13 +67,17 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+pub(crate) fn is_true(value: Option<String>) -> bool {
+    value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
 /// The innermost cause, such as "Connection refused". The outer ones say little, and may quote a URL's secrets.
-pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     causes(error).last().unwrap_or(error).to_string()
 }
 
 /// Whether the server's certificate was refused, which asking again will not mend.
-pub fn is_untrusted(error: &(dyn Error + 'static)) -> bool {
+pub(crate) fn is_untrusted(error: &(dyn Error + 'static)) -> bool {
     causes(error).any(|cause| matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))))
 }
 

@@ -28,7 +28,7 @@ pub struct Transport {
     /// What messages call the service, with its address.
     name: String,
     /// Without one, requests are sent as they are.
-    pub signer: Option<aws::Signer>,
+    pub(crate) signer: Option<aws::Signer>,
     pub retries: u32,
     pub timeout: Duration,
 }

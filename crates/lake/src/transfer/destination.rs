@@ -15,12 +15,19 @@ pub struct Existing {
     pub sound: HashMap<String, Arc<Entry>>,
 }
 
+impl Existing {
+    /// The file at `path`, if it is known to be whole and has not been deleted since.
+    pub fn sound(&self, path: &str) -> Option<&Arc<Entry>> {
+        self.sound.get(path).filter(|_| self.paths.contains(path))
+    }
+}
+
 /// Counts what is copied.
 pub struct Meter {
     pub files: AtomicU64,
     pub bytes: AtomicU64,
     /// Hears the bytes so far.
-    pub progress: Box<dyn Fn(u64) + Send + Sync>,
+    progress: Box<dyn Fn(u64) + Send + Sync>,
 }
 
 impl Meter {
@@ -34,12 +41,5 @@ impl Meter {
 
     pub fn add_file(&self) {
         self.files.fetch_add(1, Relaxed);
-    }
-}
-
-impl Existing {
-    /// Unless it has been deleted since.
-    pub fn sound(&self, path: &str) -> Option<&Arc<Entry>> {
-        self.sound.get(path).filter(|_| self.paths.contains(path))
     }
 }

@@ -8,7 +8,7 @@ use crate::property::{self, INDEX_AUTO, INDEX_BITMAP, INDEX_BLOOM};
 use crate::zipper::Zipper;
 
 /// The column of the history that `property` names, which must have values that can be compared.
-pub fn ordered_column(zipper: &Zipper, property: &str, name: &str) -> Result<usize> {
+pub(super) fn ordered_column(zipper: &Zipper, property: &str, name: &str) -> Result<usize> {
     let column = zipper.column(name).map_err(|why| Error::Invalid(format!("{property}: {why}")))?;
     match Keys::can_encode(zipper.versions.field(column).data_type()) {
         true => Ok(column),

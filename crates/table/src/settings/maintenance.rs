@@ -40,7 +40,7 @@ pub struct ZipTiming {
 
 impl ZipTiming {
     fn of(table: &Table) -> Result<ZipTiming> {
-        // Who has set either of these has said when to zip.
+        // A user who sets either of these has said when to zip, so a costly zip does not wait.
         let is_fixed = table.text(ZIP_DELAY).or(table.text(ZIP_COMMITS)).is_some();
         Ok(ZipTiming {
             commits: count(table, ZIP_COMMITS, 16)?,
@@ -55,7 +55,7 @@ fn duration(table: &Table, name: &str) -> Result<Option<Duration>> {
     Ok(table.property::<humantime::Duration>(name)?.map(Into::into))
 }
 
-pub fn count(table: &Table, name: &str, default: usize) -> Result<usize> {
+pub(super) fn count(table: &Table, name: &str, default: usize) -> Result<usize> {
     Ok(table.property::<NonZeroUsize>(name)?.map_or(default, Into::into))
 }
 

@@ -45,7 +45,7 @@ impl Sort {
         }
     }
 
-    /// None for the key's order.
+    /// Empty for the key's order.
     pub fn columns(&self) -> &[usize] {
         match self {
             Sort::Key => &[],

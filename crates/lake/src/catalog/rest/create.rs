@@ -74,7 +74,7 @@ pub(super) fn create_all(rest: &Rest, tables: &mut [Table]) -> Result<bool> {
 
 /// Gives the table that has the name already, if one does.
 fn create(rest: &Rest, table: &mut Table) -> Result<Option<Table>> {
-    // Said twice, it fails; and then the UUID tells whose table is there.
+    // A repeated request fails, and the UUID then tells whose table is there.
     let request = match rest.last_seen(&table.name).filter(is_placeholder) {
         Some(reserved) => placeholder::fill(&reserved, table)?,
         None => requests::create(table)?,

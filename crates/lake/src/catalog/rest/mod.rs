@@ -5,7 +5,7 @@ mod client;
 mod create;
 mod credentials;
 mod namespaces;
-pub(crate) mod parallel;
+mod parallel;
 mod placeholder;
 pub(super) mod requests;
 mod routes;
@@ -32,9 +32,9 @@ use crate::store::TableLocations;
 use crate::{CommitOutcome, Error, Result, Table, TableName};
 
 /// The protocol has no list of versions, so a poll costs a request for each table. Polls within this time of the last
-/// get its result again; and a large catalog is left alone for `REST_FACTOR` times as long as it took to ask.
-const LEAST_REST: Duration = Duration::from_secs(1);
-const REST_FACTOR: u32 = 4;
+/// get its result again; and a large catalog is left alone for `PAUSE_FACTOR` times as long as it took to ask.
+const LEAST_PAUSE: Duration = Duration::from_secs(1);
+const PAUSE_FACTOR: u32 = 4;
 const COMMIT_ATTEMPTS: u32 = 3;
 
 impl Catalog for Rest {
@@ -78,7 +78,7 @@ impl Catalog for Rest {
                 }
                 loaded => loaded.map(drop),
             })?;
-            *next_poll = Instant::now() + LEAST_REST.max(began.elapsed() * REST_FACTOR);
+            *next_poll = Instant::now() + LEAST_PAUSE.max(began.elapsed() * PAUSE_FACTOR);
         }
         let seen = self.seen();
         let tables = seen.values().map(|seen| &seen.table).filter(|table| !is_placeholder(table));

@@ -5,8 +5,11 @@ use std::thread;
 use itertools::Itertools;
 
 use crate::Result;
+
+const REQUESTS_AT_ONCE: usize = 8;
+
 /// On threads of its own: these wait for the network, and rayon's are for computing.
-pub(crate) fn in_parallel<T: Sync, R: Send>(items: &[T], request: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+pub(super) fn in_parallel<T: Sync, R: Send>(items: &[T], request: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     let request = &request;
     thread::scope(|scope| {
         let shares = items.chunks(items.len().div_ceil(REQUESTS_AT_ONCE).max(1));
@@ -17,5 +20,3 @@ pub(crate) fn in_parallel<T: Sync, R: Send>(items: &[T], request: impl Fn(&T) ->
             .collect()
     })
 }
-
-pub(crate) const REQUESTS_AT_ONCE: usize = 8;

@@ -131,7 +131,7 @@ impl Catalog for Sql {
     }
 
     fn state(&self) -> Result<Option<BTreeMap<TableName, TableState>>> {
-        // Asked afterwards, so that no row can have been there unseen.
+        // The pointers come first: if there is no log store afterwards, it had no rows when they were read.
         let without_rows = self.pointers()?.into_iter().map(|(name, pointer)| (name, (pointer, Vec::new())));
         Ok(Some(if self.log_store.exists()? {
             self.log_store.with_pointers(self.no_views())?

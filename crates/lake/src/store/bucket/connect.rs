@@ -11,7 +11,7 @@ use url::Url;
 
 use super::failure::Keys;
 use super::location::{Location, Service};
-use crate::http::{aws, variable};
+use crate::http::{aws, is_true, variable};
 use crate::store::locations::{TableLocation, VendedCredentials};
 use crate::{Error, Result, http};
 
@@ -113,10 +113,6 @@ impl HttpTransport for Transport {
         let fetched = self.0.fetch(request).await;
         fetched.map_err(|error| if http::is_untrusted(&error) { error.set_permanent() } else { error })
     }
-}
-
-fn is_true(value: Option<String>) -> bool {
-    value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
 /// The URL in the first of these variables that is set, without a slash at its end.
