@@ -69,7 +69,7 @@ fn expiring_snapshots(
 ) -> Vec<(i64, i64)> {
     let (metadata, left) = (&table.metadata, left_at(table));
     // A quarter more are let in first, so that not every commit brings an expiry.
-    let crowded = table.ancestry().count() > expiry.max_snapshots + expiry.max_snapshots / 4;
+    let crowded = table.ancestry().count() > expiry.max_snapshots.saturating_add(expiry.max_snapshots / 4);
     let is_old = |snapshot: i64, age: i64| now_ms - left[&snapshot] >= age;
     let (mut kept, mut on_branch) = (HashSet::new(), HashSet::new());
     for (name, reference) in references {
@@ -96,7 +96,7 @@ fn expiring_snapshots(
 }
 
 /// How soon the next snapshot, tag or branch may be old enough.
-pub fn next(expiry: &Expiry, table: &Table, now_ms: i64) -> Option<Duration> {
+pub(crate) fn next(expiry: &Expiry, table: &Table, now_ms: i64) -> Option<Duration> {
     let (mut left, references) = (left_at(table), table.references().unwrap_or_default());
     left.retain(|&snapshot, _| Some(snapshot) != table.metadata.current_snapshot_id());
     let own_ages = references.values().filter_map(|reference| match reference.retention {

@@ -42,6 +42,15 @@ fn snapshots_are_labelled_truthfully() {
 }
 
 #[test]
+fn the_highest_cap_on_snapshots_keeps_them_all() {
+    let shop = Shop::of_names();
+    shop.set("ziplake.expire.max-snapshots", &usize::MAX.to_string());
+    shop.names("1,a,2025-01-01");
+    shop.names("1,b,2025-01-02");
+    assert!(shop.maintain(|_| {}).iter().all(|job| job.job != "expire"));
+}
+
+#[test]
 fn expiry_keeps_tags_and_gives_readers_their_time() {
     let shop = Shop::of_names();
     shop.set("ziplake.expire.max-snapshots", "2");
