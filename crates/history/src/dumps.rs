@@ -81,7 +81,7 @@ pub fn shrink(
     // For each event that is written: the row that it copies, unless it is part of a dump's difference, and when it
     // was committed.
     let (mut copied, mut committed) = (Vec::new(), Vec::new());
-    for rows in keys.order().chunk_by(|&a, &b| keys.get(a as usize) == keys.get(b as usize)) {
+    for rows in keys.groups(&keys.order()) {
         for &row in rows {
             let mut stamp = Stamp::of(&events, row as usize);
             let Some(op) = events.op(row as usize).filter(|_| !dropped[row as usize]) else { continue };

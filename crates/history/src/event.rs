@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Int32Type, Schema, TimeUnit};
 use arrow::error::ArrowError;
 
 /// The Arrow metadata key that holds a field's Iceberg id.
-pub const FIELD_ID: &str = "PARQUET:field_id";
+const FIELD_ID: &str = "PARQUET:field_id";
 /// The time zone of every zoned Arrow timestamp. Iceberg's month transform follows it.
 pub const UTC: &str = "+00:00";
 
@@ -41,8 +41,8 @@ pub const LAST_COMMIT: i64 = i32::MAX as i64;
 pub const LAST_RESERVED_ID: i32 = 6;
 /// So do these, since format version 2. Tables of version 1 had given the ids after the first six to the source.
 ///
-/// They are taken from the top down. A table's highest id is so the range's last from the start, and no engine that
-/// adds a column can take one of them.
+/// They are taken from the top down. So from the start, a table's highest id is the last of the range, and no engine
+/// that adds a column can take one of them.
 pub const MORE_RESERVED_IDS: RangeInclusive<i32> = 999_001..=KIND_ID;
 
 /// Whether a field id is that of one of the source's columns.
@@ -136,12 +136,12 @@ impl Kind {
         matches!(self, Kind::Snapshot | Kind::Load)
     }
 
-    pub fn is_in_first_transaction(self) -> bool {
+    pub(crate) fn is_in_first_transaction(self) -> bool {
         matches!(self, Kind::FirstChange | Kind::FirstInsert | Kind::FirstFullDelete)
     }
 
     /// Whether a delete of this kind may be of a row that another has already joined under its key.
-    pub fn may_leave_a_shared_key(self) -> bool {
+    pub(crate) fn may_leave_a_shared_key(self) -> bool {
         matches!(self, Kind::KeyChange | Kind::FullDelete | Kind::FirstFullDelete)
     }
 

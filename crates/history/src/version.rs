@@ -10,7 +10,7 @@ use arrow::error::ArrowError;
 use crate::event::{UTC, timestamptz, with_id};
 use crate::{Grain, Instant, OnDelete, Result, Rules};
 
-pub const IS_DELETED: &str = "is_deleted";
+const IS_DELETED: &str = "is_deleted";
 pub const FROM_ID: i32 = 1;
 pub const TO_ID: i32 = 2;
 

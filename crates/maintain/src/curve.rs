@@ -7,7 +7,7 @@ use ziplake_lake::Result;
 use ziplake_table::{MOST_DIMENSIONS, Sort};
 
 /// Turns rows into byte strings that sort in the wanted order.
-pub struct Curve {
+pub(crate) struct Curve {
     /// One for each column of a z-order.
     scales: Option<Vec<Scale>>,
 }

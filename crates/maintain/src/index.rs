@@ -1,6 +1,5 @@
 //! Which indexes a table's files should have, which files lack them, and the job that writes their sidecars.
 
-use ziplake_table::property;
 mod blobs;
 pub(crate) mod sidecars;
 pub(crate) mod wanted;
@@ -19,7 +18,7 @@ use ziplake_index::{Kind, SidecarWriter};
 use ziplake_lake::{Change, Entry, Error, Result, Staging, Table};
 use ziplake_read::Filter;
 use ziplake_read::usage::{self, Usage};
-use ziplake_table::{IndexSettings, Side, View, Zipper};
+use ziplake_table::{IndexSettings, Side, View, Zipper, property};
 
 use crate::index::wanted::sketch_indexes;
 use crate::statistics;
@@ -31,7 +30,7 @@ const FEW_VALUES: u64 = 1000;
 
 /// What each data file of one side of a table should have in its sidecar.
 #[derive(Debug, Clone)]
-pub struct Indexes(Vec<Index>);
+pub(crate) struct Indexes(Vec<Index>);
 
 impl Indexes {
     /// Unless it is `thorough`, this may go by counts of queries that are some minutes old.
@@ -159,7 +158,7 @@ impl Indexes {
 }
 
 /// A sentence for each sidecar of a live file that is there but fails its checks.
-pub fn damaged(view: &View, side: Side) -> Result<Vec<String>> {
+pub(crate) fn damaged(view: &View, side: Side) -> Result<Vec<String>> {
     let sidecars = Sidecars::of(view, side)?;
     let fault = |file: &Entry| {
         let why = sidecars.read(file)?.and_then(|sidecar| sidecar.err());

@@ -2,6 +2,7 @@
 //!
 //! A horizon commits with the files that it changes, and the fold applies it too, so that `rebuild` and `verify` agree.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use arrow::array::{BooleanArray, RecordBatch};
@@ -141,8 +142,7 @@ fn apply(view: &View, moves: &Retention, job: &mut Job) -> Result<bool> {
     let horizons = columns.chain(moves.versions.map(|horizon| (property::HORIZON.to_owned(), horizon)));
     change.properties = horizons.map(|(name, horizon)| (name, zipper.rules.start_of(horizon).to_string())).collect();
 
-    let seen: std::collections::HashSet<&str> =
-        view.files(Side::History).iter().map(|file| file.entry().path()).collect();
+    let seen: HashSet<&str> = view.files(Side::History).iter().map(|file| file.entry().path()).collect();
     staging.commit(|history| {
         let files = lake.files(history)?;
         check_no_new_deletes(view, &partly, &files)?;

@@ -32,13 +32,13 @@ fn bare_snapshot(history: &Table) -> Option<&Snapshot> {
     history.metadata.statistics_for_snapshot(snapshot.snapshot_id()).is_none().then_some(snapshot)
 }
 
-pub fn due(view: &View) -> bool {
+pub(crate) fn due(view: &View) -> bool {
     !view.zipper().stale && bare_snapshot(&view.zipper().history).is_some()
 }
 
 /// Gives the history's current snapshot its statistics, in place of those of older ones, in a commit that adds no
 /// snapshot. False if nothing is due, if a file has no sidecar yet, or if the history has moved on.
-pub fn publish(view: &View, thorough: bool) -> Result<bool> {
+pub(crate) fn publish(view: &View, thorough: bool) -> Result<bool> {
     let (lake, history) = (&view.reader.lake, &view.zipper().history);
     let Some(snapshot) = bare_snapshot(history).filter(|_| due(view)) else { return Ok(false) };
     let Some(sketches) = sketches(view, thorough)? else { return Ok(false) };

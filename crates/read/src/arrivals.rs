@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use arrow::array::Array;
 use itertools::Itertools;
 use ziplake_history::event::{Events, commit_of};
 use ziplake_history::{Instant, Keys};
@@ -30,11 +29,11 @@ struct Event {
 pub fn arrivals(view: &View, key: &Keys) -> Result<HashMap<Instant, Arrival>> {
     let mut events = Vec::new();
     for batch in fetch_rows(view, &view.files(Side::Log).iter().collect_vec(), key, |_, _| true)? {
-        let Events { arrivals, committed, times, .. } = Events::of(&batch)?;
+        let stored = Events::of(&batch)?;
         events.extend((0..batch.num_rows()).map(|row| Event {
-            arrival: arrivals.value(row),
-            committed: committed.is_valid(row).then(|| committed.value(row)),
-            time: times.value(row),
+            arrival: stored.arrivals.value(row),
+            committed: stored.committed(row),
+            time: stored.times.value(row),
         }));
     }
     events.retain(|event| view.known_time().is_none_or(|known| event.committed <= Some(known)));

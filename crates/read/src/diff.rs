@@ -1,7 +1,7 @@
 //! The net change between two states of a table: a row for each key that differs. The states may differ in their
 //! instants, in when they were known, or in both.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch, StringArray, UInt32Array};
@@ -34,7 +34,7 @@ pub struct Diff<'a> {
 }
 
 /// For each of the history's files by its index, the rows that a refold replaces.
-type Replaced = HashMap<u32, RoaringBitmap>;
+type Replaced = BTreeMap<u32, RoaringBitmap>;
 
 impl<'a> Diff<'a> {
     /// The source's columns and `_change`. With old values, then `_old_NAME` for each column that is not in the key.
@@ -69,9 +69,7 @@ impl<'a> Diff<'a> {
         for &states in groups.iter().filter(|states| self.views[states[0]].needs_refold()) {
             for step in refold(self.views[states[0]], Extent::Pending)? {
                 let step = self.views[BEFORE].reader.cancel.check().and(step)?;
-                for (&state, origin) in states.iter().cartesian_product(&step.removed) {
-                    replaced[state].entry(origin.file).or_default().insert(origin.row);
-                }
+                states.iter().for_each(|&state| step.add_removed_to(&mut replaced[state]));
                 let rows = self.in_one_state(&step.added, |state, _| states.contains(&state))?;
                 push(sorter, rows)?;
             }

@@ -147,7 +147,7 @@ pub(crate) fn locate(view: &View, probes: &Keys, at: &[Option<Instant>]) -> Resu
     let mut order = probes.order();
     order.retain(|&probe| at[probe as usize].is_some() && !probes.get(probe as usize).is_empty());
     let span = |group: &[u32]| group.iter().filter_map(|&probe| at[probe as usize]).minmax().into_option();
-    let groups = order.chunk_by(|&a, &b| probes.same(a, b));
+    let groups = probes.groups(&order);
     let (firsts, spans): (_, Vec<_>) = groups.map(|group| (group[0], span(group).unwrap_or_default())).unzip();
     let versions = versions_of(view, &probes.take(firsts)?, |key| spans[key])?;
     let timelines = Timelines::new(view.zipper(), (0..view.zipper().versions.fields().len()).collect(), versions)?;

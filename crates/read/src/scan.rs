@@ -1,6 +1,6 @@
 //! Scans: the history's files, less what the tail replaces, and the tail's own versions.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
@@ -191,11 +191,11 @@ impl ScanPart {
 /// Folds the pending events, since they decide which stored rows stand, and leaves all else to the parts.
 pub fn plan_scan(view: &View, scan: &Scan) -> Result<Vec<ScanPart>> {
     let (selection, mut sources) = (Arc::new(Selection::new(view, scan)), Vec::new());
-    let mut replaced: HashMap<u32, RoaringBitmap> = HashMap::new();
+    let mut replaced: BTreeMap<u32, RoaringBitmap> = BTreeMap::new();
     if view.needs_refold() {
         let added = refold(view, Extent::Pending)?.map(|step| {
             let step = step?;
-            step.removed.iter().for_each(|origin| _ = replaced.entry(origin.file).or_default().insert(origin.row));
+            step.add_removed_to(&mut replaced);
             Ok(step.added)
         });
         sources.push(selection.spool(added)?);

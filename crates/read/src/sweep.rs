@@ -1,5 +1,5 @@
-//! Lookups where neither the rows nor the table fit in memory, in one pass over the table: the probes are sorted by key, and what they
-//! find is sorted back into the order of the rows.
+//! Lookups where neither the rows nor the table fit in memory, in one pass over the table: the probes are sorted by
+//! key, and what they find is sorted back into the order of the rows.
 
 use std::sync::Arc;
 

@@ -16,6 +16,7 @@ use crate::erase::drop_columns;
 use crate::guesses::Guesses;
 use crate::layout::{self, Properties};
 use crate::masking::check_rename;
+use crate::names::is_reserved_by_log;
 use crate::renamed::Merge;
 use crate::retype::retype;
 use crate::rewrite_log::rewrite_log;
@@ -81,6 +82,9 @@ fn rename(view: &View, old: &str, new: &str) -> Result<()> {
     let column = source_column(zipper, old)?;
     if new.is_empty() || new.contains(',') {
         return Err(Error::Invalid(format!("{new:?} cannot be a column's name")));
+    }
+    if is_reserved_by_log(new) {
+        return Err(Error::Invalid(format!("{new:?} cannot be a column's name: it is one of ziplake's own")));
     }
     check_rename(zipper, zipper.source[column].name(), new)?;
     let namesake = zipper.source.iter().position(|field| field.name().to_lowercase() == new.to_lowercase());

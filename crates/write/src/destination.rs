@@ -7,9 +7,9 @@ use iceberg::TableUpdate;
 use iceberg::spec::NestedFieldRef;
 use itertools::Itertools;
 use ziplake_formats::{Options, SourceTable, Target, type_name};
-use ziplake_history::event::{ARRIVAL, LAST_RESERVED_ID, OP, POSITION, TIME, UNCHANGED};
+use ziplake_history::event::LAST_RESERVED_ID;
 use ziplake_lake::{Error, Lake, Result, Table, TableName};
-use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX, Zipper, property, settings};
+use ziplake_table::{LOG_SUFFIX, Zipper, property, settings};
 use ziplake_wording::{operation, option};
 
 use crate::Choices;
@@ -18,6 +18,7 @@ use crate::guesses::Guesses;
 use crate::hash_key::hash_key;
 use crate::layout::{self, Properties};
 use crate::masking::{Masking, stored_masks};
+use crate::names::{check_table_name, is_reserved_by_log};
 use crate::types::Ids;
 
 /// What the input calls a column, and what the table does.
@@ -77,9 +78,7 @@ fn renamed<'a>(name: &'a str, renames: &'a Renames) -> &'a str {
 
 fn new_column(ids: &mut Ids, field: &Field) -> Result<NestedFieldRef> {
     let name = field.name();
-    if [OP, TIME, POSITION, ARRIVAL, UNCHANGED].iter().any(|own| own.eq_ignore_ascii_case(name))
-        || name == "_event_time_month"
-    {
+    if is_reserved_by_log(name) {
         return Err(Error::Invalid(collision(name, false)));
     }
     ids.field(field)
@@ -146,11 +145,8 @@ impl Destination {
         renames: &Renames,
         mut masking: Properties,
     ) -> Result<Destination> {
-        if let Some(suffix) = [LOG_SUFFIX, REJECTS_SUFFIX].into_iter().find(|suffix| name.table().ends_with(suffix)) {
-            return Err(Error::Invalid(format!("{name}: names that end in {suffix} are ziplake's own")));
-        }
+        check_table_name(name)?;
         let log_name = name.with_suffix(LOG_SUFFIX);
-        TableName::check(name.with_suffix(REJECTS_SUFFIX).table())?;
         let known = || surveyed.fields.iter().take(40).map(Field::name).join(", ");
         let column = |given: &str| {
             let find =

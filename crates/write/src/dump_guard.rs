@@ -1,17 +1,14 @@
 //! A dump ends every key that it lacks, and a file that was cut off looks like any other. So the keys that a dump would
 //! end are counted before it commits.
 
-use std::ops::ControlFlow;
-
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::{filter_record_batch, not};
-use itertools::Itertools;
+use arrow::array::RecordBatch;
 use twox_hash::XxHash3_64;
 use ziplake_history::{Keys, OnDelete};
 use ziplake_lake::{Error, Result};
-use ziplake_read::{Scan, When, scan};
 use ziplake_table::{Reader, View, Zipper, max_deleted, property};
 use ziplake_wording::{operation, option};
+
+use crate::live_rows::scan_live_rows;
 
 /// Beyond this many keys, a sample of at least half as many stands for all. It takes 16 MiB.
 const MOST_KEYS: usize = 1 << 21;
@@ -84,31 +81,19 @@ impl<'a> DumpGuard<'a> {
         self.hashes.sort_unstable();
         // A later state may have gained columns, so their places are taken from the view.
         let view = View::of(reader, self.zipper.clone())?.refresh_with_unflushed()?;
-        let (rules, key_width) = (&view.zipper().rules, view.zipper().rules.key.len());
-        let is_deleted = view.zipper().deleted_flag();
-        let columns = rules.key.iter().copied().chain(is_deleted).collect_vec();
-        let (mut ended, mut live, mut outcome) = (0, 0, Ok(()));
-        let mut count = |rows: RecordBatch| -> Result<()> {
-            let rows = if is_deleted.is_some() { without_flagged(&rows, key_width)? } else { rows };
-            for hash in sampled(&Keys::encode(&rows.columns()[..key_width])?, self.halvings) {
+        let rules = &view.zipper().rules;
+        let (mut ended, mut live) = (0, 0);
+        scan_live_rows(&view, rules.instant(self.at), &rules.key, |rows| {
+            for hash in sampled(&Keys::encode(rows.columns())?, self.halvings) {
                 live += 1;
                 ended += u64::from(self.hashes.binary_search(&hash).is_err());
             }
             Ok(())
-        };
-        scan(&view, &Scan { when: When::At(rules.instant(self.at)), filter: None, columns: &columns }, &mut |rows| {
-            outcome = count(rows);
-            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
-        outcome.map(|()| (ended << self.halvings, live << self.halvings))
+        Ok((ended << self.halvings, live << self.halvings))
     }
 }
 
 fn sampled(keys: &Keys, halvings: u32) -> impl Iterator<Item = u64> {
     keys.iter().map(XxHash3_64::oneshot).filter(move |hash| hash.leading_zeros() >= halvings)
-}
-
-fn without_flagged(rows: &RecordBatch, is_deleted: usize) -> Result<RecordBatch> {
-    let flags = rows.column(is_deleted).as_boolean();
-    Ok(filter_record_batch(rows, &not(flags)?)?)
 }

@@ -18,7 +18,7 @@ use ziplake_read::{read_keys, read_whole};
 use ziplake_table::{Side, TableFile, View};
 
 /// A row group of versions.
-pub struct LoadedGroup {
+pub(crate) struct LoadedGroup {
     /// For each of the history's columns, the log's pages if they will do as they are.
     pub ready: Vec<Option<Encoded>>,
     /// The other columns.
@@ -26,7 +26,7 @@ pub struct LoadedGroup {
 }
 
 /// The whole history in key order, if the log holds a first load and nothing else.
-pub fn first_load(view: &View) -> Result<Option<impl Iterator<Item = Result<LoadedGroup>> + Send + '_>> {
+pub(crate) fn first_load(view: &View) -> Result<Option<impl Iterator<Item = Result<LoadedGroup>> + Send + '_>> {
     let zipper = view.zipper();
     let upsert = Datum::string(Op::Upsert.name());
     let only_upserts = |file: &TableFile| {

@@ -9,7 +9,7 @@ const VARIABLE: &str = "ZIPLAKE_HASH_KEY";
 const FILE: &str = "hash.key";
 
 /// The key for a table, or for a new one. Refuses any other than that of the table's stored hashes.
-pub fn hash_key(lake: &Lake, table: Option<&Zipper>) -> Result<HashKey> {
+pub(crate) fn hash_key(lake: &Lake, table: Option<&Zipper>) -> Result<HashKey> {
     let path = path(lake);
     let stored = table.and_then(|zipper| Some((zipper.name(), zipper.log.text(property::HASH_KEY)?)));
     let (key, origin) = match std::env::var_os(VARIABLE) {

@@ -112,7 +112,7 @@ fn append_to(attempt: &mut Attempt, destination: &Destination, target: &Target) 
             "some events lie outside the {replace} window: they were added, and replace nothing",
             replace = option("replace")
         );
-        attempt.report.warnings.push(warning.to_owned());
+        attempt.report.warnings.push(warning);
     }
     if attempt.report.events + rejects.count == 0 && appender.barred == 0 && attempt.request.checkpoint.is_none() {
         let warning = why_no_events(attempt)?;

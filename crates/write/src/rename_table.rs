@@ -7,10 +7,12 @@ use ziplake_lake::{Change, Error, Lake, Result, Staging, Table, TableName};
 use ziplake_table::{LOG_SUFFIX, REJECTS_SUFFIX, property};
 use ziplake_wording::operation;
 
+use crate::names::check_table_name;
+
 /// Renames the table with its log and its rejects. If the catalog renames one table at a time and this is interrupted,
 /// the same call finishes it.
 pub fn rename_table(lake: &Arc<Lake>, from: &TableName, to: &TableName) -> Result<()> {
-    check_name(to)?;
+    check_table_name(to)?;
     drop_stray_rejects(lake, to)?;
     let renames = remaining(lake, from, to)?;
     keep_former_name(lake, from)?;
@@ -46,13 +48,6 @@ fn keep_former_name(lake: &Arc<Lake>, name: &TableName) -> Result<()> {
         Ok(Change { properties: [(property::FORMER_NAMES.to_owned(), names)].into(), ..Change::default() })
     };
     log.map_or(Ok(()), |log| Staging::new(lake, &log).commit(with_name).map(drop))
-}
-
-fn check_name(name: &TableName) -> Result<()> {
-    if let Some(suffix) = [LOG_SUFFIX, REJECTS_SUFFIX].into_iter().find(|suffix| name.table().ends_with(suffix)) {
-        return Err(Error::Invalid(format!("{name}: names that end in {suffix} are ziplake's own")));
-    }
-    TableName::check(name.with_suffix(REJECTS_SUFFIX).table())
 }
 
 /// The renames that are still to be made, in order.

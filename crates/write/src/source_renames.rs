@@ -8,7 +8,6 @@ use std::collections::{HashMap, HashSet};
 use iceberg::TableUpdate;
 use iceberg::spec::NestedField;
 use itertools::Itertools;
-use ziplake_history::event::{ARRIVAL, OP, POSITION, TIME, UNCHANGED};
 use ziplake_lake::{Change, Error, Result, Staging, Table};
 use ziplake_table::{View, Zipper, property, settings};
 
@@ -17,6 +16,7 @@ use crate::choices::{check_rules, collision};
 use crate::definition::check_same_definition;
 use crate::layout::{self, Properties};
 use crate::masking::{check_same_masks, stored_masks};
+use crate::names::is_reserved_by_log;
 use crate::{Checkpoint, column_settings, with_fresh_view};
 
 /// Gives each column its new name, all at once, in one commit of the log that moves the source's position too.
@@ -177,7 +177,7 @@ fn valid_name(name: &str) -> Result<String> {
     if name.trim().is_empty() {
         return Err(Error::Invalid(format!("{name:?} cannot be a column's name")));
     }
-    match [OP, TIME, POSITION, ARRIVAL, UNCHANGED, "_event_time_month"].iter().any(|own| is_same(own, name)) {
+    match is_reserved_by_log(name) {
         true => Err(Error::Invalid(collision(name, false))),
         false => Ok(name.to_owned()),
     }

@@ -13,16 +13,16 @@ use ziplake_read::{fetch_rows, read_all};
 use ziplake_table::{Side, View};
 
 /// An event's time and position.
-pub type Place = (i64, Option<i128>);
+pub(crate) type Place = (i64, Option<i128>);
 
 /// All the events of some keys, which are sorted and distinct.
-pub fn events_of(view: &View, keys: &Keys) -> Result<RecordBatch> {
+pub(crate) fn events_of(view: &View, keys: &Keys) -> Result<RecordBatch> {
     let found = fetch_rows(view, &view.files(Side::Log).iter().collect_vec(), keys, |_, _| true)?;
     Ok(concat_batches(&view.zipper().events, &found)?)
 }
 
 /// The key changes with a position, within some spans of time, that lack columns and have not been completed.
-pub fn incomplete_key_changes(view: &View, spans: &[(i64, i64)]) -> Result<RecordBatch> {
+pub(crate) fn incomplete_key_changes(view: &View, spans: &[(i64, i64)]) -> Result<RecordBatch> {
     let overlaps = |(first, last): (i64, i64)| spans.iter().any(|span| span.0 <= last && first <= span.1);
     let (zipper, mut incomplete, mut settled) = (view.zipper(), Vec::new(), HashSet::new());
     for file in view.files(Side::Log).iter().filter(|file| overlaps(file.span)) {
@@ -50,7 +50,7 @@ pub fn incomplete_key_changes(view: &View, spans: &[(i64, i64)]) -> Result<Recor
 }
 
 /// The key and the arrival of a delete at each of `places` that has one. The newest files are read first.
-pub fn deletes_at(view: &View, mut places: HashSet<Place>) -> Result<HashMap<Place, (Vec<u8>, i64)>> {
+pub(crate) fn deletes_at(view: &View, mut places: HashSet<Place>) -> Result<HashMap<Place, (Vec<u8>, i64)>> {
     let mut found = HashMap::new();
     for file in view.files(Side::Log).iter().rev() {
         if !places.iter().any(|(time, _)| (file.span.0..=file.span.1).contains(time)) {

@@ -103,7 +103,7 @@ fn zip_once(view: &View, extent: Extent, progress: &dyn Fn(u64, u64)) -> Result<
             count(rows, Tally { opened: rows, ..Tally::default() })
         })?,
         None => pipelined(refold(view, extent)?, |step| {
-            step.removed.iter().for_each(|origin| _ = replaced.entry(origin.file).or_default().insert(origin.row));
+            step.add_removed_to(&mut replaced);
             writer.write(&step.added)?;
             ambiguities.merge(step.ambiguities);
             count(step.events, step.tally)

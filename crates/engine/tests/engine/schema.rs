@@ -60,6 +60,16 @@ fn another_type_is_refused_with_the_command_that_allows_it() {
 }
 
 #[test]
+fn no_column_can_be_renamed_to_one_of_the_logs_own() {
+    let shop = Shop::new();
+    shop.warehouse.create(TABLE, "id int, name string", &keyed("id")).unwrap();
+    for own in ["_event_op", "_EVENT_OP", "_Event_Time", "_event_time_month"] {
+        let error = alter(&shop, |change| change.rename = pair("name", own)).unwrap_err().to_string();
+        assert!(error.contains("it is one of ziplake's own"), "{error}");
+    }
+}
+
+#[test]
 fn a_renamed_column_still_takes_its_old_name() {
     let shop = Shop::of_names();
     shop.names("1,a,2025-01-01");

@@ -6,6 +6,9 @@ use ziplake_history::event::field_id;
 use ziplake_index::{Block, Contents, Kind};
 use ziplake_table::Zipper;
 
+/// At most so many columns get a sketch, starting with the key.
+const SKETCHED_COLUMNS: usize = 32;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cause {
     Key,
@@ -49,5 +52,3 @@ pub(crate) fn sketch_indexes(zipper: &Zipper) -> Vec<Index> {
     let sketch = |column| Index::new(zipper, Kind::Theta, Cause::Statistics, vec![column]);
     primitive.take(SKETCHED_COLUMNS).map(sketch).collect()
 }
-
-const SKETCHED_COLUMNS: usize = 32;

@@ -33,7 +33,7 @@ pub(super) fn versions_not_in(
     }
     let mut rows = BTreeMap::<u32, RoaringBitmap>::new();
     for step in refold(without, Extent::Everything)? {
-        step?.removed.iter().for_each(|origin| _ = rows.entry(origin.file).or_default().insert(origin.row));
+        step?.add_removed_to(&mut rows);
     }
 
     // After every zipped event, so that they settle their instants, and before every other.

@@ -8,11 +8,10 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
 use roaring::RoaringBitmap;
 use ziplake_history::Keys;
-use ziplake_history::version::instants;
 use ziplake_lake::Result;
 use ziplake_read::{Extent, refold, sort_by_key};
 use ziplake_sort::Sorter;
-use ziplake_table::{Side, View};
+use ziplake_table::{Side, Validity, View};
 
 use crate::job::counted;
 
@@ -24,9 +23,9 @@ pub(super) fn invariants(view: &View) -> Result<Vec<String>> {
     let (mut empty, mut overlapping, mut open_twice) = (0, 0, 0);
     for chunk in sorter.chunks() {
         let batch = chunk?.unsorted(0, &schema)?;
-        let (keys, width) = (Keys::of(&batch, &zipper.rules.key)?, zipper.source.len());
-        let (starts, ends) = (instants(batch.column(width))?, instants(batch.column(width + 1))?);
-        for rows in keys.order().chunk_by(|&a, &b| keys.same(a, b)) {
+        let keys = Keys::of(&batch, &zipper.rules.key)?;
+        let Validity { starts, ends } = zipper.validity(&batch)?;
+        for rows in keys.groups(&keys.order()) {
             let spans = rows.iter().map(|&row| (starts[row as usize], ends[row as usize])).sorted().collect_vec();
             empty += spans.iter().filter(|(from, to)| from >= to).count();
             overlapping += spans.windows(2).filter(|pair| pair[0].1 > pair[1].0).count();
@@ -70,7 +69,7 @@ impl Difference {
         let mut all = Difference::default();
         for step in refold(view, extent)? {
             let step = step?;
-            step.removed.iter().for_each(|origin| _ = all.removed.entry(origin.file).or_default().insert(origin.row));
+            step.add_removed_to(&mut all.removed);
             all.added += step.added.num_rows();
             all.digest ^= digest(&step.added)?;
         }

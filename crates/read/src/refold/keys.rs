@@ -1,8 +1,11 @@
 //! Gathers from both tables what the fold needs for some keys, and folds them in memory.
 
+use std::collections::BTreeMap;
+
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use itertools::Itertools;
+use roaring::RoaringBitmap;
 use ziplake_history::event::Events;
 use ziplake_history::{Ambiguities, Cut, Difference, Fold, Keys, Order, Scope, Tally};
 use ziplake_lake::Result;
@@ -22,6 +25,15 @@ pub struct Step {
     pub ambiguities: Ambiguities,
     /// How many events were folded.
     pub events: u64,
+}
+
+impl Step {
+    /// Adds the rows that it removes to `rows`, which has those of each history file by the file's index.
+    pub fn add_removed_to(&self, rows: &mut BTreeMap<u32, RoaringBitmap>) {
+        for origin in &self.removed {
+            rows.entry(origin.file).or_default().insert(origin.row);
+        }
+    }
 }
 
 /// Of one key's pending events, the least time and position.
@@ -74,7 +86,7 @@ pub(super) fn refold_events(view: &View, pending: RecordBatch, warn: bool) -> Re
     }
     let (events, all_keys) = (Events::of(&pending)?, Keys::of(&pending, &rules.key)?);
     let order = all_keys.order();
-    let groups = order.chunk_by(|&a, &b| all_keys.same(a, b));
+    let groups = all_keys.groups(&order);
     let earliest = |rows: &[u32]| Earliest {
         time: rows.iter().map(|&row| events.times.value(row as usize)).min().unwrap_or(i64::MIN),
         position: rows.iter().map(|&row| events.position(row as usize)).min().flatten(),

@@ -22,7 +22,8 @@ use crate::tail::tail;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
-    /// What the pending events change, and leaving out the later ones, taking the rest of the history to be right.
+    /// What it changes to add the pending events and to leave out the later ones. The rest of the history is taken to
+    /// be right.
     Pending,
     /// Every key, from as far back as the log goes.
     Everything,

@@ -3,10 +3,10 @@
 use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
 use ziplake_history::Keys;
-use ziplake_history::event::{ARRIVAL_ID, Events, Op, commit_of};
+use ziplake_history::event::{Events, Op, commit_of};
 use ziplake_lake::Result;
 use ziplake_read::{in_turn, read_all};
-use ziplake_table::{Side, TableFile, View};
+use ziplake_table::{Side, View};
 
 use super::key_set::{KeySet, SortedKeys};
 
@@ -20,7 +20,7 @@ impl ChangedKeys {
     /// Goes by the events' arrivals, since a compaction mixes the events of many commits in one file.
     pub fn after(view: &View, commit: u64, memory: usize) -> Result<ChangedKeys> {
         let commit = i64::try_from(commit).unwrap_or(i64::MAX);
-        let files = view.files(Side::Log).iter().filter(|file| last_commit(file) > commit).collect();
+        let files = view.files(Side::Log).iter().filter(|file| commit_of(file.last_arrival()) > commit).collect();
         let mut keys = KeySet::new(memory);
         for batch in in_turn(files, |file| read_all(view, file)) {
             let batch = batch?;
@@ -43,10 +43,4 @@ impl ChangedKeys {
             ChangedKeys::Some(keys) => keys.contains(key),
         }
     }
-}
-
-/// No event in the file is of a later commit.
-fn last_commit(file: &TableFile) -> i64 {
-    let arrivals = file.entry().span(ARRIVAL_ID).filter(|_| file.entry().nulls(ARRIVAL_ID) == Some(0));
-    arrivals.map_or(file.live.sequence(), |(_, last)| commit_of(file.arrival(Some(last), 0)))
 }

@@ -9,16 +9,13 @@ mod matching;
 mod unreadable_keys;
 
 use std::cell::RefCell;
-use std::ops::ControlFlow;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::{filter_record_batch, not};
+use arrow::array::RecordBatch;
 use itertools::Itertools;
 use ziplake_formats::Input;
 use ziplake_history::Keys;
 use ziplake_history::event::{Events, Op};
 use ziplake_lake::{Error, Result};
-use ziplake_read::{Scan, When, scan};
 use ziplake_sort::{Keyed, Sorter, pipelined};
 use ziplake_table::{View, Zipper};
 
@@ -29,6 +26,7 @@ use self::matching::Matching;
 use self::unreadable_keys::unreadable_keys;
 use crate::attempt::Attempt;
 use crate::bar::{Bar, without_barred};
+use crate::live_rows::scan_live_rows;
 use crate::{Request, destination, input_error};
 
 /// The sorter's two inputs.
@@ -92,20 +90,10 @@ fn compare_once(view: &View, attempt: &Attempt, since: u64) -> Result<Comparison
 /// whole.
 fn push_current_rows(view: &View, sorter: &mut Sorter) -> Result<()> {
     let zipper = view.zipper();
-    let columns = (0..zipper.source.len()).chain(zipper.deleted_flag()).collect_vec();
-    let mut push = |mut rows: RecordBatch| {
-        if zipper.deleted_flag().is_some() {
-            rows = filter_record_batch(&rows, &not(rows.column(zipper.source.len()).as_boolean())?)?;
-        }
+    let (columns, view) = ((0..zipper.source.len()).collect_vec(), view.with_reader(|reader| reader.memory /= 2));
+    scan_live_rows(&view, zipper.rules.open_end() - 1, &columns, |rows| {
         sorter.push(TABLE, keyed_values(zipper, &rows)?)
-    };
-    let open = Scan { when: When::At(zipper.rules.open_end() - 1), filter: None, columns: &columns };
-    let mut pushed = Ok(());
-    scan(&view.with_reader(|reader| reader.memory /= 2), &open, &mut |rows| {
-        pushed = push(rows);
-        if pushed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    })?;
-    pushed
+    })
 }
 
 /// The source's columns of events or versions.

@@ -77,6 +77,11 @@ fn refusal(what: String) -> Error {
     Error::Invalid(format!("{what}; {} replaces it, and its present contents are then lost", option("overwrite")))
 }
 
+/// Damage to a table at the destination is a refusal, since overwriting the table gets past it.
+fn unreadable(name: &TableName, error: Error) -> Error {
+    if error.is_damage() { refusal(format!("the destination's {name} cannot be read: {error}")) } else { error }
+}
+
 impl<'a> Destination<'a> {
     pub fn plan(transfer: &Transfer, source: &'a Source, scope: &Scope) -> Result<Destination<'a>> {
         let mut left = transfer.to.catalog.pointers()?;
@@ -212,10 +217,7 @@ impl Target<'_> {
             None => {}
         }
         let Some(pointer) = &self.old_pointer else { return Ok(()) };
-        let earlier = to.load_at(&own.name, pointer).map_err(|error| match error.is_damage() {
-            true => refusal(format!("the destination's {} cannot be read: {error}", own.name)),
-            false => error,
-        })?;
+        let earlier = to.load_at(&own.name, pointer).map_err(|error| unreadable(&own.name, error))?;
         let copied_from = earlier.text(property::COPIED_FROM).unwrap_or_default();
         // These two are made anew in the course of things, and hold no history.
         let is_replaceable = [REJECTS_SUFFIX, SOURCE_SUFFIX].iter().any(|suffix| own.name.table().ends_with(suffix))
@@ -239,10 +241,7 @@ impl Target<'_> {
     /// Takes the files of an earlier copy for sound.
     fn believe(&mut self, to: &Lake, earlier: &Table) -> Result<()> {
         for snapshot in earlier.metadata.snapshots() {
-            let files = to.files_of(earlier, snapshot).map_err(|error| match error.is_damage() {
-                true => refusal(format!("the destination's {} cannot be read: {error}", earlier.name)),
-                false => error,
-            })?;
+            let files = to.files_of(earlier, snapshot).map_err(|error| unreadable(&earlier.name, error))?;
             self.existing.sound.extend(files.entries().map(|entry| (entry.path().to_owned(), entry.clone())));
         }
         Ok(())
