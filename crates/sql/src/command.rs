@@ -9,11 +9,12 @@ use itertools::Itertools;
 use ziplake_formats::type_name;
 
 use crate::error::{Error, Result};
-use crate::planner::{only_reads, path_of};
+use crate::planner::only_reads;
 use crate::settings::{DEFAULT_ISOLATION, READ_COMMITTED};
 use crate::syntax;
+use crate::syntax::tree::words;
 use crate::system::text_table;
-use crate::tables::Scope;
+use crate::tables::{FILES, Scope};
 
 /// Each `&str` is the statement's tag.
 pub(crate) enum Command {
@@ -72,7 +73,7 @@ pub(crate) fn read(statement: &Statement, scope: &Scope) -> Result<Command> {
         Statement::Set(set) => read_set(set, scope)?,
         Statement::Reset(reset) => match &reset.reset {
             Reset::ALL => Command::ResetAll("RESET"),
-            Reset::ConfigurationParameter(name) => Command::Set { name: path_of(name).join("."), value: None },
+            Reset::ConfigurationParameter(name) => Command::Set { name: words(name).join("."), value: None },
         },
         Statement::Discard { object_type: DiscardObject::ALL } => Command::ResetAll("DISCARD ALL"),
         Statement::Discard { .. } => Command::Nothing("DISCARD"),
@@ -91,13 +92,13 @@ pub(crate) fn read(statement: &Statement, scope: &Scope) -> Result<Command> {
         Statement::Savepoint { .. } => Command::Nothing("SAVEPOINT"),
         Statement::ReleaseSavepoint { .. } => Command::Nothing("RELEASE"),
         Statement::ShowVariable { variable } => {
-            let words = variable.iter().map(|word| word.value.as_str()).collect_vec();
-            let name = match words[..] {
+            let parts = variable.iter().map(|word| word.value.as_str()).collect_vec();
+            let name = match parts[..] {
                 ["all"] => return Ok(Command::Show(text_table(["name", "setting"], scope.settings.all())?)),
                 ["time", "zone"] => "timezone".to_owned(),
                 ["transaction", "isolation", "level"] => "transaction_isolation".to_owned(),
                 ["session", "authorization"] => "session_authorization".to_owned(),
-                _ => words.join("."),
+                _ => parts.join("."),
             };
             Command::Show(text_table([name.as_str()], [[scope.settings.get(&name)?]])?)
         }
@@ -108,7 +109,7 @@ pub(crate) fn read(statement: &Statement, scope: &Scope) -> Result<Command> {
             Command::Show(text_table(["namespace"], namespaces.map(|namespace| [namespace.to_owned()]))?)
         }
         Statement::ShowTables { show_options, .. } => {
-            let namespace = named_in(show_options)?.map(|name| path_of(name).join("."));
+            let namespace = named_in(show_options)?.map(|name| words(name).join("."));
             let is_within = |name: &&String| {
                 let own = name.rsplit_once('.').unwrap_or_default().0;
                 namespace.as_ref().is_none_or(|namespace| own.eq_ignore_ascii_case(namespace))
@@ -139,7 +140,7 @@ fn read_set(set: &Set, scope: &Scope) -> Result<Command> {
                 [only] => only.clone(),
                 several => Some(several.iter().map(|value| value.as_deref().unwrap_or("default")).join(", ")),
             };
-            Ok(Command::Set { name: path_of(variable).join("."), value })
+            Ok(Command::Set { name: words(variable).join("."), value })
         }
         Set::SetTimeZone { value, .. } => Ok(Command::Set { name: "timezone".to_owned(), value: value_of(value)? }),
         Set::SetNames { charset_name, .. } => {
@@ -196,9 +197,8 @@ fn named_in(options: &ShowStatementOptions) -> Result<Option<&ObjectName>> {
 }
 
 fn describe(name: &ObjectName, scope: &Scope) -> Result<Command> {
-    let path = path_of(name);
     let is_file = name.0.iter().any(|part| part.as_ident().is_some_and(|part| part.quote_style == Some('\'')));
-    let path = is_file.then_some(crate::tables::FILES).into_iter().chain(path.iter().map(String::as_str)).collect_vec();
+    let path = is_file.then_some(FILES).into_iter().chain(words(name)).collect_vec();
     let relation = scope.resolve(&path)?;
     let key = relation
         .state()

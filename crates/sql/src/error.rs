@@ -1,6 +1,6 @@
 //! Why a statement failed, and where in its text.
 
-use datafusion::arrow::error::ArrowError;
+use arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, SchemaError};
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::parser::ParserError;

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use arrow::array::{RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::execution::SessionState;
-use datafusion::execution::TaskContext;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::execute_stream;
@@ -181,7 +181,7 @@ impl Execution {
         let mut state = BUILT_IN.clone();
         state.mark_start_execution();
         let (plan, temporal_joins) = join::take_over(state.optimize(&self.plan)?)?;
-        // A temporal join holds its table in at most two thirds of the memory that it is given.
+        // The temporal joins' tables share half of the memory. A join holds its table in two thirds of what it is given.
         let for_joins = if temporal_joins > 0 { memory / 2 } else { 0 };
         let planner = join::Planner { memory: for_joins / 2 * 3 / temporal_joins.max(1) };
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(planner)]);
@@ -239,6 +239,5 @@ impl Execution {
 }
 
 fn has_join(plan: &LogicalPlan) -> bool {
-    use datafusion::common::tree_node::TreeNode;
     plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_)))).unwrap_or_default()
 }

@@ -20,6 +20,7 @@ use crate::catalog::HISTORY_SUFFIX;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::syntax::as_of::{self, History};
+use crate::syntax::tree::words;
 use crate::syntax::{Spellings, Statement, result_names};
 use crate::tables::{FILES, Relation, Scope, Versions, as_of_function_name, is_as_of_function};
 use crate::typing::Typing;
@@ -102,8 +103,8 @@ impl Relations<'_> {
     }
 }
 
-pub(crate) fn path_of(name: &ObjectName) -> Vec<String> {
-    name.0.iter().filter_map(|part| Some(part.as_ident()?.value.clone())).collect()
+fn path_of(name: &ObjectName) -> Vec<String> {
+    words(name).into_iter().map(str::to_owned).collect()
 }
 
 /// What a query names.

@@ -203,11 +203,17 @@ fn wanted(statement: &Statement) -> Option<Wanted> {
     match &*statement.tree {
         ast::Statement::Query(_) => Some(Wanted::Rows),
         ast::Statement::Explain { analyze, options, .. } => {
-            let in_options = options.iter().flatten().any(|option| option.name.value == "analyze");
+            let in_options = options.iter().flatten().any(|option| option.name.value == "analyze" && is_on(option));
             Some(if *analyze || in_options { Wanted::MeasuredPlan } else { Wanted::Plan })
         }
         _ => None,
     }
+}
+
+/// As in PostgreSQL, an option without a value is on.
+fn is_on(option: &ast::UtilityOption) -> bool {
+    let value = option.arg.as_ref().map(|value| value.to_string().to_lowercase());
+    !value.is_some_and(|value| matches!(value.trim_matches('\''), "false" | "off" | "0"))
 }
 
 fn typed(Planned { plan, typing }: Planned, values: Vec<ScalarValue>) -> Result<LogicalPlan> {

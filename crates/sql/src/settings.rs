@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono_tz::{TZ_VARIANTS, Tz};
+use chrono_tz::Tz;
 
 use crate::error::{Error, Result};
+use crate::typing::zone_named;
 
 /// The release of PostgreSQL whose catalog clients should expect.
 pub(crate) const SERVER_VERSION: &str = concat!("15.0 (ziplake ", env!("CARGO_PKG_VERSION"), ")");
@@ -200,8 +201,7 @@ fn time(text: &str) -> Result<String> {
 }
 
 fn zone(text: &str) -> Result<Tz> {
-    let named = |name: &str| TZ_VARIANTS.iter().copied().find(|zone| zone.name().eq_ignore_ascii_case(name));
-    let found = named(text).or_else(|| named(&format!("Etc/GMT{:+}", hours_west(text)?)));
+    let found = zone_named(text).or_else(|| zone_named(&format!("Etc/GMT{:+}", hours_west(text)?)));
     found.ok_or_else(|| Error::invalid(format!("{text:?} is not a time zone, such as UTC or Europe/Berlin")))
 }
 

@@ -1,4 +1,4 @@
-//! Recognises a part of a plan that only picks rows and columns from one zipper table.
+//! Recognizes a part of a plan that only picks rows and columns from one zipper table.
 
 use arrow::datatypes::DataType;
 use datafusion::catalog::default_table_source::DefaultTableSource;
@@ -116,10 +116,12 @@ impl<'a> TableRead<'a> {
             }
             _ => side.try_as_col() == Some(&own),
         };
-        let other = match () {
-            () if *op == wanted && is_column(left) => right,
-            () if op.swap() == Some(wanted) && is_column(right) => left,
-            () => return None,
+        let other = if *op == wanted && is_column(left) {
+            right
+        } else if op.swap() == Some(wanted) && is_column(right) {
+            left
+        } else {
+            return None;
         };
         other.column_refs().iter().all(|column| column.relation != own.relation).then_some(other)
     }

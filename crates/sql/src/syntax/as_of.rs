@@ -12,8 +12,8 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
-use super::search::exists_outside_subqueries;
 use super::standardize::call;
+use super::tree::{break_on_error, exists_outside_subqueries};
 use crate::error::{Error, Result};
 
 /// What stands for a table that is read as of a time.
@@ -37,19 +37,15 @@ impl VisitorMut for Rewrite<'_> {
     type Break = Error;
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        flow(self.in_select(select))
+        break_on_error(self.in_select(select))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
-        flow(match factor {
+        break_on_error(match factor {
             TableFactor::NestedJoin { table_with_joins, .. } => self.in_joins(table_with_joins),
             _ => self.at_constant(factor),
         })
     }
-}
-
-fn flow(result: Result<()>) -> ControlFlow<Error> {
-    result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
 }
 
 impl Rewrite<'_> {

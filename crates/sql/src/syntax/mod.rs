@@ -4,9 +4,9 @@ pub(crate) mod as_of;
 mod dialect;
 mod limits;
 pub(crate) mod result_names;
-pub(crate) mod search;
 mod spelling;
 mod standardize;
+pub(crate) mod tree;
 
 use std::sync::Arc;
 
@@ -34,12 +34,14 @@ pub struct Statement {
 impl Statement {
     /// Whether it gives rows, if it succeeds.
     pub fn has_result(&self) -> bool {
-        use ast::Statement::{Commit, Discard, ReleaseSavepoint, Reset, Rollback, Savepoint, Set, StartTransaction};
+        use ast::Statement::{
+            Commit, Deallocate, Discard, ReleaseSavepoint, Reset, Rollback, Savepoint, Set, StartTransaction,
+        };
         let is_of_transaction = matches!(
             *self.tree,
             StartTransaction { .. } | Commit { .. } | Rollback { .. } | Savepoint { .. } | ReleaseSavepoint { .. }
         );
-        !is_of_transaction && !matches!(*self.tree, Set(_) | Reset(_) | Discard { .. })
+        !is_of_transaction && !matches!(*self.tree, Set(_) | Reset(_) | Discard { .. } | Deallocate { .. })
     }
 
     /// Its tree, with names as the tables spell them. None if that is the tree that it has.
@@ -51,7 +53,7 @@ impl Statement {
     }
 }
 
-/// The statements of a script, which semicolons part.
+/// The statements of a script, which are separated by semicolons.
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     let tokens = tokenize(sql)?;
     let scripts = tokens.split(|token| token.token == Token::SemiColon);

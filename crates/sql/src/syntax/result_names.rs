@@ -4,26 +4,19 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Select, SelectItem, VisitMut, VisitorMut};
+
+use super::tree::first_select;
 
 /// A computed column of the result is named by its text, not by DataFusion's plan for it. And DataFusion refuses two
 /// columns of one name, as in `SELECT NULL, NULL`, so the second gets a number.
 pub(crate) fn assign(query: &mut Query) {
     let _ = query.visit(&mut NameColumns);
-    first_columns(query).iter_mut().for_each(name_by_text);
+    first_columns(query).for_each(name_by_text);
 }
 
-/// Those of the `SELECT` that names the query's columns.
-fn first_columns(query: &mut Query) -> &mut [SelectItem] {
-    let mut body = &mut *query.body;
-    loop {
-        body = match body {
-            SetExpr::SetOperation { left, .. } => left,
-            SetExpr::Query(inner) => &mut inner.body,
-            SetExpr::Select(select) => return &mut select.projection,
-            _ => return &mut [],
-        };
-    }
+fn first_columns(query: &mut Query) -> impl Iterator<Item = &mut SelectItem> {
+    first_select(query).into_iter().flat_map(|select| &mut select.projection)
 }
 
 /// `name`, or if that is taken, `name_1`, `name_2` and so on.
@@ -70,7 +63,7 @@ impl VisitorMut for NameColumns {
     /// DataFusion gives a `WITH` query the names in its list only afterwards, too late for one that refers to itself.
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
         for recursive in query.with.iter_mut().filter(|with| with.recursive).flat_map(|with| &mut with.cte_tables) {
-            for (item, column) in first_columns(&mut recursive.query).iter_mut().zip(&recursive.alias.columns) {
+            for (item, column) in first_columns(&mut recursive.query).zip(&recursive.alias.columns) {
                 let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else { break };
                 *item = named(expr, column.name.value.clone());
             }

@@ -10,10 +10,10 @@ use datafusion::sql::sqlparser::ast::{
     visit_expressions,
 };
 
-use super::template::{column_name, expand, words};
+use super::template::{column_name, expand};
 use crate::context::BUILT_IN;
 use crate::error::Result;
-use crate::syntax::search::exists_outside_subqueries;
+use crate::syntax::tree::{exists_outside_subqueries, words};
 
 /// Says whether a name in `FROM` is that of a table which is always empty.
 pub(super) type IsEmpty<'a> = &'a dyn Fn(&[&str]) -> bool;

@@ -11,8 +11,9 @@ use datafusion::sql::sqlparser::ast::{
 use super::absent::{drop_statement, drop_subquery, is_aggregate};
 use super::names::empty_table;
 use super::spellings::{count_vectors_from_one, respell, show_name, unqualify};
-use super::template::{column_name, expand, table_name, without_parentheses, words};
+use super::template::{column_name, expand, table_name, without_parentheses};
 use crate::error::{Error, Result};
+use crate::syntax::tree::{break_on_error, first_select, words};
 
 /// Their results are named as in PostgreSQL, where clients look for them.
 const SESSION_FUNCTIONS: [&str; 7] = [
@@ -37,25 +38,12 @@ pub(super) fn rewrite(query: &mut Query, is_of_catalog: IsOfCatalog) -> Result<(
     if reads_catalog {
         drop_statement(query, &|path| rewriter.is_empty(path))?;
     }
-    let written = result_of(query).map(|select| select.projection.clone()).unwrap_or_default();
+    let written = first_select(query).map(|select| select.projection.clone()).unwrap_or_default();
     if let ControlFlow::Break(error) = query.visit(&mut rewriter) {
         return Err(error);
     }
-    let items = result_of(query).into_iter().flat_map(|select| &mut select.projection);
+    let items = first_select(query).into_iter().flat_map(|select| &mut select.projection);
     items.zip(written).try_for_each(|(item, written)| present(item, &written))
-}
-
-/// The `SELECT` that names the result's columns.
-fn result_of(query: &mut Query) -> Option<&mut Select> {
-    let mut body = &mut *query.body;
-    loop {
-        body = match body {
-            SetExpr::SetOperation { left, .. } => left,
-            SetExpr::Query(inner) => &mut inner.body,
-            SetExpr::Select(select) => return Some(select),
-            _ => return None,
-        };
-    }
 }
 
 /// Shows an oid's name where PostgreSQL would, and names a column by what was written, not by what it became.
@@ -150,10 +138,6 @@ fn map_list(expr: &mut Expr) -> Result<()> {
     Ok(())
 }
 
-fn flow(result: Result<()>) -> ControlFlow<Error> {
-    result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
-}
-
 impl VisitorMut for Rewriter<'_> {
     type Break = Error;
 
@@ -169,7 +153,7 @@ impl VisitorMut for Rewriter<'_> {
             if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item
                 && matches!(expr, Expr::Identifier(name) if name.value == "current_schema")
             {
-                flow(expand("current_schema()", &[]).map(|call| *expr = call))?;
+                break_on_error(expand("current_schema()", &[]).map(|call| *expr = call))?;
             }
         }
         ControlFlow::Continue(())
@@ -196,6 +180,6 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        flow(self.expression(expr))
+        break_on_error(self.expression(expr))
     }
 }

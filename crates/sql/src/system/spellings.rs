@@ -6,9 +6,10 @@ use datafusion::sql::sqlparser::ast::{
     Subscript, Value,
 };
 
-use super::template::{column_name, expand, without_parentheses, words};
+use super::template::{column_name, expand, without_parentheses};
 use super::types::array_elements;
 use crate::error::Result;
+use crate::syntax::tree::words;
 
 /// The types whose values are oids that print as names. Each is a function here, and `regclass_name` gives the name.
 const OID_TYPES: [&str; 4] = ["regclass", "regtype", "regnamespace", "regproc"];

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, ObjectName, visit_expressions_mut};
+use datafusion::sql::sqlparser::ast::{Expr, visit_expressions_mut};
 use datafusion::sql::sqlparser::dialect::DuckDbDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
@@ -21,10 +21,6 @@ pub(super) fn expand(template: &str, parts: &[&Expr]) -> Result<Expr> {
         ControlFlow::<()>::Continue(())
     });
     Ok(expanded)
-}
-
-pub(super) fn words(name: &ObjectName) -> Vec<&str> {
-    name.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect()
 }
 
 /// The name of a column, without that of its table.

@@ -40,7 +40,7 @@ pub(crate) struct Versions {
 }
 
 /// All but the two of validity, so that a query meant for the stored table fails.
-pub(crate) fn current_columns(zipper: &Zipper) -> Vec<usize> {
+fn current_columns(zipper: &Zipper) -> Vec<usize> {
     (0..zipper.source.len()).chain(zipper.deleted_flag()).collect()
 }
 

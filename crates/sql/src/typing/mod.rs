@@ -38,7 +38,7 @@ pub(crate) use self::lists::kept_apart;
 pub(crate) use self::place::{Place, place, read};
 pub(crate) use self::times::{TypeNames, timestamptz};
 pub(crate) use self::uuids::UuidComparisons;
-pub(crate) use self::zones::{TIMEZONE, timezone};
+pub(crate) use self::zones::{TIMEZONE, timezone, zone_named};
 use crate::error::Error;
 use crate::functions::wrapped;
 
@@ -72,7 +72,7 @@ impl Typing {
     }
 
     /// DataFusion's own coercion takes turns with these rules, since only after it is the type of a `CASE` known.
-    pub fn of_expression(self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    fn of_expression(self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
         let mut coercion = TypeCoercionRewriter::new(schema);
         let of_node = |node| {
             let coerced = coercion.f_up(self.of_node(node, schema)?)?.data;
@@ -157,11 +157,11 @@ impl Typing {
             ("coalesce" | "greatest" | "least" | "nullif" | "nvl", _) => {
                 self.in_one_type_of_time(call.args.iter_mut().collect(), schema)?;
             }
-            // DataFusion would cast an instant to nanoseconds. Only a format that asks for its zone needs more than the clocks.
+            // DataFusion would cast an instant to nanoseconds. Only a format that asks for its zone needs more than the local time.
             ("to_char", [time, Expr::Literal(ScalarValue::Utf8(Some(format)), _)])
                 if time.get_type(schema)? == timestamptz(self.zone) && !format.contains(['z', 'Z', '+', 's']) =>
             {
-                call.args[0] = zones::on_the_clocks(time.clone(), self.zone);
+                call.args[0] = zones::local_time(time.clone(), self.zone);
             }
             ("date_trunc", [_, time]) => {
                 // As in PostgreSQL, a date is its midnight. DataFusion would cast it to nanoseconds.
@@ -232,8 +232,8 @@ impl Typing {
             (Some(text), _, Time64(TimeUnit::Microsecond)) => lit(read(text, to, self.zone).map_err(Error::invalid)?),
             (_, Utf8, FixedSizeBinary(16)) => uuids::from_text(*conversion.expr),
             (_, FixedSizeBinary(16), Utf8) => uuids::to_text(*conversion.expr),
-            // Arrow would give the clocks of UTC, and not those of the instant's zone.
-            (_, Timestamp(_, Some(_)), Timestamp(_, None)) => zones::on_the_clocks(*conversion.expr, self.zone),
+            // Arrow would give the time in UTC, and not in the instant's zone.
+            (_, Timestamp(_, Some(_)), Timestamp(_, None)) => zones::local_time(*conversion.expr, self.zone),
             (_, _, Timestamp(TimeUnit::Nanosecond, zone)) => {
                 cast(*conversion.expr, Timestamp(TimeUnit::Microsecond, zone.clone()))
             }

@@ -147,3 +147,28 @@ fn clauses_mean_what_they_say() {
     let growing = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n * 1.5 FROM r WHERE n < 3) SELECT * FROM r";
     assert!(shop.refusal(growing).message.contains("fraction"));
 }
+
+#[test]
+fn explain_runs_its_query_only_if_analyze_is_on() {
+    let shop = Shop::new();
+    let is_run =
+        |options: &str| shop.ask(&format!("EXPLAIN {options} SELECT * FROM shop.users")).contains("output_rows");
+    for options in ["ANALYZE", "(ANALYZE)", "(ANALYZE TRUE)", "(COSTS FALSE, ANALYZE 1)"] {
+        assert!(is_run(options), "{options}");
+    }
+    for options in ["", "(ANALYZE FALSE)", "(ANALYZE OFF, COSTS)", "(ANALYZE 0)"] {
+        assert!(!is_run(options), "{options}");
+    }
+}
+
+#[test]
+fn a_statement_knows_whether_it_gives_rows() {
+    let script = "SELECT 1; EXPLAIN SELECT 1; SHOW TABLES; DESCRIBE shop.users; SET jit = off; RESET ALL; DISCARD ALL; \
+                  DEALLOCATE ALL; BEGIN; SAVEPOINT s; RELEASE s; ROLLBACK; COMMIT";
+    let shop = Shop::new();
+    let mut session = shop.session();
+    for statement in ziplake_sql::parse(script).unwrap() {
+        let gives_rows = matches!(session.run(&statement).unwrap(), Outcome::Rows(_));
+        assert_eq!(statement.has_result(), gives_rows, "{statement:?}");
+    }
+}
