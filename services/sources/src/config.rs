@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
+use toml::de::DeTable;
 use ziplake_engine::Ingest;
 
 use crate::database::TableRules;
@@ -95,11 +96,27 @@ impl Config {
     fn parse(text: &str) -> Result<Config, config_file::Fault> {
         let file: File = config_file::from_toml(text)?;
         let declare = |(name, entry): (Spanned<String>, Entry)| {
-            let (at, name) = (name.span().start, name.into_inner());
-            entry.declare(&name).map_err(|cause| (at, format!("the source {name}: {cause}")))
+            let (header, name) = (name.span().start, name.into_inner());
+            entry.declare(&name).map_err(|cause| {
+                let (at, cause) = at_its_key(text, &name, &cause).unwrap_or((header, cause));
+                (at, format!("the source {name}: {cause}"))
+            })
         };
         Ok(Config { sources: file.sources.into_iter().map(declare).collect::<Result<_, _>>()? })
     }
+}
+
+/// Places a cause at the key that it begins with, if the source's section or its reader's has that key. The engine may
+/// have named the key as a flag.
+fn at_its_key(text: &str, source: &str, cause: &str) -> Option<config_file::Fault> {
+    let (first_word, rest) = cause.split_once(' ')?;
+    let key = first_word.trim_matches(['-', '`', ':']);
+    let file = DeTable::parse(text).ok()?;
+    let own = file.get_ref().get("sources")?.get_ref().get(source)?.get_ref();
+    let readers = ["kafka", "mysql", "postgres"].into_iter().filter_map(|kind| own.get(kind)).map(Spanned::get_ref);
+    let value = readers.chain([own]).find_map(|section| section.get(key))?;
+    let cause = if first_word.starts_with("--") { format!("`{key}` {rest}") } else { cause.to_owned() };
+    Some((value.span().start, cause))
 }
 
 impl Declared {
@@ -182,17 +199,24 @@ mod tests {
             ("table = \"t\"\ngrian = \"day\"", KAFKA, 3, "unknown field `grian`"),
             ("table = \"t\"", &format!("{KAFKA}topic = \"t\""), 6, "unknown field `topic`"),
             ("table = \"t\"\non-error = \"skip\"", KAFKA, 3, "`fail` or `quarantine`"),
-            ("table = \"t\"\ngrain = \"week\"", KAFKA, 1, "`grain` cannot be \"week\""),
+            ("table = \"t\"\ngrain = \"week\"", KAFKA, 3, "`grain` cannot be \"week\""),
             ("table = \"t\"\nset = { \"ziplake.latenes\" = \"5m\" }", KAFKA, 1, "no setting ziplake.latenes"),
             ("table = \"t\"\nformat = \"xml\"", KAFKA, 1, "unknown format"),
             ("table = \"t\"\nformat = \"avro\"", KAFKA, 1, "need a schema-registry"),
             ("table = \"t\"", &format!("{KAFKA}schema-registry = {{ url = \"http://u:p@h\" }}"), 1, "without a user"),
             ("table = \"t\"", &format!("{KAFKA}sasl = {{ mechanism = \"OAUTHBEARER\" }}"), 6, "takes oauth"),
             ("table = \"t\"", &format!("{KAFKA}sasl = {{ mechanism = \"AWS_MSK_IAM\" }}"), 1, "needs tls"),
+            ("", KAFKA, 1, "this section needs `table`"),
+            ("table = t", KAFKA, 2, "text must be in quotes"),
+            ("table = shop", KAFKA, 2, "text must be in quotes"),
+            ("table = 5", KAFKA, 2, "expected text, not a number"),
+            ("table = \"t\"\ndelimiter = \"ab\"", KAFKA, 3, "expected one character"),
+            ("table = \"t\"", &format!("{MYSQL}port = 99999"), 7, "expected a number from 0 to 65535"),
+            ("table = \"t\"", &format!("{MYSQL}tls = true"), 7, "expected a section, not true or false"),
             ("table = \"a/b\"", KAFKA, 1, "part of a table's name"),
             ("table = \"t\"", "", 1, "needs one section"),
-            ("table = \"t\"", &KAFKA.replace("h:1", "h"), 1, "host:port"),
-            ("table = \"t\"\nencoding = \"gbk\"", MYSQL, 1, "encoding does not apply"),
+            ("table = \"t\"", &KAFKA.replace("h:1", "h"), 4, "host:port"),
+            ("table = \"t\"\nencoding = \"gbk\"", MYSQL, 3, "encoding does not apply"),
             ("table = \"t\"", &format!("{MYSQL}tls = {{ ca = \"absent.pem\" }}"), 1, "cannot read absent.pem"),
         ] {
             let error = read(&format!("[sources.a]\n{options}\n{reader}")).err().unwrap();

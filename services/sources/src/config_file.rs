@@ -17,14 +17,53 @@ pub fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, Fault>) -> Res
 
 /// toml's own display would quote the line.
 pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, Fault> {
-    toml::from_str(text).map_err(|error| (error.span().map_or(0, |span| span.start), without_value(error.message())))
+    toml::from_str(text).map_err(|error| (error.span().map_or(0, |span| span.start), reworded(error.message())))
 }
 
-/// serde quotes text that stands where a section or a list should, and that may be a URL with a password.
-fn without_value(message: &str) -> String {
-    match message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once(", expected ")) {
-        Some((_, expected)) if expected.starts_with("struct ") => "expected a section, not text".to_owned(),
-        Some((_, expected)) => format!("expected {expected}, not text"),
-        None => message.to_owned(),
+/// A message of toml's or serde's, without Rust's names for types, and without the value that serde quotes, which may
+/// be a URL with a password.
+fn reworded(message: &str) -> String {
+    if let Some((given, expected)) = message.rsplit_once(", expected ") {
+        if let Some(given) = given.strip_prefix("invalid type: ") {
+            return format!("expected {}, not {}", expected_kind(expected), given_kind(given));
+        }
+        if given.starts_with("invalid value: ") {
+            return format!("expected {}", expected_kind(expected));
+        }
+        // The parser guesses from a bare word's first letter what it was meant to be.
+        if matches!(given, "string values must be quoted" | "invalid boolean" | "invalid float") {
+            return "this value is not valid TOML; text must be in quotes".to_owned();
+        }
+    }
+    if let Some(key) = message.strip_prefix("missing field ") {
+        return format!("this section needs {key}");
+    }
+    match message {
+        "wanted string or table" => "expected text".to_owned(),
+        _ => message.replacen("unknown variant ", "unknown value ", 1),
+    }
+}
+
+fn expected_kind(name: &str) -> &str {
+    match name {
+        "a string" => "text",
+        "a boolean" => "true or false",
+        "a character" => "one character",
+        "u16" => "a number from 0 to 65535",
+        "a map" => "a section",
+        _ if name.starts_with("struct ") => "a section",
+        _ => name,
+    }
+}
+
+/// `given` is the name of a type, and then perhaps the value.
+fn given_kind(given: &str) -> &'static str {
+    match given.split(' ').next() {
+        Some("string") => "text",
+        Some("integer" | "floating") => "a number",
+        Some("boolean") => "true or false",
+        Some("sequence") => "a list",
+        // toml gives serde a date as a map.
+        _ => "a section or a date",
     }
 }
