@@ -99,7 +99,8 @@ impl<'a> Consumer<'a> {
     pub fn poll(&mut self) -> Result<(), Fault> {
         let mut client = self.client.take().map_or_else(|| self.connect(MOST_AHEAD), Ok)?;
         let is_fresh = self.refreshed.is_some_and(|at| at.elapsed() < REFRESH);
-        let polled = if is_fresh { Ok(()) } else { self.refresh(&mut client) }.and_then(|()| self.receive(&client));
+        let refreshed = if is_fresh { Ok(()) } else { self.refresh(&mut client) };
+        let polled = refreshed.and_then(|()| self.receive(&client, || client.serve()));
         self.client = Some(client);
         if polled.is_err() {
             self.refreshed = None;
@@ -195,7 +196,8 @@ impl<'a> Consumer<'a> {
         Ok(())
     }
 
-    fn receive(&mut self, client: &Client) -> Result<(), Fault> {
+    /// Empties the partitions' queues, and then has `serve` empty the common one.
+    fn receive(&mut self, client: &Client, serve: impl FnOnce() -> Result<(), Fault>) -> Result<(), Fault> {
         let (share, mut has_news, mut has_ends) = (share(self.partitions.len()), false, false);
         let mut failure = None;
         for (place, partition) in &mut self.partitions {
@@ -222,9 +224,9 @@ impl<'a> Consumer<'a> {
             partition.is_held_back |= partition.bytes >= share;
         }
         // After the records, so that none of a topic that was created again can be taken.
-        let served = client.serve();
+        let served = serve();
         self.check_topic_ids(client)?;
-        // Before a fault that may pass, as it is said only once.
+        // librdkafka reports a partition's error only once, so it goes before a fault that may pass.
         if let Some((place, error)) = failure {
             return Err(self.fault_of(client, &place, &error));
         }
@@ -329,5 +331,39 @@ impl Drop for Consumer<'_> {
     fn drop(&mut self) {
         self.queues.clear();
         self.client.take().into_iter().for_each(Client::close);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::mocking::MockCluster;
+
+    use super::*;
+
+    #[test]
+    fn a_partitions_error_is_not_lost_behind_a_passing_fault() {
+        let cluster = MockCluster::new(1).unwrap();
+        cluster.create_topic("t", 1, 1).unwrap();
+        let section = format!("brokers = ['{}']\ntopics = ['t']", cluster.bootstrap_servers());
+        let config: Config = toml::from_str(&section).unwrap();
+        let mut consumer = Consumer::new(&config, "a", Offsets::default(), Warnings::default(), &|| false).unwrap();
+        let client = consumer.connect(MOST_AHEAD).unwrap();
+
+        // The topic is empty, so the broker refuses this offset.
+        let (place, offset) = (Place { topic: "t".to_owned(), index: 0 }, 5);
+        consumer.partitions.insert(place.clone(), Partition::new(place.clone(), offset, &(offset..=offset)));
+        consumer.queues.insert(place.clone(), client.assign(&[(place, offset)]).unwrap().remove(0));
+
+        let brokers_are_down = || {
+            thread::sleep(WAIT);
+            Err(Fault::Passing("all brokers are down".to_owned()))
+        };
+        let cause = (0..600).find_map(|_| match consumer.receive(&client, brokers_are_down) {
+            Err(Fault::Lasting(cause)) => Some(cause),
+            _ => None,
+        });
+        consumer.client = Some(client);
+        let cause = cause.expect("the partition's error was lost");
+        assert!(cause.contains("topic t, partition 0"), "{cause}");
     }
 }

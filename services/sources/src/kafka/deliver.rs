@@ -250,8 +250,7 @@ impl Share {
 
     fn inputs(self, options: &Ingest) -> Result<Vec<Input>> {
         if !has_format(options, "parquet") {
-            let keyed =
-                |messages| ziplake_engine::Input::messages(Messages { key: options.rules.key.clone(), ..messages });
+            let keyed = |messages| Input::messages(Messages { key: options.rules.key.clone(), ..messages });
             return Ok(self.messages.into_iter().map(keyed).collect());
         }
         // Each value is a file.
