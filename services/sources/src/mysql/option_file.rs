@@ -13,7 +13,7 @@ pub(super) fn password(path: &Path) -> Result<Option<String>, String> {
 }
 
 /// The last one counts.
-fn password_in(text: &str) -> Option<String> {
+pub(super) fn password_in(text: &str) -> Option<String> {
     let (mut is_for_client, mut password) = (false, None);
     for line in text.lines().map(str::trim) {
         if let Some((group, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {

@@ -64,10 +64,19 @@ impl Position for WalPosition {
 
 impl Lsn {
     /// As the server spells it, such as `16/B374D848`.
-    pub fn parse(text: &str) -> Option<Lsn> {
+    fn parse(text: &str) -> Option<Lsn> {
         let (high, low) = text.split_once('/')?;
         let [high, low] = [high, low].map(|half| u32::from_str_radix(half, 16).map(u64::from).ok());
         Some(Lsn(high? << 32 | low?))
+    }
+
+    /// Where a timeline ended, by a history file. Each of its lines has a timeline, that place and a reason.
+    pub fn end_of_timeline(history: &str, timeline: u32) -> Option<Lsn> {
+        history.lines().find_map(|line| {
+            let mut fields = line.split_whitespace();
+            let (number, end) = (fields.next()?, fields.next()?);
+            Lsn::parse(end).filter(|_| number.parse() == Ok(timeline))
+        })
     }
 }
 
@@ -86,6 +95,13 @@ impl fmt::Display for WalPosition {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_history_file_tells_where_each_timeline_ended() {
+        let history = "1\t0/3000158\tno recovery target specified\n\n3\t1/A0\tno recovery target specified\n";
+        let ends = [1, 2, 3].map(|timeline| Lsn::end_of_timeline(history, timeline));
+        assert_eq!(ends, [Some(Lsn(0x300_0158)), None, Some(Lsn(0x1_0000_00A0))]);
+    }
 
     #[test]
     fn a_load_sorts_between_the_transactions_around_it() {

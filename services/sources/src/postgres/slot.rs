@@ -112,11 +112,7 @@ fn gap(
 fn end_of_timeline(server: &Server, replication: &mut Connection, earlier: u32, present: u32) -> Result<Option<Lsn>> {
     let rows = replication.query(&format!("TIMELINE_HISTORY {present}")).map_err(|failure| server.failed(failure))?;
     let history = rows.first().and_then(|row| row.get(1)?.as_deref()).unwrap_or_default();
-    let of_earlier = |line: &str| {
-        let mut fields = line.split_whitespace();
-        (fields.next()?.parse() == Ok(earlier)).then(|| Lsn::parse(fields.next()?))?
-    };
-    Ok(history.lines().find_map(of_earlier))
+    Ok(Lsn::end_of_timeline(history, earlier))
 }
 
 /// None if there is no slot of our name.

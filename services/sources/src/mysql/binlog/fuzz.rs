@@ -15,16 +15,19 @@ use super::rows::Change;
 use crate::mysql::batch::batch;
 use crate::mysql::flavor::Flavor;
 use crate::mysql::gtid::GtidSet;
+use crate::mysql::option_file::password_in;
 use crate::mysql::position::Position;
 use crate::mysql::schema::Schema;
 use crate::mysql::statement::{self, Statement};
+use crate::mysql::url::DatabaseUrl;
 
 const MAGIC: &[u8] = b"\xfebin";
 /// Those of the seeds, besides utf8mb4.
 const COLLATIONS: [(u64, &str); 7] =
     [(3, "dec8"), (8, "latin1"), (28, "gbk"), (33, "utf8mb3"), (54, "utf16"), (60, "utf32"), (63, "binary")];
 
-/// Takes a binlog file without checksums. Anything else is tried as a statement, a set of GTIDs and a JSON value.
+/// Takes a binlog file without checksums. Anything else is tried as a statement, a set of GTIDs, a JSON value, an
+/// option file and a URL.
 ///
 /// Panics where a set of GTIDs does not read back from its text. Gives the number of changes that were decoded.
 pub fn binlog(data: &[u8]) -> usize {
@@ -38,6 +41,7 @@ pub fn binlog(data: &[u8]) -> usize {
     }
     statement::cascading_parents(&text, "shop");
     text.parse().iter().for_each(reads_back);
+    drop((GtidSet::default().is_within_state(&text), password_in(&text), DatabaseUrl::parse(&text)));
     usize::from(json::text(data).is_ok())
 }
 

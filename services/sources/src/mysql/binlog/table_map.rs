@@ -66,6 +66,10 @@ impl Description {
     pub fn read(description: &[u8], flavor: &Flavor) -> Parsed<Description> {
         let mut event = Cursor(description);
         let (types, details) = (event.counted()?, Cursor(event.counted()?));
+        if types.is_empty() {
+            // Its rows would take no bytes, and so never end.
+            return Err("it has no columns".to_owned());
+        }
         event.take(types.len().div_ceil(8))?;
         let mut fields = HashMap::new();
         while !event.is_empty() {
@@ -220,5 +224,16 @@ impl Lists<'_> {
         let labels = labels.collect::<Parsed<_>>()?;
         let kind = if matches!(stored, Kind::Text(_)) { Kind::Text(Charset::UTF8) } else { stored };
         Ok((kind, if code == ENUM { Storage::Enum { bytes, labels } } else { Storage::Set { bytes, labels } }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_without_columns_is_refused() {
+        let refusal = Description::read(&[0, 0, NAMES, 0], &Flavor::default()).err();
+        assert_eq!(refusal.as_deref(), Some("it has no columns"));
     }
 }

@@ -11,4 +11,4 @@ mod stream;
 pub(crate) use address::Address;
 pub(super) use connection::{Connection, Failure, Row, Stopping};
 pub(super) use postgres_protocol::escape::{escape_identifier as quoted, escape_literal as literal};
-pub(super) use stream::{Replicated, Stream};
+pub(super) use stream::{Replicated, Stream, replicated};

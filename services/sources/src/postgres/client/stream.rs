@@ -92,7 +92,7 @@ impl Drop for Stream {
     }
 }
 
-fn replicated(mut data: Bytes) -> Result<Replicated, Failure> {
+pub(crate) fn replicated(mut data: Bytes) -> Result<Replicated, Failure> {
     /// The kind, two positions and a time.
     const HEADER: usize = 25;
     match data.try_get_u8() {

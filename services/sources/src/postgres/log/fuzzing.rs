@@ -1,18 +1,26 @@
 //! The decoders without a server, for the fuzz target.
 
+use bytes::Bytes;
+
 use super::changes::{Changes, StoredColumn};
 use super::columns::align;
 use super::pgoutput::{Message, parse};
 use crate::database::{Spool, Stamp};
+use crate::postgres::client::replicated;
 use crate::postgres::copy::CopiedRows;
 use crate::postgres::definition::Definition;
+use crate::postgres::lsn::Lsn;
 use crate::postgres::values::{Builder, Kind, Types};
 
 /// Takes each line of `input` as a message of the log, and as a row of a `COPY` of the last table that was described.
+/// It is also tried as a frame of the replication stream, and as a line of a timeline's history.
+///
 /// Gives the number of rows that came out.
 pub fn decode_for_fuzzing(input: &[u8]) -> usize {
     let (mut columns, mut decoded) = (Vec::new(), 0);
     for line in input.split(|&byte| byte == b'\n') {
+        drop(replicated(Bytes::copy_from_slice(line)));
+        Lsn::end_of_timeline(&String::from_utf8_lossy(line), 1);
         let mut copied = CopiedRows::new(&columns, Stamp { time: 0, position: 0 }, Spool::default());
         decoded += usize::from(copied.push(line).is_ok() && copied.rows > 0 && copied.finish().is_ok());
         match parse(line) {
