@@ -25,7 +25,7 @@ pub(super) struct Progress<P> {
     pub is_loading_all: bool,
     /// Set by `--detach`: the next run loads all tables again.
     pub is_detached: bool,
-    /// Of the tables that are not [`Standing::Following`].
+    /// By table. Those that are [`Standing::Following`] are stored beside this, as a list of names.
     pub standings: BTreeMap<String, Standing>,
     /// The configuration's patterns that have matched a table or a column.
     pub matched_patterns: BTreeSet<String>,

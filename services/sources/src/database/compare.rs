@@ -171,8 +171,9 @@ fn catch_up<D: Database>(
         if progress.position.includes(&goal.end) && !has_loads {
             return Ok(progress);
         }
-        if last_seen.replace(progress.clock.latest()) != last_seen || has_loads {
-            moved = Instant::now();
+        let latest = Some(progress.clock.latest());
+        if latest != last_seen || has_loads {
+            (last_seen, moved) = (latest, Instant::now());
         } else if moved.elapsed() > PATIENCE {
             return Err(
                 format!("the process that runs the source {} is making no progress; see its log", feed.name()).into()

@@ -178,7 +178,7 @@ impl<'a, D: Database> Follower<'a, D> {
         self.progress.clock.tick(if is_plausible { committed } else { 0 })
     }
 
-    /// Follows those of the next transaction, before it is read.
+    /// Follows the schema changes of the next transaction, before it is read.
     fn take_schema_changes(&mut self, log: &mut LogOf<D>) -> Result<()> {
         let changes = log.schema_changes();
         if changes.is_empty() || self.progress.is_loading_all {
@@ -292,7 +292,7 @@ impl<'a, D: Database> Follower<'a, D> {
         Ok(())
     }
 
-    /// Only as a run `is_starting` can it rename. Later it fails with [`Error::Renamed`] where it would have to.
+    /// Tables and columns are renamed only while a run `is_starting`. Later, a rename fails with [`Error::Renamed`].
     fn take_catalog(&mut self, catalog: &Catalog<D::Definition>, is_starting: bool) -> Result<()> {
         let (database, feed, tables) = (self.database, self.feed, &mut self.tables.all);
         for (place, renames, definition) in renames::of_columns(database, catalog, tables) {

@@ -155,7 +155,7 @@ pub(crate) trait Log<P: Position, T> {
     /// The next transaction and its commit time. None after a fraction of a second without one.
     fn next_transaction(&mut self) -> Result<Option<(P::Transaction, i64)>>;
 
-    /// Those of that transaction, where the log shows them.
+    /// The schema changes of that transaction, where the log shows them.
     fn schema_changes(&self) -> Vec<SchemaChange> {
         Vec::new()
     }

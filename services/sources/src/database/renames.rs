@@ -2,7 +2,7 @@
 //!
 //! This is done only while no table has changes in its spool or a load under way, as those go by the old names.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,7 +21,7 @@ pub(super) fn of_columns<D: Database>(
     catalog: &Catalog<D::Definition>,
     tables: &[TableOf<D>],
 ) -> Vec<ColumnRenames<D::Definition>> {
-    let by_id: std::collections::HashMap<&str, _> = catalog.iter().map(|source| (&source.id[..], source)).collect();
+    let by_id: HashMap<&str, _> = catalog.iter().map(|source| (&source.id[..], source)).collect();
     let of_table = |(place, table): (usize, &TableOf<D>)| {
         let state = table.state.as_ref().filter(|_| !table.is_resting_after_fault())?;
         let (renames, definition) =
@@ -98,7 +98,9 @@ pub(super) fn rename_columns<P: Position, T: Serialize + DeserializeOwned>(
             table.destination.rename_types(renames);
         }
         Err(Error::Refused(cause)) => {
-            table.state.as_mut().into_iter().zip([former]).for_each(|(state, former)| state.definition = former);
+            if let Some(state) = &mut table.state {
+                state.definition = former;
+            }
             table.park(cause);
         }
         Err(error) => return Err(error),

@@ -327,7 +327,7 @@ impl<P: Position, T: Serialize + DeserializeOwned> Table<P, T> {
 
 type StateAndText<P, T> = (Option<TableState<P, T>>, Option<String>);
 
-/// A stored table has neither if the table has taken nothing from this source.
+/// A table's state, and the text that it is stored as. Both are None if it has taken nothing from this source.
 pub(super) fn stored_state<P: Position, T: DeserializeOwned>(feed: &Feed, table: &str) -> Result<StateAndText<P, T>> {
     let text = source::positions(feed.warehouse(), table, feed.name())?.into_values().next();
     // A position that another kind of source left under this name is no state, and the table is loaded anew.

@@ -72,7 +72,9 @@ impl<'a, P: Position, T: Serialize + DeserializeOwned> Tables<'a, P, T> {
     /// From a time and a position on, a table has just the rows in `spool`, which come after those.
     pub fn replace_rows(&mut self, id: &str, spool: Spool, time: i64, position: i128) -> Result<()> {
         self.push_truncate(id, time, position)?;
-        self.following(id).into_iter().zip([spool]).for_each(|(table, spool)| table.spool.extend(spool));
+        if let Some(table) = self.following(id) {
+            table.spool.extend(spool);
+        }
         Ok(())
     }
 

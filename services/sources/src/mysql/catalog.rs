@@ -10,7 +10,7 @@ use twox_hash::XxHash3_64;
 use super::column::Kind;
 use super::column_type::{ColumnType, Literal};
 use super::schema::Schema;
-use super::server::{Server, quoted, text};
+use super::server::{Server, text};
 use super::statement;
 use crate::Result;
 
@@ -134,15 +134,11 @@ impl Reader<'_> {
         tables.get_mut(&self.schema.fold(name))
     }
 
-    fn in_sql(&self, table: &str) -> String {
-        format!("{}.{}", quoted(&self.schema.database), quoted(table))
-    }
-
     fn list(&mut self) -> Result<Tables> {
         let mut tables = Tables::new();
         for (name, kind, engine, rows) in self.rows::<(String, String, Option<String>, Option<u64>)>(TABLES)? {
             let name = self.schema.fold(&name);
-            let (alter, mut obstacles) = (format!("ALTER TABLE {}", self.in_sql(&name)), Vec::new());
+            let (alter, mut obstacles) = (format!("ALTER TABLE {}", self.schema.in_sql(&name)), Vec::new());
             if engine.as_deref() != Some("InnoDB") {
                 let engine = engine.as_deref().unwrap_or("unknown");
                 obstacles.push(format!("its engine is {engine}: run {alter} ENGINE = InnoDB"));
@@ -161,7 +157,8 @@ impl Reader<'_> {
         let described = self.rows::<Described>(COLUMNS)?.into_iter().sorted_by_key(|column| column.1);
         for (table, _, name, family, full, precision, scale, charset, is_primary, is_nullable) in described {
             let Some(table) = self.find(tables, &table) else { continue };
-            let (declared, in_sql) = (ColumnType { family, full, precision, scale, charset }, self.in_sql(&table.name));
+            let (declared, in_sql) =
+                (ColumnType { family, full, precision, scale, charset }, self.schema.in_sql(&table.name));
             if declared.is_old_time() {
                 // The binlog does not say how long its values are, so it cannot even be passed over.
                 let full = &declared.full;
@@ -196,7 +193,8 @@ impl Reader<'_> {
         if children.is_empty() {
             return Ok(());
         }
-        let statements = children.iter().map(|child| format!("SHOW CREATE TABLE {}", self.in_sql(child))).join(";");
+        let statements =
+            children.iter().map(|child| format!("SHOW CREATE TABLE {}", self.schema.in_sql(child))).join(";");
         let definitions = self.server.wait(async {
             let (mut answers, mut all) = (self.connection.query_iter(statements).await?, Vec::<Row>::new());
             while !answers.is_empty() {

@@ -81,7 +81,7 @@ fn default_port() -> u16 {
     3306
 }
 
-/// Schedulers in other engines have always been able to wait for an idle table's stored watermark here.
+/// On by default, unlike PostgreSQL's, since users' schedulers may wait for an idle table's stored watermark.
 fn default_heartbeat() -> Option<Duration> {
     Some(Duration::from_secs(60))
 }

@@ -18,7 +18,7 @@ use super::position::Position;
 use super::schema::Schema;
 use super::server::Server;
 use super::snapshot::MysqlSnapshot;
-use super::transaction::{hold_writers, in_sql};
+use super::transaction::hold_writers;
 use crate::database::{
     Attached, Database, EarlierState, Log, Migration, Plan, Present, Readiness, Renames, Reread, Snapshot, SourceTable,
 };
@@ -98,13 +98,13 @@ impl Database for Mysql<'_> {
         let table = &source.definition.table;
         // Another privilege, such as `LOCK TABLES`, shows the table without its columns.
         if table.columns.is_empty() {
-            let (name, user) = (in_sql(&self.schema, &table.name), &self.server.config.user);
+            let (name, user) = (self.schema.in_sql(&table.name), &self.server.config.user);
             return Some(format!(
                 "{user} may not read it: run GRANT SELECT ON {name} for that user, or exclude the table"
             ));
         }
         let no_key = destination.key.is_empty().then(|| {
-            let name = in_sql(&self.schema, &table.name);
+            let name = self.schema.in_sql(&table.name);
             format!("it has no primary key; run ALTER TABLE {name} ADD PRIMARY KEY (...); or configure a key for it; or exclude it")
         });
         let stored = table.columns.iter().filter(|column| !destination.excludes(&column.name));

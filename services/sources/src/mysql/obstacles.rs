@@ -7,7 +7,6 @@ use mysql_async::{BinlogStreamRequest, Conn, Row};
 use super::catalog;
 use super::schema::Schema;
 use super::server::{Server, code, is_denial, quoted, replica_id, text};
-use super::transaction::in_sql;
 use crate::Result;
 
 /// Privileges are checked before a table is looked for. So one that is not there shows them, and nothing is locked.
@@ -54,7 +53,7 @@ pub(super) fn denial_of(server: &Server, schema: &Schema, table: &str) -> Result
     let account: String = server.row(&mut connection, "SELECT CURRENT_USER()")?;
     let is_denied = !may_select(server, schema, &mut connection, table)?;
     server.close(connection)?;
-    Ok(is_denied.then(|| format!("{}, or exclude the table", lack_of("SELECT", &in_sql(schema, table), &account))))
+    Ok(is_denied.then(|| format!("{}, or exclude the table", lack_of("SELECT", &schema.in_sql(table), &account))))
 }
 
 fn lack_of(privilege: &str, on: &str, account: &str) -> String {
@@ -64,7 +63,7 @@ fn lack_of(privilege: &str, on: &str, account: &str) -> String {
 
 /// Also true if there is no such table, and the user could read one.
 fn may_select(server: &Server, schema: &Schema, connection: &mut Conn, table: &str) -> Result<bool> {
-    let query = format!("SELECT * FROM {} LIMIT 0", in_sql(schema, table));
+    let query = format!("SELECT * FROM {} LIMIT 0", schema.in_sql(table));
     server.ask(connection.query_drop(query)).map(|answer| !answer.is_err_and(|error| is_denial(&error)))
 }
 

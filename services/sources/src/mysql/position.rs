@@ -130,8 +130,6 @@ impl fmt::Display for Mark {
     }
 }
 
-pub(crate) const SECOND: i64 = 1_000_000;
-
 #[cfg(test)]
 mod tests {
     use super::*;

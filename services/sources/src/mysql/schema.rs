@@ -3,6 +3,7 @@
 use ziplake_engine::source::matches_pattern;
 
 use super::column::Kind;
+use super::server::quoted;
 
 /// A table's name, by where it lies.
 #[derive(Debug, PartialEq)]
@@ -34,6 +35,11 @@ impl Schema {
     /// A name as the server compares it.
     pub fn fold(&self, name: &str) -> String {
         if self.folds_case { name.to_lowercase() } else { name.to_owned() }
+    }
+
+    /// One of its tables, as SQL takes it.
+    pub fn in_sql(&self, table: &str) -> String {
+        format!("{}.{}", quoted(&self.database), quoted(table))
     }
 
     pub fn is_database(&self, name: &str) -> bool {

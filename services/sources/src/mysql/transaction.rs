@@ -53,7 +53,7 @@ impl<'a> ReadTransaction<'a> {
     /// No one can alter the table from here to [`ReadTransaction::unlock`]. None if it does not exist, or has been
     /// rebuilt or truncated since the transaction began.
     pub fn lock(&mut self, name: &str) -> Result<Option<Table>> {
-        let probe = format!("SELECT 1 FROM {} LIMIT 1", in_sql(self.schema, name));
+        let probe = format!("SELECT 1 FROM {} LIMIT 1", self.schema.in_sql(name));
         match self.server.attempt(ROW_PATIENCE, self.connection.query_drop(probe))? {
             Err(error) if code(&error).is_some_and(|code| GONE.contains(&code)) => Ok(None),
             Err(error) => Err(self.server.refusal_of_table(&error)),
@@ -74,7 +74,7 @@ impl<'a> ReadTransaction<'a> {
         mut take: impl FnMut(Vec<Value>) -> Result<()>,
     ) -> Result<()> {
         let (server, query) =
-            (self.server, format!("SELECT {} FROM {} {clauses}", expressions.join(", "), in_sql(self.schema, table)));
+            (self.server, format!("SELECT {} FROM {} {clauses}", expressions.join(", "), self.schema.in_sql(table)));
         let refused = |error| server.refusal_of_table(&error);
         // As a prepared statement, since the text protocol rounds floats.
         let mut rows = server.attempt(ROW_PATIENCE, self.connection.exec_iter(query, ()))?.map_err(refused)?;
@@ -111,14 +111,10 @@ impl<'a> ReadTransaction<'a> {
     }
 }
 
-pub(super) fn in_sql(schema: &Schema, table: &str) -> String {
-    format!("{}.{}", quoted(&schema.database), quoted(table))
-}
-
 /// Holds a table's writers until `holder` unlocks it or ends: all that had begun have then committed. False if there is
 /// no such table.
 pub(super) fn hold_writers(server: &Server, schema: &Schema, holder: &mut Conn, table: &str) -> Result<bool> {
-    match server.ask(holder.query_drop(format!("LOCK TABLES {} READ", in_sql(schema, table))))? {
+    match server.ask(holder.query_drop(format!("LOCK TABLES {} READ", schema.in_sql(table))))? {
         Err(error) if code(&error).is_some_and(|code| GONE.contains(&code)) => Ok(false),
         locked => locked.map(|()| true).map_err(|error| server.refusal_of_table(&error)),
     }

@@ -16,7 +16,7 @@ use super::transactions::Transactions;
 use crate::mysql::charset::Charset;
 use crate::mysql::column::Shape;
 use crate::mysql::flavor::Flavor;
-use crate::mysql::position::{Mark, SECOND, Transaction};
+use crate::mysql::position::{Mark, Transaction};
 use crate::mysql::schema::Schema;
 use crate::mysql::statement::{Effect, Statement};
 
@@ -43,6 +43,8 @@ const IGNORABLE_FLAG: u16 = 0x80;
 const STANDALONE_FLAG: u8 = 1;
 const PREPARED_XA_FLAG: u8 = 64;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
+/// In microseconds.
+const SECOND: i64 = 1_000_000;
 
 /// What a table map says of one of our tables. Its rows cannot be read without a layout.
 #[derive(Clone)]
