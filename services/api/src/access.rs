@@ -120,3 +120,26 @@ pub(crate) async fn session(Extension(Caller { token, access }): Extension<Calle
         version: env!("CARGO_PKG_VERSION"),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz_seeds::{check_damaged, seeds};
+
+    /// A seed has a line for each of three headers. Gives the client secret of a request that may pass as local.
+    fn read(seed: &[u8]) -> Option<String> {
+        let values = seed.split(|&byte| byte == b'\n');
+        let lines = [header::HOST, header::ORIGIN, header::AUTHORIZATION].into_iter().zip(values);
+        let headers: HeaderMap =
+            lines.filter_map(|(name, value)| Some((name, header::HeaderValue::from_bytes(value).ok()?))).collect();
+        local(&headers).ok().and(client_secret(&headers))
+    }
+
+    #[test]
+    fn damaged_seeds_cause_no_panic() {
+        for (name, seed) in seeds("headers") {
+            assert!(read(&seed).is_some(), "{name}");
+        }
+        check_damaged("headers", read);
+    }
+}

@@ -14,6 +14,9 @@ mod error;
 mod failure;
 mod feed;
 mod flusher;
+#[cfg(test)]
+#[path = "../../../fuzz/damage.rs"]
+mod fuzz_seeds;
 mod http;
 mod lookup;
 mod lookup_reply;

@@ -101,3 +101,22 @@ fn within(keys: usize, limit: usize) -> Reply<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz_seeds::{check_damaged, seeds};
+
+    fn read(seed: &[u8]) -> Reply<Probes> {
+        let parse = if seed.starts_with(b"[") { Probes::from_json } else { Probes::from_arrow };
+        parse(seed, &["id".to_owned(), "region".to_owned()], 100)
+    }
+
+    #[test]
+    fn damaged_seeds_cause_no_panic() {
+        for (name, seed) in seeds("lookups") {
+            assert!(read(&seed).is_ok(), "{name}");
+        }
+        check_damaged("lookups", read);
+    }
+}

@@ -255,7 +255,8 @@ impl<'a> Connection<'a> {
             }
             Control::Deallocate(None) => self.statements = Statements::default(),
             Control::Deallocate(Some(name)) => {
-                self.statements.get(name).map(drop).map(|()| self.statements.remove(name))?
+                self.statements.get(name)?;
+                self.statements.remove(name);
             }
             _ => {}
         }

@@ -71,7 +71,10 @@ pub(super) async fn greet(
     let mut socket = Socket::new(stream, patience);
     let login = async {
         let (version, parameters) = first?;
-        let login = start_up(&mut socket, version, &parameters)?;
+        let (login, negotiation) = read_startup(version, &parameters)?;
+        if let Some(negotiation) = negotiation {
+            socket.send(&negotiation)?;
+        }
         let caller = secrets.authenticate(&mut socket, tls.and_then(|tls| tls.end_point.as_deref())).await?;
         socket.send(&Authentication::Ok)?;
         Ok((login, caller))
@@ -85,7 +88,8 @@ pub(super) async fn greet(
     }
 }
 
-fn start_up(socket: &mut Socket, version: i32, mut parameters: &[u8]) -> Result<Login, Fault> {
+/// Also gives the reply for a client that asks for a newer protocol than this server has, or for extensions.
+fn read_startup(version: i32, mut parameters: &[u8]) -> Result<(Login, Option<NegotiateProtocolVersion>), Fault> {
     let (major, minor) = (version >> 16, version as u16);
     if major != 3 {
         return Err(Fault::fatal(NOT_SUPPORTED, "this server speaks version 3 of PostgreSQL's protocol"));
@@ -107,13 +111,9 @@ fn start_up(socket: &mut Socket, version: i32, mut parameters: &[u8]) -> Result<
             (_, value) => login.settings.push((name.to_owned(), value.to_owned())),
         }
     }
-    if minor > NEWEST_MINOR || !unknown_extensions.is_empty() {
-        socket.send(&NegotiateProtocolVersion::new(
-            major << 16 | i32::from(minor.min(NEWEST_MINOR)),
-            unknown_extensions,
-        ))?;
-    }
-    Ok(login)
+    let asks_too_much = minor > NEWEST_MINOR || !unknown_extensions.is_empty();
+    let granted = major << 16 | i32::from(minor.min(NEWEST_MINOR));
+    Ok((login, asks_too_much.then(|| NegotiateProtocolVersion::new(granted, unknown_extensions))))
 }
 
 /// Reads `-c name=value --name=value`.
@@ -144,4 +144,23 @@ fn words_of(options: &str) -> Vec<String> {
         }
     }
     words.into_iter().chain([word]).filter(|word| !word.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz_seeds::{check_damaged, seeds};
+
+    fn read(mut seed: &[u8]) -> Option<Login> {
+        let version = seed.try_get_i32().ok()?;
+        read_startup(version, seed).ok().map(|(login, _)| login)
+    }
+
+    #[test]
+    fn damaged_seeds_cause_no_panic() {
+        for (name, seed) in seeds("wire_startup") {
+            assert!(read(&seed).is_some(), "{name}");
+        }
+        check_damaged("wire_startup", read);
+    }
 }

@@ -139,3 +139,23 @@ fn list(element: &PgType, values: impl Iterator<Item = Option<ScalarValue>>) -> 
     let values: Vec<_> = values.map(|value| value?.cast_to(&data_type).ok()).collect::<Option<_>>()?;
     Some(ScalarValue::List(ScalarValue::new_list_nullable(&values, &data_type)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz_seeds::{check_damaged, seeds};
+
+    /// A seed is a format code of one byte, an OID of two, and a value.
+    fn read(mut seed: &[u8]) -> Option<Vec<ScalarValue>> {
+        let (format, oid) = (seed.try_get_u8().ok()?, seed.try_get_u16().ok()?);
+        values(&[Some(Bytes::copy_from_slice(seed))], &[oid.into()], |_| format == 1).ok()
+    }
+
+    #[test]
+    fn damaged_seeds_cause_no_panic() {
+        for (name, seed) in seeds("wire_parameters") {
+            assert!(read(&seed).is_some(), "{name}");
+        }
+        check_damaged("wire_parameters", read);
+    }
+}

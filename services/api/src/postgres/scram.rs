@@ -101,3 +101,21 @@ fn proof_of(salted_token: &[u8], exchange: &str) -> Vec<u8> {
 fn sign(key: &[u8], message: &str) -> hmac::Tag {
     hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), message.as_bytes())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz_seeds::{check_damaged, seeds};
+
+    fn read(seed: &[u8]) -> Option<Vec<u8>> {
+        ClientFirst::read(seed, Some(b"hash")).map(|first| first.binding)
+    }
+
+    #[test]
+    fn damaged_seeds_cause_no_panic() {
+        for (name, seed) in seeds("wire_scram") {
+            assert!(read(&seed).is_some(), "{name}");
+        }
+        check_damaged("wire_scram", read);
+    }
+}

@@ -47,18 +47,7 @@ impl Socket {
 
     /// Nothing is lost if the call is dropped.
     pub async fn message(&mut self) -> Result<PgWireFrontendMessage, Fault> {
-        let mut frame = self.frame(LONGEST_MESSAGE).await?;
-        let message_type = frame[0];
-        let malformed = || {
-            let name = message_type.escape_ascii();
-            Fault::violation(format!("a message of type {name} is not supported, malformed or not UTF-8"))
-        };
-        if !is_well_formed(message_type, &frame[5..]) {
-            return Err(malformed());
-        }
-        let mut context = DecodeContext::default();
-        (context.awaiting_frontend_ssl, context.awaiting_frontend_startup) = (false, false);
-        PgWireFrontendMessage::decode(&mut frame, &context)?.ok_or_else(malformed)
+        decode(self.frame(LONGEST_MESSAGE).await?)
     }
 
     /// A message with its type and its length.
@@ -134,6 +123,21 @@ impl Socket {
     }
 }
 
+/// `frame` is a whole message, with its type and its length.
+fn decode(mut frame: BytesMut) -> Result<PgWireFrontendMessage, Fault> {
+    let message_type = frame[0];
+    let malformed = || {
+        let name = message_type.escape_ascii();
+        Fault::violation(format!("a message of type {name} is not supported, malformed or not UTF-8"))
+    };
+    if !is_well_formed(message_type, &frame[5..]) {
+        return Err(malformed());
+    }
+    let mut context = DecodeContext::default();
+    (context.awaiting_frontend_ssl, context.awaiting_frontend_startup) = (false, false);
+    PgWireFrontendMessage::decode(&mut frame, &context)?.ok_or_else(malformed)
+}
+
 /// Reads a connection's first message, which has no type, and not a byte more: what follows may belong to TLS.
 pub(super) async fn first_message(stream: &mut (impl AsyncRead + Unpin)) -> Result<BytesMut, Fault> {
     let length = stream.read_u32().await? as usize;
@@ -143,4 +147,25 @@ pub(super) async fn first_message(stream: &mut (impl AsyncRead + Unpin)) -> Resu
     let mut body = BytesMut::zeroed(length - 4);
     stream.read_exact(&mut body).await?;
     Ok(body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz_seeds::{check_damaged, seeds};
+
+    /// A seed is a message without its length.
+    fn read(seed: &[u8]) -> Result<PgWireFrontendMessage, Fault> {
+        let (message_type, body) = seed.split_at(1);
+        let length = (body.len() as u32 + 4).to_be_bytes();
+        decode(BytesMut::from(&[message_type, &length, body].concat()[..]))
+    }
+
+    #[test]
+    fn damaged_seeds_cause_no_panic() {
+        for (name, seed) in seeds("wire_messages") {
+            assert!(read(&seed).is_ok(), "{name}");
+        }
+        check_damaged("wire_messages", read);
+    }
 }
