@@ -28,7 +28,7 @@ pub(crate) struct KnownAt {
 
 impl KnownAt {
     pub fn take(given: &mut Parameters) -> Reply<KnownAt> {
-        Ok(KnownAt { known_at: given.one("known_at")?.map(restore_plus) })
+        Ok(KnownAt { known_at: given.time("known_at")? })
     }
 
     pub fn apply<'a>(&self, view: &'a View) -> Reply<Cow<'a, View>> {
@@ -52,7 +52,7 @@ pub(crate) async fn row(
     Path(table): Path<String>,
     mut given: Parameters,
 ) -> Reply {
-    let (parts, at) = (given.all("key"), given.one("at")?.map(restore_plus));
+    let (parts, at) = (given.all("key"), given.time("at")?);
     let known_at = KnownAt::take(&mut given)?;
     given.finish()?;
     let read = move |view: &View| {
@@ -126,14 +126,4 @@ pub(crate) async fn lookup(
 
 pub(crate) fn key(view: &View, parts: &[String]) -> ziplake_engine::Result<Key> {
     view.key(&parts.iter().map(String::as_str).collect::<Vec<_>>())
-}
-
-/// In a URL typed by hand, the `+` of `T08:00:00+08:00` arrives as a space.
-pub(crate) fn restore_plus(time: String) -> String {
-    match time.rsplit_once(' ') {
-        Some((local, offset)) if local.contains(':') && offset.starts_with(|c: char| c.is_ascii_digit()) => {
-            format!("{local}+{offset}")
-        }
-        _ => time,
-    }
 }

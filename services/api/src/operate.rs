@@ -98,6 +98,7 @@ pub(crate) async fn apply_advice(
     mut given: Parameters,
 ) -> Reply<Json<Advice>> {
     let shown = given.one("sort")?;
+    given.finish()?;
     blocking(move || {
         let table = &app.tables.open(&table)?.table;
         let mut advice = visible_advice(&caller.access, table)?;

@@ -48,6 +48,10 @@ impl Parameters {
         Ok(values.pop())
     }
 
+    pub fn time(&mut self, name: &str) -> Reply<Option<String>> {
+        Ok(self.one(name)?.map(restore_plus))
+    }
+
     /// `form` completes the sentence "it must be ...".
     pub fn parsed<T>(&mut self, name: &str, form: &str, parse: impl FnOnce(&str) -> Option<T>) -> Reply<Option<T>> {
         let invalid = |text| Failure::invalid(format!("the parameter {name} cannot be {text:?}: it must be {form}"));
@@ -64,6 +68,16 @@ impl Parameters {
         self.0.first().map_or(Ok(()), |(name, _)| {
             Err(Failure::invalid(format!("this route has no parameter {name:?}; /openapi.json lists those it has")))
         })
+    }
+}
+
+/// In a URL typed by hand, the `+` of `T08:00:00+08:00` arrives as a space.
+pub(crate) fn restore_plus(time: String) -> String {
+    match time.rsplit_once(' ') {
+        Some((local, offset)) if local.contains(':') && offset.starts_with(|c: char| c.is_ascii_digit()) => {
+            format!("{local}+{offset}")
+        }
+        _ => time,
     }
 }
 

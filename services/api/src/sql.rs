@@ -46,7 +46,7 @@ pub(crate) async fn query(
     headers: HeaderMap,
     body: Body,
 ) -> Reply {
-    let times = [("ziplake.at", given.one("at")?), ("ziplake.known_at", given.one("known_at")?)];
+    let times = [("ziplake.at", given.time("at")?), ("ziplake.known_at", given.time("known_at")?)];
     let lists_columns = given.flag("columns")?;
     given.finish()?;
     if times.iter().any(|(_, time)| time.as_ref().is_some_and(|time| time.trim().is_empty())) {

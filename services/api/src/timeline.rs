@@ -12,7 +12,7 @@ use ziplake_engine::{Marks, Timeline, View, format_column};
 
 use crate::app::App;
 use crate::failure::{Failure, Reply};
-use crate::lookup::{KnownAt, key, restore_plus};
+use crate::lookup::{KnownAt, key};
 use crate::permissions::hidden_beside_key;
 use crate::request::{Parameters, Path};
 use crate::rows::json_array;
@@ -55,7 +55,7 @@ pub(crate) async fn timeline(
     Path(table): Path<String>,
     mut given: Parameters,
 ) -> Reply<Json<Page>> {
-    let (parts, at, known_at) = (given.all("key"), given.one("at")?.map(restore_plus), KnownAt::take(&mut given)?);
+    let (parts, at, known_at) = (given.all("key"), given.time("at")?, KnownAt::take(&mut given)?);
     let offset = given.parsed("offset", "a number from 0", |text| text.parse::<usize>().ok())?;
     let is_allowed = |limit: &usize| (1..=MOST).contains(limit);
     let limit = given.parsed("limit", &format!("from 1 to {MOST}"), |text| text.parse().ok().filter(is_allowed))?;
@@ -68,7 +68,7 @@ pub(crate) async fn timeline(
     let read = move |view: &View| {
         let hidden = hidden_beside_key(&caller.access, view)?;
         let at = at.as_deref().map(|at| view.time(at)).transpose()?;
-        let timeline = ziplake_engine::Timeline::of(&*known_at.apply(view)?, &key(view, &parts)?, at)?;
+        let timeline = Timeline::of(&*known_at.apply(view)?, &key(view, &parts)?, at)?;
         let (total, last_page) = (timeline.marks.len(), timeline.marks.len().saturating_sub(limit));
         let around = timeline.begun.map(|(begun, _)| begun.saturating_sub(limit / 2 + 1).min(last_page));
         let offset = offset.or(around).unwrap_or(last_page).min(total);

@@ -5,8 +5,7 @@ use ziplake_engine::Ingest;
 use ziplake_engine::spelling::{delimiter, names, pair};
 
 use crate::failure::{Failure, Reply};
-use crate::lookup::restore_plus;
-use crate::request::Parameters;
+use crate::request::{Parameters, restore_plus};
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query, rename_all = "kebab-case")]
@@ -85,7 +84,7 @@ impl Options {
             time_column: given.one("time-column")?,
             sequence_column: given.one("sequence-column")?,
             deleted_column: given.one("deleted-column")?,
-            at: given.one("at")?.map(restore_plus),
+            at: given.time("at")?,
             dump: given.flag("dump")?,
             replace: given.one("replace")?.map(|window| {
                 window.split("..").map(|time| restore_plus(time.to_owned())).collect::<Vec<_>>().join("..")

@@ -31,6 +31,16 @@ fn a_query_reads_the_present_or_the_times_that_it_is_given() {
 }
 
 #[test]
+fn the_plus_of_an_offset_needs_no_escape() {
+    let service = Service::quiet(&[]);
+    service.push([upsert(1, 1, "ann"), upsert(1, 5, "anna")]).ok();
+    let names = |query: &str| service.post(&format!("{SQL}?{query}"), "SELECT name FROM shop.users").ok();
+    assert_eq!(names("at=2025-01-05T07:59:59+08:00"), json!([{"name": "ann"}]));
+    assert_eq!(names("at=2025-01-05T08:00:00+08:00"), json!([{"name": "anna"}]));
+    assert_eq!(names("known_at=2020-01-01T08:00:00+08:00"), json!([]));
+}
+
+#[test]
 fn many_rows_come_whole_in_json_and_in_arrow() {
     let service = Service::quiet(&[]);
     for count in [0, 30_000] {
