@@ -21,9 +21,9 @@ export function Jobs({ status }) {
     every: POLL_MS,
   });
 
+  const parts = { [table]: "history", [`${table}__changes`]: "log", [`${table}__rejects`]: "rejects" };
   /** @type {(job: Api.DueJob) => string} */
-  const place = (job) =>
-    [job.table === table ? "history" : "log", job.partition && partitionName(job.partition)].filter(Boolean).join(", ");
+  const place = (job) => [parts[job.table], job.partition && partitionName(job.partition)].filter(Boolean).join(", ");
 
   const due = status.due.map((job) =>
     h(
