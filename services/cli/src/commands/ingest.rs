@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::progress;
 
-const EXTENSIONS: [&str; 9] = ["csv", "tsv", "txt", "json", "jsonl", "ndjson", "parquet", "gz", "zst"];
+const EXTENSIONS: [&str; 10] = ["csv", "tsv", "txt", "json", "jsonl", "ndjson", "avro", "parquet", "gz", "zst"];
 
 /// Add change events or full dumps to a table, creating it if need be
 ///

@@ -36,8 +36,9 @@ fn flags_of_other_tools_get_a_tip_and_no_look_alike() {
 #[test]
 fn a_file_is_not_taken_for_the_table() {
     let shell = Shell::new();
-    shell.ok("printf 'id\\n1\\n' | tee a.csv b.csv users");
+    shell.ok("printf 'id\\n1\\n' | tee a.csv b.csv a.avro b.avro users");
     says(&shell, 2, "ingest *.csv --key id --at 2025-01-01", "a.csv is a file");
+    says(&shell, 2, "ingest *.avro --key id --at 2025-01-01", "a.avro is a file");
     says(&shell, 2, "import a.csv t --key id --from-column a --to-column b", "name the table first");
     assert!(!shell.path("warehouse").exists());
     shell.ok("ziplake ingest users users --key id --at 2025-01-01");
