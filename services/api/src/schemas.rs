@@ -1,6 +1,7 @@
 //! Types that only describe, for OpenAPI, what several routes take or give.
 
 use utoipa::{IntoParams, ToSchema};
+
 /// A table's columns by name. Decimals are strings, times are RFC 3339, and binary values are hexadecimal.
 #[derive(ToSchema)]
 #[schema(value_type = Object)]

@@ -76,13 +76,14 @@ impl Tables {
         open.iter().map(|(name, served)| (name.clone(), served.clone())).collect()
     }
 
-    /// Those of them that `namespace.*` stands for. None for the name of one table.
+    /// Those of them that `namespace.*` stands for. Empty for the name of one table.
     pub fn opened_within(&self, name: &str) -> Vec<Arc<Served>> {
         let Some(namespace) = name.strip_suffix('*') else { return Vec::new() };
         self.opened().into_iter().filter(|(table, _)| table.starts_with(namespace)).map(|(_, served)| served).collect()
     }
 
-    /// Opens the tables that nobody has asked for yet. The work goes on if the caller stops waiting, and never runs twice at once.
+    /// Opens the tables that nobody has asked for yet. The work goes on if the caller stops waiting, and never runs
+    /// twice at once.
     pub async fn open_all(self: Arc<Self>) -> Reply<()> {
         let turn = self.opening_all.clone().lock_owned().await;
         blocking(move || {

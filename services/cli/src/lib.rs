@@ -31,7 +31,7 @@ pub fn definition() -> clap::Command {
 
 /// Does what the words of a command line ask for, and gives the exit code. The first word is the program's name.
 pub fn run(words: Vec<OsString>) -> u8 {
-    ziplake_wording::install(&flags::Flags);
+    ziplake_wording::install(&Flags);
     let mut cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
         Err(error) => return messages::usage(&args::with_tip(error)).into(),

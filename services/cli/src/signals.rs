@@ -33,7 +33,7 @@ pub fn stop_request() -> Result<mpsc::Receiver<()>> {
     Ok(requested)
 }
 
-/// Ctrl-C calls `interrupt`, and no longer ends the process.
+/// Ctrl-C calls `interrupt`, instead of ending the process.
 pub fn on_interrupt(interrupt: impl Fn() + Send + 'static) -> Result<()> {
     listen(move |mut signals| {
         for signal in signals.forever() {

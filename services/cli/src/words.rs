@@ -54,6 +54,11 @@ pub fn time(time: Time) -> String {
     format!("{time:?}")
 }
 
+/// `42`, or `(42, eu)` for a key of several columns.
+pub fn key_text(parts: &[String]) -> String {
+    if let [only] = parts { only.clone() } else { format!("({})", parts.join(", ")) }
+}
+
 /// The first few of `items`, and how many more there are.
 pub fn some_of(items: &[String], most: usize) -> String {
     let shown = items.iter().take(most).join(", ");

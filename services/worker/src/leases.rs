@@ -34,7 +34,7 @@ pub(crate) struct Leases {
     failing: AtomicBool,
 }
 
-/// Leave to work on a table, until it is dropped.
+/// The right to work on a table, until it is dropped.
 pub(crate) struct Turn {
     _lease: Option<Arc<Lease>>,
 }

@@ -7,7 +7,6 @@
 
 mod dispatch;
 mod leases;
-
 mod task;
 mod watch;
 

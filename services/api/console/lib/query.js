@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 
-export const MAX_ROWS = 10_000;
+const MAX_ROWS = 10_000;
 const MAX_CHARACTERS = 32 * 1024 * 1024;
 
 /** @type {(name: string) => string} */

@@ -15,7 +15,7 @@ export const link = (parameters) => `#${encodeParameters(parameters)}`;
  * @param {Parameters} changes An undefined or empty value removes its parameter.
  * @returns {string} a link to the present view, with those changes
  */
-export function linkWith(changes) {
+function linkWith(changes) {
   const route = currentRoute();
   const present = Object.fromEntries([...route.keys()].map((name) => [name, route.getAll(name)]));
   return link({ ...present, ...changes });

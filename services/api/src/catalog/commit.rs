@@ -11,10 +11,10 @@ use iceberg::{TableRequirement, TableUpdate};
 use serde::Deserialize;
 use ziplake_lake::{CommitOutcome, Lake, Table, TableName};
 
+use super::common::{existing_name, malformed, with_lake};
 use super::zipper::Client;
 use super::{folders, rights, tables, zipper};
 use crate::app::App;
-use crate::catalog::common::{existing_name, malformed, with_lake};
 use crate::failure::{Failure, Reply};
 use crate::request::{Body, Path};
 use crate::tokens::Caller;

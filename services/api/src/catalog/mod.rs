@@ -1,7 +1,7 @@
 //! The Iceberg REST catalog, through which other engines reach the warehouse. Namespaces have one level.
 
 mod commit;
-pub(crate) mod common;
+mod common;
 mod folders;
 mod namespaces;
 mod rights;

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use ziplake_lake::Lake;
 
+use super::common::{already_exists, with_lake};
 use crate::app::App;
-use crate::catalog::common::{already_exists, with_lake};
 use crate::failure::{Failure, Reply};
 use crate::permissions::{check_namespace, check_write};
 use crate::request::{Body, Parameters, Path};

@@ -15,10 +15,10 @@ use uuid::Uuid;
 use ziplake_engine::access::zipper_name;
 use ziplake_lake::{Lake, Table, TableName};
 
+use super::common::{already_exists, existing_name, malformed, with_lake};
 use super::zipper::Client;
 use super::{folders, namespaces, rights, zipper};
 use crate::app::App;
-use crate::catalog::common::{already_exists, existing_name, malformed, with_lake};
 use crate::failure::{Failure, Reply};
 use crate::permissions::check_namespace;
 use crate::request::{Body, Parameters, Path};

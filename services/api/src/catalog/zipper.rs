@@ -8,14 +8,13 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use iceberg::TableUpdate;
 use iceberg::spec::Snapshot;
-use ziplake_engine::Engine;
+use ziplake_engine::{Engine, LOG_SUFFIX};
 use ziplake_lake::{Lake, Table, TableName};
 
 use super::folders;
 use crate::failure::{Failure, Reply};
 
-pub(crate) const LOG: &str = "__changes";
-pub(super) const REJECTS: &str = "__rejects";
+pub(super) const REJECTS_SUFFIX: &str = "__rejects";
 
 /// Who is asking. These checks stop mistakes, not callers who hold the write token; so a client is taken at its word.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,13 +39,13 @@ impl<S: Send + Sync> FromRequestParts<S> for Client {
 
 /// The zipper table of which `name` is the history or the log.
 fn owner(lake: &Lake, name: &TableName) -> Reply<Option<TableName>> {
-    let history = name.without_suffix(LOG).unwrap_or_else(|| name.clone());
-    Ok(lake.catalog.pointer(&history.with_suffix(LOG))?.map(|_| history))
+    let history = name.without_suffix(LOG_SUFFIX).unwrap_or_else(|| name.clone());
+    Ok(lake.catalog.pointer(&history.with_suffix(LOG_SUFFIX))?.map(|_| history))
 }
 
 /// Another ziplake must see every acknowledged push, and through this catalog it cannot reach the log store.
 pub(super) fn flush_log(warehouse: &Engine, name: &TableName) -> Reply<()> {
-    let (Some(table), Some(log_store)) = (name.without_suffix(LOG), warehouse.lake().catalog.log_store()) else {
+    let (Some(table), Some(log_store)) = (name.without_suffix(LOG_SUFFIX), warehouse.lake().catalog.log_store()) else {
         return Ok(());
     };
     if log_store.last_arrivals()?.contains_key(name) {
@@ -56,7 +55,7 @@ pub(super) fn flush_log(warehouse: &Engine, name: &TableName) -> Reply<()> {
 }
 
 pub(super) fn check_new_name(lake: &Lake, name: &TableName) -> Reply<()> {
-    if name.table().ends_with(LOG) || name.table().ends_with(REJECTS) || owner(lake, name)?.is_some() {
+    if name.table().ends_with(LOG_SUFFIX) || name.table().ends_with(REJECTS_SUFFIX) || owner(lake, name)?.is_some() {
         return Err(Failure::invalid(format!(
             "the name {name} is reserved for a part of a zipper table; choose another"
         )));
@@ -65,7 +64,7 @@ pub(super) fn check_new_name(lake: &Lake, name: &TableName) -> Reply<()> {
 }
 
 pub(super) fn check_rename(lake: &Lake, name: &TableName) -> Reply<()> {
-    owner(lake, &name.without_suffix(REJECTS).unwrap_or_else(|| name.clone()))?.map_or(Ok(()), |owner| {
+    owner(lake, &name.without_suffix(REJECTS_SUFFIX).unwrap_or_else(|| name.clone()))?.map_or(Ok(()), |owner| {
         let message = format!("{name} is a part of the zipper table {owner}; `ziplake rename` renames all its parts");
         Err(Failure::new(StatusCode::NOT_ACCEPTABLE, "UnsupportedOperationException", message))
     })

@@ -15,7 +15,8 @@ pub use self::roles::RoleArgs;
 pub use self::rules::RuleArgs;
 pub use self::tips::with_tip;
 use crate::messages::LogFormat;
-use crate::output::format::Format;
+use crate::output::Format;
+use crate::words::key_text;
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options", next_display_order = 900)]
@@ -104,10 +105,7 @@ impl KeyArg {
 
 impl std::fmt::Display for KeyArg {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.values.as_slice() {
-            [only] => out.write_str(only),
-            several => write!(out, "({})", several.join(", ")),
-        }
+        out.write_str(&key_text(&self.values))
     }
 }
 

@@ -12,7 +12,7 @@ use ziplake_engine::{Erased, Error, View};
 use crate::args::{ReadingArgs, TableArg, open_inputs};
 use crate::context::Context;
 use crate::failure::{Exit, Result};
-use crate::words::{count, printable, some_of};
+use crate::words::{count, key_text, printable, some_of};
 use crate::{messages, progress};
 
 /// Remove keys for good, from the history, the log, old snapshots and sidecars
@@ -75,19 +75,19 @@ impl Erase {
         let mut report =
             Report { erased: Erased::default(), keys: keys.len() as u64, absent_keys: absent.len() as u64 };
         let which = match &keys[..] {
-            [only] => format!("key {}", spelled(only)),
+            [only] => format!("key {}", key_text(only)),
             _ if absent.len() == keys.len() => count(report.keys, "key"),
             _ => count(report.keys - report.absent_keys, "key"),
         };
         // In quotes, since a blank or a capital letter is often the cause.
-        let quoted = |&index: &usize| spelled(&keys[index].iter().map(|value| format!("{value:?}")).collect_vec());
+        let quoted = |&index: &usize| key_text(&keys[index].iter().map(|value| format!("{value:?}")).collect_vec());
         let unmatched = some_of(&absent.iter().map(quoted).collect_vec(), 20);
         let unmatched = (keys.len() > 1 && !absent.is_empty())
             .then(|| format!("{name} has no data for {} of the keys: {unmatched}", absent.len()));
         let prose = if keys.is_empty() {
             format!("No key of {name} was selected, so nothing was changed.")
         } else if dry_run {
-            let listed = some_of(&keys.iter().map(|key| spelled(key)).collect_vec(), 20);
+            let listed = some_of(&keys.iter().map(|key| key_text(key)).collect_vec(), 20);
             format!("This selects {} of {name}: {listed}", count(report.keys, "key"))
         } else if unbar {
             report.keys = table.unbar(&keys)?;
@@ -128,10 +128,6 @@ impl Erase {
             }
         }
     }
-}
-
-fn spelled(key: &[String]) -> String {
-    if let [only] = key { only.clone() } else { format!("({})", key.join(", ")) }
 }
 
 fn describe(erased: &Erased, table: &str, keys: &str) -> String {

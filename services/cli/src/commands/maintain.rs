@@ -9,8 +9,7 @@ use super::each_table::{Outcomes, each_table};
 use crate::args::{TableArg, TablesArg};
 use crate::context::{Context, open_table};
 use crate::failure::{Exit, Result};
-use crate::output::format::Format;
-use crate::output::{Columns, table};
+use crate::output::{Columns, Format, table};
 use crate::progress;
 use crate::words::{facts, number, printable, size};
 

@@ -114,7 +114,7 @@ pub struct Cli {
     pub global: Global,
 }
 
-pub(crate) const AFTER_HELP: &str = "\
+const AFTER_HELP: &str = "\
 Get started, with a database:
   ziplake sync postgres://me@db/shop
 

@@ -4,13 +4,12 @@ use arrow::datatypes::DataType::{Float64, Int64, Utf8};
 use clap::Args;
 use itertools::{Itertools, MinMaxResult};
 use serde::Serialize;
-use ziplake_engine::{Column, Partition, SourceStatus};
+use ziplake_engine::{Column, LOG_SUFFIX, Partition, SourceStatus};
 
 use super::maintain::{draw_due, partition_name};
 use crate::context::Context;
 use crate::failure::{Exit, Result};
-use crate::output::format::Format;
-use crate::output::{Columns, table};
+use crate::output::{Columns, Format, table};
 use crate::words::{count, facts, number, printable, size, some_of, time};
 
 const PARTITION: Columns = &[
@@ -57,7 +56,7 @@ impl Status {
         if output.format() == Format::Json {
             output.report(&[&status], &[], prose)?;
         } else {
-            let log = format!("{}__changes", status.table);
+            let log = format!("{}{LOG_SUFFIX}", status.table);
             let of_history = status.partitions.iter().map(|partition| Placed { table: &status.table, partition });
             let of_log = status.log_partitions.iter().map(|partition| Placed { table: &log, partition });
             output.report(&of_history.chain(of_log).collect_vec(), PARTITION, prose)?;

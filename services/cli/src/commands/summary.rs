@@ -9,8 +9,7 @@ use super::{next_steps, status};
 use crate::context::Context;
 use crate::failure::{Exit, Result};
 use crate::messages;
-use crate::output::format::Format;
-use crate::output::{Columns, Output};
+use crate::output::{Columns, Format, Output};
 use crate::words::{count, facts, number, printable, some_of};
 
 /// A summary without its lists, for the formats that have columns.

@@ -5,10 +5,10 @@ use rayon::prelude::*;
 
 use super::csv::Csv;
 use super::destination::Destination;
+use super::format::Format;
 use super::parquet::Parquet;
 use super::table::Preview;
 use crate::failure::Result;
-use crate::output::format::Format;
 use crate::words::printable_json;
 
 /// Text is made in slices of this many rows, in parallel.

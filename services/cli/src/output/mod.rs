@@ -3,7 +3,7 @@
 mod csv;
 mod destination;
 mod encoder;
-pub(crate) mod format;
+mod format;
 mod parquet;
 pub mod table;
 
@@ -19,8 +19,8 @@ use ziplake_engine::Sink;
 
 use self::destination::Destination;
 use self::encoder::Encoder;
+pub use self::format::Format;
 use crate::failure::{Failure, Result};
-pub use crate::output::format::Format;
 use crate::words::printable_json;
 
 /// The fields of a report that make up its columns in CSV and Parquet.

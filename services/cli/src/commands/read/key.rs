@@ -7,7 +7,7 @@ use crate::args::{KeyArg, TableArg};
 use crate::context::Context;
 use crate::failure::{Exit, Result};
 use crate::messages;
-use crate::output::format::Format;
+use crate::output::Format;
 
 /// Show one key's row, now or at a time
 ///

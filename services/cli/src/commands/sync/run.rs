@@ -39,7 +39,7 @@ pub fn until_stopped(warehouse: &Engine, sources: &Sources) -> Result {
     }
     let stop = signals::stop_request()?;
     let worker = ziplake_worker::Worker::start(warehouse.clone(), ziplake_worker::Options::default());
-    sources.start().map_err(Failure::Signals)?;
+    sources.start().map_err(|error| Failure::Source(format!("cannot start the sources: {error}")))?;
     let _ = bars::during(sources, || stop.recv());
     tracing::info!("stopping");
     sources.stop();
