@@ -97,8 +97,8 @@ pub(crate) async fn apply_advice(
     Path(table): Path<String>,
     mut given: Parameters,
 ) -> Reply<Json<Advice>> {
+    // Other parameters are ignored, as they were in the first release.
     let shown = given.one("sort")?;
-    given.finish()?;
     blocking(move || {
         let table = &app.tables.open(&table)?.table;
         let mut advice = visible_advice(&caller.access, table)?;

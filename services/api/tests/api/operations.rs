@@ -110,8 +110,3 @@ fn the_published_description_is_the_servers_and_its_routes_exist() {
         "docs/reference/openapi.json is stale; run with UPDATE_DOCS=1"
     );
 }
-
-#[test]
-fn a_misspelt_condition_on_the_advice_is_refused() {
-    Service::quiet(&[]).post(&format!("{USERS}/advice?srot=name"), "").refused(400, "srot");
-}
