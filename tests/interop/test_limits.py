@@ -217,18 +217,6 @@ PAST = {
     ),
 }
 
-# These are refused as they should be, but the message lacks the limit's number.
-UNNAMED = {
-    "avro nesting",
-    "avro nesting, records",
-    "avro nesting far",
-    "table name",
-    "table name far",
-    "sql nesting",
-    "sql nesting far",
-    "condition nesting far",
-}
-
 WITHIN = {
     "json": (INGEST, lambda: long_json(64 * MIB)),
     "csv": (INGEST, lambda: long_csv(64 * MIB)),
@@ -277,8 +265,6 @@ def test_input_past_a_limit_is_refused(lake, case):
     status, message = run(lake, command, make_input, GIB)
     assert status in (1, 2) and "panicked" not in message, message[-500:]
     assert commits(lake) == before
-    if case in UNNAMED and limit not in message:
-        pytest.xfail(f"the message lacks {limit!r}")
     assert limit in message, message[-500:]
 
 

@@ -9,6 +9,10 @@ pub(crate) const MAX_PARQUET_ROW_BYTES: usize = 1 << 30;
 
 /// Of arrays and objects in a record.
 pub(crate) const MAX_NESTING: usize = 64;
+/// An Avro record is read as JSON, within an envelope that takes some of the levels.
+pub(crate) const MAX_AVRO_NESTING: usize = MAX_NESTING - 3;
+/// In the JSON that describes a schema of Avro or Protobuf, each record takes two levels.
+pub(crate) const MAX_NESTED_RECORDS: usize = (MAX_NESTING - 8) / 2;
 
 /// Of a schema in Avro or Protobuf, with all that it refers to.
 pub(crate) const MAX_SCHEMA_BYTES: usize = 8 << 20;

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use crate::{Error, Result};
 
 const LONGEST: usize = 200;
+/// The name of a zipper table leaves room for the suffix of its log or its rejects.
+const LONGEST_ZIPPER: usize = LONGEST - "__changes".len();
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TableName {
@@ -33,8 +35,8 @@ impl TableName {
         let allowed = |c: char| c.is_alphanumeric() || "_-$".contains(c);
         if part.is_empty() || part.len() > LONGEST || !part.chars().all(allowed) {
             return Err(Error::Invalid(format!(
-                "{part:?} cannot be part of a table's name: use namespace.table, each of up to {LONGEST} bytes of \
-                 letters, digits, _, - and $"
+                "{part:?} cannot be part of a table's name: use namespace.table in letters, digits, _, - and $, with up \
+                 to {LONGEST} bytes for the namespace and {LONGEST_ZIPPER} bytes for the table"
             )));
         }
         Ok(())

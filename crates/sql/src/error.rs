@@ -3,7 +3,6 @@
 use arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, SchemaError};
 use datafusion::logical_expr::Expr;
-use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::Span;
 use itertools::Itertools;
 
@@ -52,7 +51,7 @@ impl Position {
         sql.split_inclusive('\n').take(self.line - 1).map(|line| line.chars().count()).sum::<usize>() + self.column
     }
 
-    fn new(line: u64, column: u64) -> Option<Position> {
+    pub(crate) fn new(line: u64, column: u64) -> Option<Position> {
         (line > 0 && column > 0).then_some(Position { line: line as usize, column: column as usize })
     }
 }
@@ -112,26 +111,6 @@ impl From<ArrowError> for Error {
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> DataFusionError {
         DataFusionError::External(Box::new(error))
-    }
-}
-
-impl From<ParserError> for Error {
-    fn from(error: ParserError) -> Error {
-        let (ParserError::TokenizerError(text) | ParserError::ParserError(text)) = error else {
-            return Error::new(ErrorKind::TooComplex, "it is nested too deep");
-        };
-        // The parser has the place only in its text.
-        let located = text.rsplit_once(" at Line: ").and_then(|(message, place)| {
-            let (line, column) = place.split_once(", Column: ")?;
-            Some((message, Position::new(line.parse().ok()?, column.parse().ok()?)))
-        });
-        let (message, position) = located.unwrap_or((&text, None));
-        let message = message
-            .replace("Expected: ", "expected ")
-            .replace("found: EOF", "found the end")
-            .replace("found: ", "found ")
-            .replace("No infix parser for token", "an unknown operator,");
-        Error { kind: ErrorKind::Syntax, message, position }
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value as Json, json};
 
-use crate::limits::{MAX_COLUMNS, MAX_NESTING, MAX_SCHEMA_BYTES};
+use crate::limits::{MAX_COLUMNS, MAX_NESTED_RECORDS, MAX_SCHEMA_BYTES};
 use crate::text::json::quote;
 use crate::value::cell::Value;
 
@@ -64,9 +64,8 @@ impl<K: PartialEq> Expansion<K> {
         if self.open.contains(&name) {
             return Ok(json!({"type": "string"}));
         }
-        // Each takes two levels of the JSON.
-        if 2 * self.open.len() + 8 >= MAX_NESTING {
-            return Err("its records are nested too deeply".to_owned());
+        if self.open.len() >= MAX_NESTED_RECORDS {
+            return Err(format!("its records are nested too deeply; the limit is {MAX_NESTED_RECORDS} levels"));
         }
         self.open.push(name);
         let fields = fields(self)?;

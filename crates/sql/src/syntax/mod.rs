@@ -3,6 +3,7 @@
 pub(crate) mod as_of;
 mod dialect;
 mod limits;
+mod parser_error;
 pub(crate) mod result_names;
 mod spelling;
 mod standardize;

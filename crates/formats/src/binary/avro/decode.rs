@@ -6,7 +6,7 @@ use ziplake_avro::{Cursor, Result};
 
 use super::types::{Encoding, Field, Type};
 use crate::binary::connect::{separate, write_float, write_name, write_scalar};
-use crate::limits::{MAX_NESTING, MAX_RECORD_BYTES, MAX_RECORD_VALUES, RECORD_TOO_LONG};
+use crate::limits::{MAX_AVRO_NESTING, MAX_RECORD_BYTES, MAX_RECORD_VALUES, RECORD_TOO_LONG};
 use crate::value::cell::Value;
 use crate::value::declared::{timestamp, unpack_decimal};
 
@@ -223,7 +223,10 @@ fn within([open, close]: [char; 2], out: &mut String, write: impl FnOnce(&mut St
 }
 
 fn check_depth(depth: usize) -> Result<()> {
-    if depth < MAX_NESTING - 2 { Ok(()) } else { Err("it is nested too deeply".into()) }
+    if depth <= MAX_AVRO_NESTING {
+        return Ok(());
+    }
+    Err(format!("it is nested too deeply; the limit is {MAX_AVRO_NESTING} levels").into())
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::types::{Encoding, Field, Type};
 use crate::binary::connect::Expansion;
-use crate::limits::MAX_NESTING;
+use crate::limits::{MAX_AVRO_NESTING, MAX_NESTING};
 use crate::value::declared::unpack_decimal;
 
 /// About what the JSON around one type takes.
@@ -24,7 +24,7 @@ type Named = Expansion<*const Field>;
 impl Describer<'_> {
     fn describe(&self, kind: &Type, named: &mut Named, depth: usize) -> Result<Json, String> {
         if depth >= MAX_NESTING {
-            return Err("its types are nested too deeply".to_owned());
+            return Err(types_too_deep());
         }
         named.add_bytes(PUNCTUATION_BYTES + kind.meaning.to_string().len())?;
         let mut part = |kind: &Type| self.describe(kind, named, depth + 1);
@@ -73,4 +73,8 @@ fn default(field: &Field) -> Option<Json> {
         (Encoding::Bytes(_), _) | (_, Json::Null | Json::Array(_) | Json::Object(_)) => None,
         (_, default) => Some(default.clone()),
     }
+}
+
+pub(super) fn types_too_deep() -> String {
+    format!("its types are nested too deeply; the limit is {MAX_AVRO_NESTING} levels")
 }

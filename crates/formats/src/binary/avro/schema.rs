@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::decode::Decoder;
-use super::describe::describe;
+use super::describe::{describe, types_too_deep};
 use super::types::{Encoding, Field, Type, Types};
 use crate::binary::connect::{OPENING, closing};
 use crate::binary::reference::Reference;
@@ -32,7 +32,7 @@ impl Schema {
 
         let described = describe(&types.records, &root)?;
         let (text, mut tape) = (described.to_string(), Tape::default());
-        let node = tape.parse_one(&text).ok_or("its types are nested too deeply")?;
+        let node = tape.parse_one(&text).ok_or_else(types_too_deep)?;
         let (declared, defaults) = (connect::declared(node), connect::defaults(node));
         Ok(Schema { records: types.records, root, closing: closing(&described), declared, defaults })
     }

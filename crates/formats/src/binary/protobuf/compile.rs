@@ -51,7 +51,7 @@ pub(super) fn compile(text: &str, references: &[Reference]) -> Result<FileDescri
     let referred = references.iter().map(|other| (other.name.clone(), other.text.clone()));
     let sources = Sources(built_in.into_iter().chain(referred).chain([(MAIN.to_owned(), text.to_owned())]).collect());
     if sources.0.values().any(|text| is_too_deep(text)) {
-        return Err("its types are nested too deeply".to_owned());
+        return Err(format!("its types are nested too deeply; the limit is {MAX_NESTING} levels"));
     }
     let mut files = ChainFileResolver::new();
     files.add(GoogleFileResolver::new());
