@@ -47,6 +47,7 @@ fn copy_other_files(transfer: &Transfer, target: &Target, missed: &[String]) -> 
     let (source, existing) = (&target.source.table, &target.existing);
     let files = transfer.from.files(source)?;
     let sidecars = files.data.iter().filter_map(|file| sidecar_path(&file.data));
+    let sidecars = sidecars.filter(|path| transfer.from.store.canonical(path).is_ok());
     // A table can do without a sidecar or old digests. The keys of an erasure go when it is all but done, which this
     // state need not be, unless they were missing before it was taken.
     let erasures = Erasure::unfinished(source).into_iter().map(|erasure| source.path(&erasure.keys_file()));
