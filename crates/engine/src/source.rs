@@ -28,7 +28,9 @@ pub fn full_name(table: &str) -> Result<String> {
 
 /// Refuses the options that no input could make right.
 pub fn check(options: &Ingest) -> Result<()> {
-    options.request(&SystemClock)?.choices.check()
+    let request = options.request(&SystemClock)?;
+    ziplake_formats::named_encoding(&request.options).map_err(input_error)?;
+    request.choices.check()
 }
 
 /// The source's position in a table, or in each table of `namespace.*`, that has one.
@@ -92,7 +94,8 @@ pub fn rule(view: &View, name: &str) -> String {
 
 /// A time as `--at` takes it, in microseconds. Without an offset it is in `zone`, or else in UTC.
 pub fn parse_time(text: &str, zone: Option<&str>) -> std::result::Result<i64, String> {
-    ziplake_formats::parse_time(text, zone.and_then(|zone| zone.parse().ok()).unwrap_or_default())
+    let named = |name| ziplake_formats::zone_named(name).ok_or_else(|| format!("{name:?} is not a time zone"));
+    ziplake_formats::parse_time(text, zone.map(named).transpose()?.unwrap_or_default())
 }
 
 /// Sorts messages by their source table.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono_tz::Tz;
+use ziplake_formats::zone_named;
 
 use crate::error::{Error, Result};
-use crate::typing::zone_named;
 
 /// The release of PostgreSQL whose catalog clients should expect.
 pub(crate) const SERVER_VERSION: &str = concat!("15.0 (ziplake ", env!("CARGO_PKG_VERSION"), ")");

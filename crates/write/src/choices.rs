@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use arrow::datatypes::{DataType, Field};
-use chrono_tz::{TZ_VARIANTS, Tz};
+use chrono_tz::Tz;
 use itertools::Itertools;
 use ziplake_history::{Grain, Keys, OnDelete, Order, Rollover, Rules};
 use ziplake_lake::file::lineage;
@@ -49,8 +49,7 @@ fn parse<T: FromStr<Err: Display>>(rule: &str, text: &str) -> Result<T> {
 }
 
 fn zone(text: &str) -> Result<Tz> {
-    let known = TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(text.trim()));
-    known.ok_or_else(|| {
+    ziplake_formats::zone_named(text).ok_or_else(|| {
         Error::Invalid(format!(
             "{timezone} cannot be {text:?}: use a name such as UTC or Asia/Shanghai",
             timezone = option("timezone")
@@ -63,7 +62,7 @@ impl Choices {
     pub fn check(&self) -> Result<()> {
         self.spelled(|name| Ok(name.to_owned()))?;
         self.settings.keys().try_for_each(|setting| check_setting(setting))?;
-        self.settings.iter().try_for_each(|(name, text)| ziplake_table::settings::check_spelling(name, text.trim()))
+        self.settings.iter().try_for_each(|(name, text)| ziplake_table::settings::check_spelling(name, text))
     }
 
     /// The calendar of a table that does not exist yet.

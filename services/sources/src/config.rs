@@ -201,6 +201,8 @@ mod tests {
             ("table = \"t\"\non-error = \"skip\"", KAFKA, 3, "`fail` or `quarantine`"),
             ("table = \"t\"\ngrain = \"week\"", KAFKA, 3, "`grain` cannot be \"week\""),
             ("table = \"t\"\nset = { \"ziplake.latenes\" = \"5m\" }", KAFKA, 1, "no setting ziplake.latenes"),
+            ("table = \"t\"\nwrite-mode = \"fast\"", KAFKA, 3, "use mor or cow"),
+            ("table = \"t\"\nencoding = \"utf-9\"", KAFKA, 1, "\"utf-9\"; try utf-8"),
             ("table = \"t\"\nformat = \"xml\"", KAFKA, 1, "unknown format"),
             ("table = \"t\"\nformat = \"avro\"", KAFKA, 1, "need a schema-registry"),
             ("table = \"t\"", &format!("{KAFKA}schema-registry = {{ url = \"http://u:p@h\" }}"), 1, "without a user"),

@@ -1,6 +1,6 @@
 //! A live source's position, which moves with its events or not at all.
 
-use ziplake_engine::source::{Checkpoint, positions};
+use ziplake_engine::source::{Checkpoint, parse_time, positions};
 use ziplake_engine::{Alter, ErrorKind, Ingest, Ingested, Input, Rules};
 
 use crate::faults::overtaken;
@@ -65,4 +65,12 @@ fn a_position_outlives_repairs() {
     shop.table().erase(&["1"]).unwrap();
     shop.maintain(|options| options.force = true);
     assert_eq!(position(&shop).unwrap(), "1");
+}
+
+#[test]
+fn a_sources_time_is_in_its_zone_however_that_is_spelled() {
+    let midnight = |zone| parse_time("2025-01-01", Some(zone));
+    assert_eq!(midnight("Europe/Berlin"), parse_time("2024-12-31T23:00:00Z", None));
+    assert_eq!(midnight("europe/berlin"), midnight("Europe/Berlin"));
+    assert_eq!(midnight("Berlin"), Err("\"Berlin\" is not a time zone".to_owned()));
 }

@@ -102,7 +102,8 @@ pub(crate) fn validate(bytes: &[u8], transcoded: bool) -> Result<&str, String> {
     }
 }
 
-pub(crate) fn named_encoding(options: &Options) -> Result<Option<&'static Encoding>, Error> {
+/// The encoding that the options name, or an error if there is none of that name.
+pub fn named_encoding(options: &Options) -> Result<Option<&'static Encoding>, Error> {
     let named = options.encoding.as_deref().map(|label| {
         Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
             Error::Invalid(format!(

@@ -48,6 +48,11 @@ pub(crate) enum Unread {
     },
 }
 
+/// The zone of this name, in any letter case.
+pub fn zone_named(name: &str) -> Option<Tz> {
+    chrono_tz::TZ_VARIANTS.into_iter().find(|zone| zone.name().eq_ignore_ascii_case(name.trim()))
+}
+
 /// Parses a time from the command line or a URL to microseconds since 1970.
 ///
 /// Without an offset it is in `zone`: the earlier of a repeated local time, and an error for one that is skipped.

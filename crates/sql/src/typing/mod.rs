@@ -38,7 +38,7 @@ pub(crate) use self::lists::kept_apart;
 pub(crate) use self::place::{Place, place, read};
 pub(crate) use self::times::{TypeNames, timestamptz};
 pub(crate) use self::uuids::UuidComparisons;
-pub(crate) use self::zones::{TIMEZONE, timezone, zone_named};
+pub(crate) use self::zones::{TIMEZONE, timezone};
 use crate::error::Error;
 use crate::functions::wrapped;
 

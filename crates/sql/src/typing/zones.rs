@@ -22,11 +22,6 @@ pub(crate) fn timezone(query_zone: Tz) -> ScalarUDF {
     Timezone { query_zone, signature: Signature::any(2, Volatility::Immutable) }.into()
 }
 
-/// The zone of this name, in any letter case.
-pub(crate) fn zone_named(name: &str) -> Option<Tz> {
-    chrono_tz::TZ_VARIANTS.iter().copied().find(|zone| zone.name().eq_ignore_ascii_case(name))
-}
-
 pub(super) fn local_time(instant: Expr, zone: Tz) -> Expr {
     timezone(zone).call(vec![lit(zone.name()), instant])
 }
@@ -70,7 +65,7 @@ impl ScalarUDFImpl for Timezone {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let refusal = || Error::invalid("AT TIME ZONE takes the name of one zone, such as 'Europe/Berlin'");
         let [ColumnarValue::Scalar(zone), times] = &call.args[..] else { return Err(refusal().into()) };
-        let zone = zone.try_as_str().flatten().and_then(zone_named).ok_or_else(refusal)?;
+        let zone = zone.try_as_str().flatten().and_then(ziplake_formats::zone_named).ok_or_else(refusal)?;
         Ok(match times {
             ColumnarValue::Array(times) => self.convert(times, zone)?.into(),
             ColumnarValue::Scalar(time) => {

@@ -31,13 +31,7 @@ const DURATIONS: [&str; 7] =
 /// Refuses a table with a setting that cannot be read, or with a `ziplake.` property that does not exist.
 pub fn check(zipper: &Zipper) -> Result<()> {
     let table = &zipper.history;
-    table.metadata.properties().iter().try_for_each(|(name, text)| check_spelling(name, text.trim()))?;
-    if let Some(other) = table.text(property::WRITE_MODE).filter(|mode| !["mor", "cow"].contains(mode)) {
-        return Err(Error::Invalid(format!(
-            "{write_mode} cannot be {other:?}: use mor or cow",
-            write_mode = option("write-mode")
-        )));
-    }
+    table.metadata.properties().iter().try_for_each(|(name, text)| check_spelling(name, text))?;
     if grace(table)? < Duration::from_secs(1) {
         return Err(Error::Invalid(format!(
             "{GRACE} must be at least one second, because no write may take longer than half of it"
@@ -69,6 +63,10 @@ pub fn check_spelling(name: &str, text: &str) -> Result<()> {
         let known = KNOWN.join(", ");
         return Err(Error::Invalid(format!("there is no setting {name}; there are {known}, {RETAIN_COLUMN}NAME")));
     }
+    if name == property::WRITE_MODE && !["mor", "cow"].contains(&text) {
+        return Err(Error::Invalid(format!("{} cannot be {text:?}: use mor or cow", option("write-mode"))));
+    }
+    let text = text.trim();
     let is_size = name == ZIP_BYTES || name.starts_with("write.") && name.ends_with("-bytes");
     let form = if DURATIONS.contains(&name) || name.starts_with(RETAIN_COLUMN) {
         humantime::parse_duration(text).is_err().then_some("a duration with its unit, such as 15m or 400d")
