@@ -2,18 +2,24 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::text::framing::closing_quote;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Style {
     /// Always ASCII, so that it cannot fall within a character.
+    #[serde(deserialize_with = "ascii")]
     pub delimiter: u8,
     /// A space follows every delimiter, and is no part of the value.
     pub padded: bool,
     /// A delimiter ends every row, though perhaps not the header.
     pub trailing: bool,
+}
+
+fn ascii<'de, D: Deserializer<'de>>(stored: D) -> Result<u8, D::Error> {
+    Some(u8::deserialize(stored)?).filter(u8::is_ascii).ok_or_else(|| D::Error::custom("the delimiter is not ASCII"))
 }
 
 impl Style {
@@ -43,5 +49,17 @@ impl Style {
                 Some(_) => return Err("text follows a closing quote; write a quote within a value twice (\"\")"),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_delimiter_must_be_ascii() {
+        let read =
+            |byte: u8| serde_json::from_str(&format!(r#"{{"delimiter":{byte},"padded":false,"trailing":false}}"#));
+        assert_eq!([b';', 0xc3].map(|byte| read(byte).ok()), [Some(Style::new(b';')), None]);
     }
 }
