@@ -4,10 +4,12 @@ use std::ops::ControlFlow;
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::Field;
-use ziplake_formats::{Error, Format, Input, Message, Messages, Options, Target, decode, parse_columns, survey};
+use ziplake_formats::{
+    Error, Format, Input, Message, Messages, Options, Target, decode, first_line, parse_columns, survey,
+};
 use ziplake_history::event::{Events, LAST_RESERVED_ID, Op, with_id};
 
-const TABLES: [&str; 3] = [
+pub(super) const TABLES: [&str; 3] = [
     "id bigint, name string, n int, price decimal(9,2), day date, at timestamptz",
     "id string, name binary, n float, price double, day timestamp, at time, ok boolean, u uuid",
     "id int, name struct<a: int, b: list<string>>, n list<decimal(5,1)>, price map<string, int>, day map<int, date>",
@@ -25,31 +27,40 @@ pub fn check(data: &[u8]) {
         4 => (options.time_column, options.timezone) = (Some("at".into()), chrono_tz::America::Sao_Paulo),
         5 => options.columns = Some(vec!["id".into(), "name".into(), "n".into()]),
         6 => (options.decimal_comma, options.encoding) = (true, Some("gbk".into())),
-        7 => input = topic(content),
+        7 => input = Input::messages(topic(content)),
         8 => return super::exact::json(content),
         9 => return super::exact::csv(content),
+        10 => options.deleted_column = Some("gone".into()),
         _ => {}
     }
-    let existing = TABLES.get(table).map(|columns| target(parse_columns(columns).unwrap()));
-    if let Some(existing) = &existing {
-        _ = events(&input, &options, existing);
+    if let Some(line) = first_line(&input, &options) {
+        assert!(!line.trim_ascii().is_empty() && !line.contains(['\n', '\r']));
     }
-    let strict = load(&input, &options, existing.as_ref());
-    let lenient = load(&input, &Options { quarantine: true, ..options }, existing.as_ref());
-    if strict.is_some() && existing.is_none() {
+    let Some(columns) = TABLES.get(table) else { return check_quarantine(&input, &options) };
+    let existing = target(parse_columns(columns).unwrap());
+    _ = events(&input, &options, &existing);
+    load(&input, &options, Some(&existing));
+    load(&input, &Options { quarantine: true, ..options }, Some(&existing));
+}
+
+/// Loads an input into a new table, without quarantine and with it.
+pub(super) fn check_quarantine(input: &Input, options: &Options) {
+    let strict = load(input, options, None);
+    let lenient = load(input, &Options { quarantine: true, ..options.clone() }, None);
+    if strict.is_some() {
         assert_eq!(strict, lenient, "quarantine changes an input without bad records");
     }
 }
 
 /// A message a line, with its key before a tab.
-fn topic(content: &[u8]) -> Input {
+pub(super) fn topic(content: &[u8]) -> Messages {
     let messages = content.split(|&byte| byte == b'\n').zip(0..).map(|(line, offset)| {
         let mut parts = line.splitn(2, |&byte| byte == b'\t').map(|part| part.to_vec().into());
         Message { offset, time: Some(offset), key: parts.next(), value: parts.next(), ..Message::default() }
     });
     let all = Vec::from_iter(messages);
     let chosen = (0..all.len()).collect();
-    Input::messages(Messages { topic: "shop.users".into(), all: all.into(), chosen, ..Messages::default() })
+    Messages { topic: "shop.users".into(), all: all.into(), chosen, ..Messages::default() }
 }
 
 /// The first column is the key.

@@ -1,19 +1,36 @@
-//! A schema, a line break, and a record in Avro or Protobuf. A schema in JSON is Avro's.
+//! A schema, a line break, and a record in Avro or Protobuf, which is read as a message's value and as its key. A schema
+//! in JSON is Avro's. After it come those that it refers to, each as a tab, a name, `=` and its text.
 
 use std::sync::Arc;
 
-use ziplake_formats::{Input, Message, Messages, Options, WriterSchema};
+use bytes::Bytes;
+use ziplake_formats::{Input, Message, Messages, Options, Reference, WriterSchema};
 
-use super::changes::load;
+use super::changes::check_quarantine;
 
 pub fn check(data: &[u8]) {
     let Some(end) = data.iter().position(|&byte| byte == b'\n') else { return };
-    let (text, record) = (String::from_utf8_lossy(&data[..end]), &data[end + 1..]);
+    let schema = Some(Arc::new(schema(&String::from_utf8_lossy(&data[..end]))));
+    let record = Some(Bytes::copy_from_slice(&data[end + 1..]));
+    let blank = Message { time: Some(0), ..Message::default() };
+    check_messages(vec![Message { value: record.clone(), value_schema: schema.clone(), ..blank.clone() }]);
+
+    let keyed = Message { key: record, key_schema: schema, ..blank };
+    let row = Message { value: Some(Bytes::from_static(br#"{"count":1}"#)), ..keyed.clone() };
+    let tombstone = Message { offset: 1, ..keyed };
+    check_messages(vec![row, tombstone]);
+}
+
+fn schema(line: &str) -> WriterSchema {
+    let (text, others) = line.split_once('\t').unwrap_or((line, ""));
+    let named = others.split('\t').filter_map(|other| other.split_once('='));
+    let references = Vec::from_iter(named.map(|(name, text)| Reference { name: name.into(), text: text.into() }));
     let parse = if text.starts_with(['{', '[', '"']) { WriterSchema::avro } else { WriterSchema::protobuf };
-    let (value, value_schema) = (Some(record.to_vec().into()), Some(Arc::new(parse(&text, &[]))));
-    let all = [Message { time: Some(0), value, value_schema, ..Message::default() }].into();
-    let input = Input::messages(Messages { topic: "users".into(), all, chosen: vec![0], ..Messages::default() });
-    let strict = load(&input, &Options::default(), None);
-    let lenient = load(&input, &Options { quarantine: true, ..Options::default() }, None);
-    assert!(strict.is_none() || strict == lenient, "quarantine changes a sound record");
+    parse(text, &references)
+}
+
+fn check_messages(all: Vec<Message>) {
+    let chosen = (0..all.len()).collect();
+    let input = Input::messages(Messages { topic: "users".into(), all: all.into(), chosen, ..Messages::default() });
+    check_quarantine(&input, &Options::default());
 }

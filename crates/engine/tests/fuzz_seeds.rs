@@ -8,12 +8,15 @@ mod damage;
 
 type Check = fn(&[u8]);
 
-const TARGETS: [(&str, Check); 7] = [
+const TARGETS: [(&str, Check); 10] = [
     ("changes", checks::changes::check),
     ("manifests", checks::manifests::check),
     ("pages", checks::pages::check),
+    ("parquet", checks::parquet::check),
     ("records", checks::records::check),
+    ("rejects", checks::rejects::check),
     ("sidecars", checks::sidecars::check),
+    ("tables", checks::tables::check),
     ("values", checks::values::check),
     ("vectors", checks::vectors::check),
 ];
