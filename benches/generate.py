@@ -18,6 +18,8 @@ ROW_GROUP = 2**17
 TIME = pa.timestamp("us", "UTC")
 DAY = 86_400 * 10**6
 NEW_YEAR = int(datetime(2025, 1, 1, tzinfo=UTC).timestamp()) * 10**6
+# The `valid_to` of an open version, 9999-12-31.
+OPEN_END = 253_402_214_400 * 10**6
 BATCH_SPAN = 4 * DAY
 TIERS = pa.array(["free", "bronze", "silver", "gold", "platinum"])
 USER_COLUMNS = (

@@ -18,11 +18,10 @@ from threading import Event
 import numpy as np
 import pyarrow as pa
 
-from generate import NEW_YEAR
+from generate import NEW_YEAR, TIME
 from measure import (
     BINARY,
     ENVIRONMENT,
-    TABLE,
     Options,
     Ziplake,
     from_proc,
@@ -32,10 +31,9 @@ from measure import (
     timed,
 )
 from report import duration, megabytes, print_table, print_target
-from serve import call, server
+from serve import ROUTE, call, server
 
 MIB = 2**20
-ROUTE = f"/api/v1/tables/{TABLE}"
 
 
 def rows(ids: np.ndarray, micros: np.ndarray | int, width: int, op: str = "upsert") -> pa.Table:
@@ -43,7 +41,7 @@ def rows(ids: np.ndarray, micros: np.ndarray | int, width: int, op: str = "upser
     noise = np.random.default_rng(width).integers(ord("a"), ord("z"), len(ids) * width, dtype=np.uint8)
     offsets = np.arange(len(ids) + 1, dtype=np.int64) * width
     values = pa.LargeStringArray.from_buffers(len(ids), pa.py_buffer(offsets), pa.py_buffer(noise))
-    times = pa.array(np.zeros(len(ids), np.int64) + micros, pa.timestamp("us", "UTC"))
+    times = pa.array(np.zeros(len(ids), np.int64) + micros, TIME)
     return pa.table({"id": ids, "value": values, "_event_op": pa.repeat(op, len(ids)), "_event_time": times})
 
 

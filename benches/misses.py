@@ -18,13 +18,13 @@ import pyarrow.compute as pc
 
 import generate
 from dataset import Dataset
+from generate import OPEN_END
 from lookup import SQLITE_TABLE, save
 from measure import Options, Ziplake, file_sizes, probe, properties, require
 from report import duration, megabytes, percentile, print_table, print_target
 
 CACHE = 32 << 20
 ROW_CACHE = 4 << 30
-OPEN_END = 253_402_214_400 * 10**6
 TIMED = 30_000
 # The row cache copies a page at its second miss, so nearly all are there after so many lookups for each.
 WARM_UP_A_PAGE = 12
@@ -59,9 +59,8 @@ def write_sqlite(file: Path, keys: int) -> None:
 
 
 def lmdb_entry(row: Row) -> tuple[bytes, bytes]:
-    return struct.pack(">qq", row[0], row[8]), struct.pack("<qqq", row[6], row[7], row[9]) + "\t".join(
-        row[1:6]
-    ).encode()
+    key, numbers = struct.pack(">qq", row[0], row[8]), struct.pack("<qqq", row[6], row[7], row[9])
+    return key, numbers + "\t".join(row[1:6]).encode()
 
 
 def write_lmdb(folder: Path, keys: int) -> None:

@@ -6,12 +6,11 @@ The server is killed at the end, and every push that it has answered must then b
 import json
 import os
 import signal
-import time
 from pathlib import Path
 
 from measure import BINARY, Json, Options, execute, file_sizes, peak_bytes, require
 from report import duration, gibibytes, megabytes, print_table, print_target
-from serve import call, metric, server, wrk
+from serve import call, server, wait_until_zipped, wrk
 from sync import postgres
 
 CLIENTS = 64
@@ -30,8 +29,7 @@ def measure(options: Options, warehouse: Path, flags: list[str], catalog: list[s
     tables, seconds = options.scaled(100, 3), options.scaled(40, 2)
     with server(warehouse, *flags, *catalog, ZIPLAKE_LOG="error") as (address, pid):
         call(address, "/api/v1/tables/db.*/events?key=id", first_rows(tables))
-        while metric(address, "pending_events"):
-            time.sleep(0.25)
+        wait_until_zipped(address)
         os.sync()
         result = wrk(address, tables, seconds, script="pushes.lua", connections=CLIENTS)
         result["peak"] = peak_bytes(pid)

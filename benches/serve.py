@@ -53,6 +53,11 @@ def metric(address: str, name: str) -> float:
     return sum(map(float, re.findall(rf"^ziplake_{re.escape(name)}\S* (\S+)$", call(address, "/metrics"), re.M)))
 
 
+def wait_until_zipped(address: str) -> None:
+    while metric(address, "pending_events"):
+        time.sleep(0.25)
+
+
 def compactions(address: str) -> float:
     return metric(address, 'job_duration_seconds_count{job="compact"}')
 

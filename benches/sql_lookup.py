@@ -1,6 +1,5 @@
 """Prepared lookups by key through PostgreSQL's protocol, one at a time from psycopg, beside `SET` as the floor."""
 
-import socket
 import time
 from statistics import median
 
@@ -10,6 +9,7 @@ from dataset import standard
 from measure import TABLE, Options, require
 from report import duration, percentile, print_table, print_target
 from serve import instant, server
+from sync.postgres import free_port
 
 LOOKUP = f"SELECT * FROM {TABLE} FOR SYSTEM_TIME AS OF %s WHERE id = %s"
 
@@ -32,8 +32,7 @@ def round_trip(cursor: psycopg.Cursor) -> float:
 def run(options: Options) -> None:
     data = standard(options)
     asks = data.asks(options.scaled(20_000, 200))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with (
         server(data.table().warehouse, "--no-worker", "--sql-listen", f"127.0.0.1:{port}"),
         psycopg.connect(host="127.0.0.1", port=port, user="bench", autocommit=True) as connection,

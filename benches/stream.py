@@ -17,7 +17,7 @@ import generate
 from dataset import standard
 from measure import TABLE, Options, Ziplake, bytes_added, file_sizes, from_proc, processor_seconds, require
 from report import megabytes, print_table, print_target
-from serve import ROUTE, call, metric, server
+from serve import ROUTE, call, metric, server, wait_until_zipped
 
 PUSHES_A_SECOND = 10
 UPDATES_A_PUSH = 50
@@ -100,8 +100,7 @@ def measure(options: Options, seconds: int, flags: list[str], *rules: str) -> Co
         start, first = time.perf_counter(), counters()
         pushes, sent = push_steadily(address, keys, seconds, PUSHES_A_SECOND, UPDATES_A_PUSH)
         # The work that the stream has put off counts too.
-        while metric(address, "pending_events"):
-            time.sleep(0.25)
+        wait_until_zipped(address)
         time.sleep(2)
         last, zips = counters(), metric(address, 'job_duration_seconds_count{job="zip"}')
         require(time.perf_counter() - start < seconds + 30, "the server fell behind")

@@ -2,8 +2,8 @@
 
 from bloom import build
 from measure import Options, require
-from report import print_table, print_target
-from s3.lookup import NO_DISK_CACHE, medians
+from report import print_target
+from s3.lookup import NO_DISK_CACHE, medians, print_medians
 from s3.store import Traffic, running
 
 LOOKUPS = 9
@@ -22,8 +22,5 @@ def run(options: Options) -> None:
         indexed, plain = medians([get(key) for key in keys]), medians([get(key, "--no-index") for key in keys])
 
     print(f"Medians of {LOOKUPS} random keys, each in a new process without a disk cache.\n")
-    titled = {"`get`": indexed, "`get --no-index`": plain}
-    print_table(
-        ["", "Requests", "KB"], ([title, f"{count:g}", f"{size:,.0f}"] for title, (count, size) in titled.items())
-    )
+    print_medians({"`get`": indexed, "`get --no-index`": plain})
     print_target("Bytes without sidecars / with them", plain[1] / indexed[1], least=10)

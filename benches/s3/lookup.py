@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from dataset import standard
+from generate import OPEN_END
 from measure import Options, Ziplake, require
 from report import print_table, print_target
 from s3.store import Store, Traffic, running
@@ -36,10 +37,16 @@ def medians(costs: list[Traffic]) -> tuple[float, float]:
     return median(cost.reads + cost.listings for cost in costs), median(cost.received_bytes for cost in costs) / 1000
 
 
+def print_medians(titled: dict[str, tuple[float, float]]) -> None:
+    print_table(
+        ["", "Requests", "KB"], ([title, f"{count:g}", f"{size:,.0f}"] for title, (count, size) in titled.items())
+    )
+
+
 def run(options: Options) -> None:
     data = standard(options)
     asks = (ask.split("\t") for ask in data.asks(options.scaled(200_000, 4_000)))
-    keys = [int(key) for key, _, answer in asks if "253402214400000000]" in answer]
+    keys = [int(key) for key, _, answer in asks if f"{OPEN_END}]" in answer]
     with running(options.folder) as store:
         ziplake = store.table("lookups")
         for file in (data.load(), *data.batches()):
@@ -62,9 +69,7 @@ def run(options: Options) -> None:
         "A later one, whose pages it has not read": later,
     }
     print(f"Medians over {SERVERS} processes.\n")
-    print_table(
-        ["", "Requests", "KB"], ([title, f"{count:g}", f"{size:,.0f}"] for title, (count, size) in titled.items())
-    )
+    print_medians(titled)
     for title, (count, size) in {"first": first, "later": later}.items():
         print_target(f"Requests of a {title} lookup", count, most=6)
         print_target(f"KB of a {title} lookup", size, most=256)

@@ -5,7 +5,7 @@ import time
 from measure import Options, require
 from report import megabytes, print_table, print_target
 from s3.store import Store, running
-from serve import metric, server
+from serve import server, wait_until_zipped
 from stream import UPDATES_A_PUSH, load, push_steadily
 
 # Dollars for a thousand requests, in Amazon's us-east-1.
@@ -21,8 +21,7 @@ def measure(options: Options, store: Store, name: str, *flags: str) -> tuple[flo
         time.sleep(3)
         store.take()
         pushes, _ = push_steadily(address, keys, seconds, 1, UPDATES_A_PUSH)
-        while metric(address, "pending_events"):
-            time.sleep(0.25)
+        wait_until_zipped(address)
         time.sleep(3)
         traffic = store.take()
     require(ziplake.status()["events"] == events + pushes * UPDATES_A_PUSH, "events were lost or repeated")
