@@ -61,7 +61,7 @@ fn a_barred_key_comes_back_by_no_way_in() {
 
     shop.names("1,ann,2025-01-02\n2,ben,2025-01-02");
     shop.names("3,cy,2025-01-02");
-    shop.try_store("id,name,_event_time\n1,ann,2025-01-03\n2,ben,2025-01-03\n");
+    assert!(shop.try_store("id,name,_event_time\n1,ann,2025-01-03\n2,ben,2025-01-03\n"));
     shop.ingest_with("id,name\n1,ann\n2,ben\n", |options| {
         (options.dump, options.at) = (true, Some("2025-01-04".into()))
     });

@@ -7,17 +7,13 @@ use ziplake_lake::{Change, Staging};
 
 use crate::shop::{Shop, TABLE, all_rows, time};
 
-fn history(shop: &Shop) -> ziplake_lake::Table {
-    shop.warehouse.lake().load(&TABLE.parse().unwrap()).unwrap()
-}
-
 fn point(shop: &Shop, ref_name: &str, snapshot: i64, retention: SnapshotRetention) {
     let update = TableUpdate::SetSnapshotRef {
         ref_name: ref_name.to_owned(),
         reference: SnapshotReference::new(snapshot, retention),
     };
     let change = Change { updates: vec![update], ..Change::default() };
-    Staging::new(shop.warehouse.lake(), &history(shop)).commit(|_| Ok(change.clone())).unwrap();
+    Staging::new(shop.warehouse.lake(), &shop.iceberg_history()).commit(|_| Ok(change.clone())).unwrap();
 }
 
 fn in_hours(shop: &Shop, hours: i64) {
@@ -28,7 +24,7 @@ fn in_hours(shop: &Shop, hours: i64) {
 fn snapshots_are_labelled_truthfully() {
     let shop = Shop::of_names();
     let last = || {
-        let summary = history(&shop).metadata.current_snapshot().unwrap().summary().clone();
+        let summary = shop.iceberg_history().metadata.current_snapshot().unwrap().summary().clone();
         let total = |what: &str| summary.additional_properties[&format!("total-{what}")].clone();
         [summary.operation.as_str().to_owned(), total("records"), total("data-files"), total("position-deletes")]
             .join(" ")
@@ -55,7 +51,7 @@ fn expiry_keeps_tags_and_gives_readers_their_time() {
     let shop = Shop::of_names();
     shop.set("ziplake.expire.max-snapshots", "2");
     shop.names("1,tagged,2025-01-01");
-    let tagged = history(&shop).metadata.current_snapshot_id().unwrap();
+    let tagged = shop.iceberg_history().metadata.current_snapshot_id().unwrap();
     point(&shop, "audit", tagged, SnapshotRetention::Tag { max_ref_age_ms: None });
     shop.names("1,read,2025-01-02");
     let reader = ziplake_engine::Engine::open(shop.folder.path(), &ziplake_engine::Config::default())
@@ -67,7 +63,7 @@ fn expiry_keeps_tags_and_gives_readers_their_time() {
         shop.names(&format!("1,{day},2025-01-0{day}"));
     }
     shop.maintain(|options| options.force = true);
-    assert_eq!(history(&shop).metadata.snapshots().len(), 3);
+    assert_eq!(shop.iceberg_history().metadata.snapshots().len(), 3);
     assert_eq!(all_rows(&reader).len(), 2);
 
     let before = shop.files("shop/users/data").len();
@@ -99,7 +95,7 @@ fn an_orphan_goes_only_after_the_grace() {
 fn a_rollback_of_the_history_is_zipped_again() {
     let shop = Shop::of_names();
     shop.names("1,a,2025-01-01");
-    let first = history(&shop).metadata.current_snapshot_id().unwrap();
+    let first = shop.iceberg_history().metadata.current_snapshot_id().unwrap();
     shop.names("1,b,2025-01-02");
     shop.maintain(|options| options.force = true);
     point(&shop, "main", first, SnapshotRetention::branch(None, None, None));
@@ -183,7 +179,7 @@ fn commits_keep_manifests_and_metadata_files_few() {
     for id in 0..40 {
         shop.names(&format!("{id},a,2025-01-01"));
     }
-    assert!(shop.warehouse.lake().files(&history(&shop)).unwrap().manifests.len() <= 9);
+    assert!(shop.warehouse.lake().files(&shop.iceberg_history()).unwrap().manifests.len() <= 9);
     assert_eq!(shop.files("shop/users/metadata").iter().filter(|file| file.extension().unwrap() == "json").count(), 11);
     assert_eq!(shop.rows().len(), 40);
 }

@@ -1,15 +1,9 @@
 //! Columns that come, go, widen, and change their names and types.
 
 use serde_json::{Map, Value, json};
-use ziplake_engine::{Alter, Rules};
+use ziplake_engine::Rules;
 
 use crate::shop::{Shop, TABLE, all_rows, keyed};
-
-fn alter(shop: &Shop, adjust: impl FnOnce(&mut Alter)) -> ziplake_engine::Result<()> {
-    let mut change = Alter::default();
-    adjust(&mut change);
-    shop.table().alter(&change)
-}
 
 fn pair(first: &str, second: &str) -> Vec<(String, String)> {
     vec![(first.to_owned(), second.to_owned())]
@@ -45,7 +39,7 @@ fn another_type_is_refused_with_the_command_that_allows_it() {
     let error = shop.try_ingest(text, |_| {}).unwrap_err().to_string();
     assert!(error.contains(r#"alter("shop.users", retype = "code=string")"#), "{error}");
 
-    alter(&shop, |change| change.retype = pair("code", "string")).unwrap();
+    shop.alter(|change| change.retype = pair("code", "string")).unwrap();
     shop.ingest_with(text, |_| {});
     let expected = [
         "1 7 a 2025-01-01 2025-01-02",
@@ -54,7 +48,7 @@ fn another_type_is_refused_with_the_command_that_allows_it() {
         "1 B7 b 2025-01-04 open",
     ];
     assert_eq!(shop.rows(), expected);
-    assert!(alter(&shop, |change| change.retype = pair("code", "int")).unwrap_err().to_string().contains("B7"));
+    assert!(shop.alter(|change| change.retype = pair("code", "int")).unwrap_err().to_string().contains("B7"));
     assert_eq!(shop.rows(), expected);
     shop.assert_sound();
 }
@@ -64,7 +58,7 @@ fn no_column_can_be_renamed_to_one_of_the_logs_own() {
     let shop = Shop::new();
     shop.warehouse.create(TABLE, "id int, name string", &keyed("id")).unwrap();
     for own in ["_event_op", "_EVENT_OP", "_Event_Time", "_event_time_month"] {
-        let error = alter(&shop, |change| change.rename = pair("name", own)).unwrap_err().to_string();
+        let error = shop.alter(|change| change.rename = pair("name", own)).unwrap_err().to_string();
         assert!(error.contains("it is one of ziplake's own"), "{error}");
     }
 }
@@ -73,7 +67,7 @@ fn no_column_can_be_renamed_to_one_of_the_logs_own() {
 fn a_renamed_column_still_takes_its_old_name() {
     let shop = Shop::of_names();
     shop.names("1,a,2025-01-01");
-    alter(&shop, |change| change.rename = [pair("name", "nick"), pair("id", "user")].concat()).unwrap();
+    shop.alter(|change| change.rename = [pair("name", "nick"), pair("id", "user")].concat()).unwrap();
     shop.names("1,b,2025-02-01");
     assert_eq!(shop.view().key_columns(), ["user"]);
     assert_eq!(all_rows(&shop.view()).iter().map(|row| row["nick"].clone()).collect::<Vec<_>>(), ["a", "b"]);
@@ -106,7 +100,7 @@ fn other_rules_and_unknown_settings_are_refused() {
         ("ziplake.state.cursor", "9"),
     ] {
         assert!(
-            alter(&shop, |change| _ = change.set.insert(name.into(), value.into()))
+            shop.alter(|change| _ = change.set.insert(name.into(), value.into()))
                 .unwrap_err()
                 .to_string()
                 .contains(name)
@@ -135,6 +129,6 @@ fn two_thousand_columns_work() {
 
 #[test]
 fn a_property_that_is_not_set_cannot_be_unset() {
-    let error = alter(&Shop::of_names(), |change| change.unset.push("ziplake.sorts".into())).unwrap_err();
+    let error = Shop::of_names().alter(|change| change.unset.push("ziplake.sorts".into())).unwrap_err();
     assert_eq!(error.to_string(), "shop.users has no property ziplake.sorts to unset");
 }

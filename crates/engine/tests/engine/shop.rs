@@ -154,6 +154,10 @@ impl Shop {
         self.table().alter(&change)
     }
 
+    pub fn iceberg_history(&self) -> ziplake_lake::Table {
+        self.warehouse.lake().load(&TABLE.parse().unwrap()).unwrap()
+    }
+
     pub fn maintain(&self, adjust: impl FnOnce(&mut Maintain)) -> Vec<Job> {
         let mut options = Maintain::default();
         adjust(&mut options);

@@ -77,7 +77,6 @@ impl Database {
         match self.rng.u8(..10) {
             0 | 1 => {
                 let again = self.sent[self.rng.usize(self.committed..=self.sent.len())..].to_vec();
-                self.committed = self.sent.len();
                 self.sent.extend(again);
                 self.committed = self.sent.len();
             }

@@ -32,10 +32,6 @@ fn shop_with(rules: &Rules) -> Shop {
     shop
 }
 
-fn history(shop: &Shop) -> ziplake_lake::Table {
-    shop.warehouse.lake().load(&TABLE.parse().unwrap()).unwrap()
-}
-
 #[test]
 fn a_swap_keeps_each_columns_history_and_rules() {
     let mut rules = keyed("id");
@@ -47,7 +43,7 @@ fn a_swap_keeps_each_columns_history_and_rules() {
     assert_eq!((shop.columns(), position(&shop)), ("user bigint, b string, a string".to_owned(), Some("+".to_owned())));
 
     shop.maintain(|options| options.patient = true);
-    let stored = history(&shop);
+    let stored = shop.iceberg_history();
     assert_eq!(stored.metadata.current_schema().as_struct().fields()[1].name, "b");
     assert_eq!((stored.text("ziplake.key"), stored.text("ziplake.untracked")), (Some("user"), Some("a")));
     shop.ingest_with("user,a,b,_event_time\n1,z,x,2025-02-01\n", |_| {});
@@ -112,7 +108,7 @@ fn settings_follow_at_once_and_reach_the_history_with_a_zip_or_a_rebuild() {
         shop.table().status().unwrap();
 
         catch_up(&shop);
-        let stored = history(&shop);
+        let stored = shop.iceberg_history();
         let settings = ["sort", "index.bitmap", "index.bloom", "retain.column.d", "retain.column.a"];
         let values = settings.map(|name| stored.text(&format!("ziplake.{name}")));
         assert_eq!(values, [Some("zorder(d,a)"), Some("d"), Some("a"), Some("90d"), None]);
@@ -139,5 +135,5 @@ fn a_setting_that_is_made_during_a_rename_follows_it() {
     let shop = shop_with(&keyed("id"));
     rename(&overtaken(&shop, "users__changes", |shop| shop.set("ziplake.sort", "a")), &[("a", "c")]);
     shop.table().zip().unwrap();
-    assert_eq!(history(&shop).text("ziplake.sort"), Some("c"));
+    assert_eq!(shop.iceberg_history().text("ziplake.sort"), Some("c"));
 }

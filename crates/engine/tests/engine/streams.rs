@@ -94,6 +94,7 @@ fn costly_zips_are_few_under_a_stream_and_come_at_once_when_it_pauses() {
     assert!(costly.count("index") <= 2 * costly.count("zip") && costly.count("statistics") <= costly.count("zip"));
 
     while costly.pending() != 1 {
+        assert!(costly.pushes < 1000, "no zip came");
         costly.push();
     }
     costly.wait(3 * SECOND);

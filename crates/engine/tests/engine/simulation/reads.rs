@@ -61,6 +61,8 @@ impl Actor {
             // At a commit, or just before it.
             let events = self.world().ledger().last().events.clone();
             question.known_at = self.rng.choice(&events[..]).map(|(_, known)| known.start - self.rng.i64(0..2));
+        }
+        if question.known_at.is_some() {
             self.world().journal().count("known-at read");
         }
         self.check(&question);
