@@ -131,8 +131,8 @@ fn a_file_that_is_decoded_by_columns_keeps_its_rows_together() {
     assert_eq!((decoded.is_ok(), next), (true, 70_000));
 }
 
-#[test]
-fn a_footer_that_counts_no_rows_or_misplaces_a_dictionary_is_read() {
+/// Three rows, under a footer that counts `rows` in their group and none in the file, and misplaces a dictionary.
+fn with_faulty_footer(rows: i64) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter([("id", longs([1, 2, 3]))]).unwrap();
     let properties = WriterProperties::builder().set_dictionary_enabled(false).build();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
@@ -143,9 +143,23 @@ fn a_footer_that_counts_no_rows_or_misplaces_a_dictionary_is_read() {
     let chunk = footer.row_group(0).column(0).clone().into_builder().set_dictionary_page_offset(Some(0));
     let group = footer.row_group(0).clone().into_builder().set_column_metadata(vec![chunk.build().unwrap()]);
     let file = FileMetaData::new(1, 0, None, None, footer.file_metadata().schema_descr_ptr(), None);
-    let faulty = ParquetMetaData::new(file, vec![group.set_num_rows(0).build().unwrap()]);
+    let faulty = ParquetMetaData::new(file, vec![group.set_num_rows(rows).build().unwrap()]);
     let mut second_footer = Vec::new();
     ParquetMetaDataWriter::new(&mut second_footer, &faulty).finish().unwrap();
     bytes.extend(second_footer);
-    assert_eq!(load(bytes, &at()).rows, ["upsert 1", "upsert 2", "upsert 3"]);
+    bytes
+}
+
+#[test]
+fn a_footer_that_counts_no_rows_or_misplaces_a_dictionary_is_read() {
+    assert_eq!(load(with_faulty_footer(0), &at()).rows, ["upsert 1", "upsert 2", "upsert 3"]);
+}
+
+#[test]
+fn a_footer_that_claims_too_much_is_refused_at_once() {
+    assert_refused(with_faulty_footer(1 << 60), &at(), &["damaged", "counts 1152921504606846976 rows"]);
+    // A schema of one column, and then a list of 2^31 - 1 row groups.
+    let footer = b"\x15\x02\x19\x2c\x48\x01g\x15\x02\0\x15\x02\x25\x02\x18\x01c\0\x16\0\x19\xfc\xff\xff\xff\xff\x07\0";
+    let file = [b"PAR1", &footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat();
+    assert_refused(file, &at(), &["damaged", "its footer cannot be read"]);
 }

@@ -1,4 +1,5 @@
-//! Checks the width and depth of a file's schema before the library reads it, which it does by recursion.
+//! Checks a file's footer before the library reads it. The library follows the schema by recursion, and reserves memory
+//! for whatever length a list claims.
 //!
 //! The footer is in Thrift's compact protocol. Its schema is a list of groups and columns, each group before its
 //! children.
@@ -12,6 +13,7 @@ use crate::limits::{MAX_COLUMNS, MAX_NESTING};
 const TRAILER: usize = 8;
 const SCHEMA_FIELD: u64 = 2;
 const CHILDREN_FIELD: u64 = 5;
+const BYTE: u8 = 3;
 const I32: u8 = 5;
 const STRUCT: u8 = 12;
 
@@ -22,6 +24,7 @@ pub(super) fn excess(file: &impl ChunkReader) -> Result<Option<String>, ParquetE
     let [a, b, c, d, b'P', b'A', b'R', b'1'] = file.get_bytes(end, TRAILER)?[..] else { return Err(unreadable()) };
     let length = u32::from_le_bytes([a, b, c, d]);
     let footer = file.get_bytes(end.checked_sub(length.into()).ok_or_else(unreadable)?, length as usize)?;
+    Thrift(&footer).skip(STRUCT, 0).ok_or_else(unreadable)?;
     let (columns, depth) = Thrift(&footer).schema().ok_or_else(unreadable)?;
     // The root is a group too. A list or a map is two, so that all fit which a table can have.
     Ok(match (columns > MAX_COLUMNS, depth > 1 + MAX_NESTING) {
@@ -84,15 +87,23 @@ impl Thrift<'_> {
         Some(self.0.split_off(..length)?.iter().rev().fold(0, |sum, &byte| sum << 7 | u64::from(byte & 0x7f)))
     }
 
-    /// Passes over a field of one of the types that a schema has: a flag, a byte, a number, text or a struct.
+    /// Passes over a field of one of the types that a footer has: a flag, a byte, a whole number, a double, text, a list
+    /// or a struct.
     fn skip(&mut self, kind: u8, depth: usize) -> Option<()> {
         match kind {
             1 | 2 => {}
-            3 => _ = self.0.split_off_first()?,
+            BYTE => _ = self.0.split_off_first()?,
             4..=6 => _ = self.number()?,
+            7 => _ = self.0.split_off(..8)?,
             8 => {
                 let length = self.number()?.try_into().ok()?;
                 self.0.split_off(..length)?;
+            }
+            9 if depth < MAX_NESTING => {
+                let (length, kind) = self.list()?;
+                // In a list, a flag takes a byte.
+                let kind = if matches!(kind, 1 | 2) { BYTE } else { kind };
+                (0..length).try_for_each(|_| self.skip(kind, depth + 1))?;
             }
             STRUCT if depth < MAX_NESTING => {
                 while let Some(kind) = self.field(&mut 0)? {

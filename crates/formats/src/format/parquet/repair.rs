@@ -23,6 +23,10 @@ fn row_group(group: RowGroupMetaData) -> Result<RowGroupMetaData, ParquetError> 
     // A column outside any list has a value or a null for each row.
     let flat = group.columns().iter().find(|column| column.column_descr().max_rep_level() == 0);
     let rows = flat.filter(|_| group.num_rows() <= 0).map_or(group.num_rows(), ColumnChunkMetaData::num_values);
+    // No call takes so many, and even passing over them unread could take for ever.
+    if rows > u32::MAX.into() {
+        return Err(ParquetError::General(format!("a row group counts {rows} rows")));
+    }
     let mut builder = group.into_builder();
     let columns = builder.take_columns().into_iter().map(column_chunk).collect::<Result<_, _>>()?;
     builder.set_column_metadata(columns).set_num_rows(rows.max(0)).build()
