@@ -15,7 +15,8 @@ pub(crate) fn check_table_name(name: &TableName) -> Result<()> {
     TableName::check(name.with_suffix(REJECTS_SUFFIX).table())
 }
 
-/// Whether the log needs this name for itself. Engines do not tell columns apart by their letter case.
+/// Whether the log needs this name for itself. Engines do not tell columns apart by their letter case. The
+/// partition field is no column, so only its exact name collides.
 pub(crate) fn is_reserved_by_log(column: &str) -> bool {
     let own = [OP, TIME, POSITION, ARRIVAL, UNCHANGED];
     column == LOG_PARTITION || own.iter().any(|own| own.eq_ignore_ascii_case(column))

@@ -110,11 +110,11 @@ impl Config {
 /// have named the key as a flag.
 fn at_its_key(text: &str, source: &str, cause: &str) -> Option<config_file::Fault> {
     let (first_word, rest) = cause.split_once(' ')?;
-    let key = first_word.trim_matches(['-', '`', ':']);
+    let key = first_word.trim_matches(['-', '`', ':']).replace('_', "-");
     let file = DeTable::parse(text).ok()?;
     let own = file.get_ref().get("sources")?.get_ref().get(source)?.get_ref();
     let readers = ["kafka", "mysql", "postgres"].into_iter().filter_map(|kind| own.get(kind)).map(Spanned::get_ref);
-    let value = readers.chain([own]).find_map(|section| section.get(key))?;
+    let value = readers.chain([own]).find_map(|section| section.get(key.as_str()))?;
     let cause = if first_word.starts_with("--") { format!("`{key}` {rest}") } else { cause.to_owned() };
     Some((value.span().start, cause))
 }
@@ -236,7 +236,7 @@ mod tests {
         let url = "\"mysql://u:hunter2@h/d\"";
         for (reader, cause) in [
             (format!("mysql = {url}"), "expected a section"),
-            (format!("kafka = {{ brokers = {url} }}"), "expected a sequence"),
+            (format!("kafka = {{ brokers = {url} }}"), "expected a list"),
             (MYSQL.replace("\"h\"", url), "host must be"),
         ] {
             let error = read(&format!("[sources.a]\ntable = \"t\"\n{reader}")).err().unwrap();

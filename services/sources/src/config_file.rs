@@ -50,6 +50,7 @@ fn expected_kind(name: &str) -> &str {
         "a boolean" => "true or false",
         "a character" => "one character",
         "u16" => "a number from 0 to 65535",
+        "a sequence" => "a list",
         "a map" => "a section",
         _ if name.starts_with("struct ") => "a section",
         _ => name,

@@ -71,7 +71,7 @@ fn a_faulty_declaration_says_what_is_wrong_and_quotes_no_secret() {
         (with_rights("read = ['*']\nhide = ['email']"), r#""email" names no column"#),
         (with_rights("read = ['*']\nhide = ['users.email']"), r#""users.email" names no column"#),
         (with_rights("read = ['*']\nhidden = ['shop.users.email']"), ":4: unknown field `hidden`"),
-        (with_rights("read = 'shop.*'"), ":3: expected a sequence, not text"),
+        (with_rights("read = 'shop.*'"), ":3: expected a list, not text"),
         (with_rights("read = ['*']\n") + &with_rights("read = ['*']").replace("analyst", "bi"), "analyst and bi are"),
         (with_secret(&format!("'{SECRET}'")), ":2: a secret is given by its environment variable"),
         (with_secret("{ env = 'ZIPLAKE_NEVER_SET' }"), "ZIPLAKE_NEVER_SET is not set"),
