@@ -35,6 +35,7 @@ def test_every_state_can_be_looked_up(shop):
     assert shop.ziplake.pending() == 0
     assert len(shop.ziplake.iceberg().scan().to_arrow()) == 6, "other engines see every version"
 
+    assert "still keeps the log" in shop.sync("--detach", "--warehouse", shop.ziplake.folder / "elsewhere")
     assert "Dropped the slot" in shop.sync("--detach")
     assert "was detached" in shop.sync("--compare", exits=1)
     assert shop.standing("users")["behind"].startswith("detached")
@@ -88,6 +89,7 @@ def test_a_table_that_cannot_be_published_is_parked_and_the_applications_writes_
         shop.sql("INSERT INTO users VALUES (1, 'a', 1)", *(f"UPDATE {table} SET n = n + 1" for table in awkward))
         shop.becomes("users")
         assert shop.published() == ["users"]
+        assert b"shop.keyless is parked: " in shop.ziplake.run("status").stderr
 
         shop.sql(*mends, "ALTER TABLE keyless ADD PRIMARY KEY (id)")
         shop.becomes(*awkward)

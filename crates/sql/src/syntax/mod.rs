@@ -128,6 +128,15 @@ fn explained(error: Error, tokens: &[TokenWithSpan]) -> Error {
         let start = (token.span.start.line as usize, token.span.start.column as usize);
         error.position.is_some_and(|position| (position.line, position.column) == start)
     };
+    let earlier = tokens.iter().take_while(|token| !is_at_fault(token)).filter_map(|token| match &token.token {
+        Token::Whitespace(_) => None,
+        Token::Word(word) => Some(word.keyword),
+        _ => Some(Keyword::NoKeyword),
+    });
+    // It takes the OF of a bare `AS OF` for an alias.
+    if matches!(Vec::from_iter(earlier)[..], [.., before, Keyword::AS, Keyword::OF] if before != Keyword::SYSTEM_TIME) {
+        return Error { message: "write FOR SYSTEM_TIME AS OF to read a table as of a time".to_owned(), ..error };
+    }
     match tokens.iter().find(is_at_fault).map(|token| &token.token) {
         Some(Token::Word(word)) if word.keyword == Keyword::SYSTEM_TIME => {
             let message = "FOR SYSTEM_TIME takes AS OF, and comes right after the name of a table, before its alias; TABLE__history has all versions";

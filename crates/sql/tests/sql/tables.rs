@@ -123,6 +123,7 @@ fn as_of_is_never_ignored() {
         (format!("SELECT * FROM generate_series {as_of} NULL (1, 2)"), "function"),
         (format!("SELECT * FROM (SELECT * FROM shop.users) {as_of} '2025-01-01'"), "right after"),
         (format!("SELECT * FROM shop.users u {as_of} '2025-01-01'"), "before its alias"),
+        ("SELECT * FROM shop.users AS OF '2025-01-01'".to_owned(), "write FOR SYSTEM_TIME AS OF"),
         (format!("SELECT * FROM shop.users {as_of} valid_from"), "only in a join"),
         (format!("SELECT * FROM shop.users {as_of} 2025-01-01"), "single quotes"),
         (

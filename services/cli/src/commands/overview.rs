@@ -41,11 +41,19 @@ struct Line<'a> {
 pub fn show(context: &Context, output: Output, pattern: Option<&str>) -> Result {
     let overview = Monitor::new(&context.warehouse()?).read()?;
     let mut tables = overview.tables(&[], &Access::to_read_everything());
-    tables.retain(|health| pattern.is_none_or(|pattern| matches_pattern(pattern, &health.table)));
+    let is_wanted = |table: &str| pattern.is_none_or(|pattern| matches_pattern(pattern, table));
+    tables.retain(|health| is_wanted(&health.table));
+    // A table that was parked before its first load has no line.
+    let parked = overview.sources.values().filter(|source| !source.is_detached()).flat_map(|source| source.parked());
+    for (table, cause) in parked.filter(|(table, _)| is_wanted(table)) {
+        if !tables.iter().any(|health| health.table == table) {
+            messages::warning(&format!("{table} is parked: {cause}"));
+        }
+    }
     if let Some(pattern) = pattern.filter(|_| tables.is_empty()) {
         return Err(Error::NotFound(format!("no table matches {pattern}; `ziplake tables` lists them")).into());
     }
-    // One that has made no table yet would go unseen.
+    // Nor has a source that has made no table yet.
     for failure in overview.failures(&[]).filter(|failure| failure.job == SOURCE) {
         messages::warning(&format!(
             "the source {} has been failing since {}: {}",

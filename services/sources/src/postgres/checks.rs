@@ -187,7 +187,8 @@ fn of_publishing(server: &Server, catalog: &Catalog, plan: &Plan<Definition>) ->
     } else if definition.membership.is_none() && !table.is_owned {
         let (owner, user) = (&table.owner, quoted(&server.address.user));
         Some(format!(
-            "only its owner may publish it; run GRANT {owner} TO {user}; or publish it yourself, and name that publication."
+            "only its owner may publish it; have the owner publish it, and name that publication. Or, to give ziplake all \
+             of the owner's rights, run GRANT {owner} TO {user};"
         ))
     } else if table.is_partitioned && catalog.publication.as_ref().is_some_and(|found| !found.is_via_root) {
         Some(format!(

@@ -59,18 +59,23 @@ pub(super) fn attach(
     Ok(Attached::Starts { position: WalPosition { lsn: Lsn(now.flushed), origin }, gap })
 }
 
-/// A copy has a slot of its own. If it was restored, nobody reads its original's any more.
-fn other_warehouses(server: &Server) -> Result<String> {
+/// The slots that sources of this name have in the database, whatever their warehouses.
+fn slots_of_any_warehouse(server: &Server) -> Result<Vec<String>> {
     let slots = server.query(&format!(
         "SELECT slot_name FROM pg_replication_slots WHERE database = current_database() AND starts_with(slot_name, {})",
         literal(&server.slot_prefix)
     ))?;
+    Ok(slots.into_iter().flatten().flatten().collect())
+}
+
+/// A copy has a slot of its own. If it was restored, nobody reads its original's any more.
+fn other_warehouses(server: &Server) -> Result<String> {
     let hint = |slot| {
         format!(
             "; if this warehouse is a copy and its original is gone, drop the slot {slot}, which keeps the log for it"
         )
     };
-    Ok(slots.into_iter().flatten().flatten().map(hint).collect())
+    Ok(slots_of_any_warehouse(server)?.into_iter().map(hint).collect())
 }
 
 /// Why the log cannot go on where the source stopped.
@@ -165,6 +170,14 @@ pub(super) fn detach(server: &Server, catalog: &CatalogReader) -> Result<Vec<Str
     if released_slot(server)?.is_some() {
         drop_slot(server)?;
         dropped.push(format!("the slot {}", server.slot));
+    } else {
+        for slot in slots_of_any_warehouse(server)? {
+            tracing::warn!(
+                "the slot {slot} still keeps the log, for another warehouse; detach with that warehouse, or if it is gone, \
+                 run SELECT pg_drop_replication_slot({})",
+                literal(&slot)
+            );
+        }
     }
     if catalog.read(server)?.publication.as_ref().is_some_and(|publication| publication.is_ours)
         && !server.facts.is_standby

@@ -185,7 +185,8 @@ fn detach(sources: &Sources) -> Result {
     for source in sources.databases() {
         match &source.detach().map_err(Failure::Source)?[..] {
             [] => messages::note(&format!(
-                "Dropped nothing for the source {}. Only PostgreSQL has a slot, which is found by the options of its sync.",
+                "Dropped nothing for the source {}. On PostgreSQL, give the warehouse and options of its sync; MySQL has \
+                 nothing to drop.",
                 source.status().source
             )),
             dropped => messages::note(&format!("Dropped {}. The tables here stay.", dropped.join(" and "))),
