@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use arrow::array::RecordBatch;
 use serde_json::Value;
-use ziplake_engine::{ErrorKind, Maintain, Result, Scan, Table, Time, View};
+use ziplake_engine::{Alter, ErrorKind, Maintain, Result, Scan, Table, Time, View};
 
 use super::actor::Actor;
 use super::ledger::State;
@@ -76,6 +76,10 @@ impl Actor {
     pub fn check_copy(&mut self, copy: &Table, first: usize) {
         let question = self.question(true);
         self.check_answer(&question, Ok(question.ask(&copy.view().unwrap()).unwrap()), first);
+        // The copy goes by the machine's clock, on which the simulation's grace would leave a write two seconds.
+        let mut change = Alter::default();
+        change.set.insert(ziplake_lake::GRACE.to_owned(), "1h".to_owned());
+        copy.alter(&change).unwrap();
         // A copy of an unfinished erasure ends it by itself.
         copy.maintain(&Maintain::default()).unwrap();
         if let Some(fault) = copy.verify().unwrap().first() {
